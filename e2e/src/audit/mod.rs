@@ -1,0 +1,60 @@
+//! Joins the API server's audit log with recorded watches, to judge each write against the state that it met.
+
+mod history;
+mod log;
+mod rules;
+
+use std::sync::Arc;
+
+pub use history::History;
+use history::Recorder;
+pub use log::Request;
+pub use rules::Evidence;
+
+use crate::api::{Api, POD, POLICY, SET};
+use crate::{Plane, eventually};
+
+pub struct Audit {
+    plane: Arc<Plane>,
+    namespace: String,
+    offset: u64,
+    pods: Recorder,
+    sets: Recorder,
+    policies: Recorder,
+}
+
+impl Audit {
+    /// Starts to record what `api` sees: its namespace, or all.
+    pub fn start(plane: Arc<Plane>, api: &Api) -> Self {
+        Self {
+            namespace: api.namespace.clone(),
+            offset: plane.audit_log().metadata().expect("the audit log").len(),
+            pods: Recorder::start(api, POD),
+            sets: Recorder::start(api, SET),
+            policies: Recorder::start(api, POLICY),
+            plane,
+        }
+    }
+
+    /// Every request that has arrived so far. A write shows before its answer is logged, so this waits for that.
+    pub async fn requests(&self) -> Vec<Request> {
+        let read = || log::read(&self.plane.audit_log(), self.offset, &self.namespace);
+        let now = jiff::Timestamp::now();
+        let Some(started) = self.plane.api_server_started_at() else { return read() };
+        let is_open = |request: &Request| request.is_write() && request.code.is_none() && request.received_at > started;
+        eventually("the audit log to be complete", async || {
+            let requests: Vec<Request> = read().into_iter().filter(|request| request.received_at <= now).collect();
+            (!requests.iter().any(is_open)).then_some(requests)
+        })
+        .await
+    }
+
+    pub async fn evidence(&self) -> Evidence {
+        Evidence {
+            requests: self.requests().await,
+            pods: self.pods.history().await,
+            sets: self.sets.history().await,
+            policies: self.policies.history().await,
+        }
+    }
+}

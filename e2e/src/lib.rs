@@ -1,0 +1,35 @@
+//! A real Kubernetes control plane on loopback, a stand-in kubelet, and an audit of all that ondelete does there.
+//!
+//! A test is a [`scenario`]. Objects are plain JSON. Helpers panic with the cause, unless their name begins with `try_`.
+
+pub mod api;
+pub mod audit;
+pub mod fixtures;
+pub mod identity;
+pub mod kubelet;
+pub mod objects;
+pub mod plane;
+pub mod process;
+pub mod product;
+mod rollouts;
+mod scenario;
+pub mod tools;
+pub mod wait;
+pub mod watch;
+
+pub use api::{Api, BUDGET, EVENT, Kind, NODE, POD, POLICY, SET};
+pub use fixtures::{disruption_budget, merged, policy, stateful_set};
+pub use identity::{Identity, Scope};
+pub use kubelet::{Fate, Hold, Kubelet};
+pub use objects::Object;
+pub use plane::Plane;
+pub use process::{Output, Process, Signal};
+pub use product::Operator;
+pub use scenario::{Cluster, Scenario, scenario, scenario_on};
+pub use serde_json::{Value, json};
+pub use wait::{eventually, until};
+
+/// A path in the checkout.
+pub fn repository(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
