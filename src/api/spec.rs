@@ -1,0 +1,128 @@
+//! What people write. Doc comments become the descriptions of `kubectl explain`.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{AmountText, DurationText, PolicyStatus};
+
+/// Which pods to replace, and how carefully.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "ondelete.dev",
+    version = "v1",
+    kind = "RolloutPolicy",
+    plural = "rolloutpolicies",
+    shortname = "rop",
+    namespaced,
+    status = "PolicyStatus",
+    doc = "Rolls an OnDelete workload safely, and corrects its status once every pod is verified."
+)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.targetRef)", "message": "targetRef is required: name the set to roll"},
+]))]
+pub struct PolicySpec {
+    /// The set to roll, in the policy's namespace. It can't be changed later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": "self == oldSelf", "message": "can't be changed: create another policy"},
+    ]))]
+    pub target_ref: Option<TargetRef>,
+    /// Manage removes outdated pods and corrects the set's status. StatusOnly only corrects the status. Observe only reports.
+    pub mode: Mode,
+    /// While true, no pod is removed, not even a broken one.
+    pub paused: bool,
+    /// The order of removal, by ordinal.
+    pub order: Order,
+    /// How many slots may be unavailable after a removal: a number, or a percentage of the replicas, rounded down and never below 1.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]{0,8}|([1-9][0-9]?|100)%)$')",
+        "message": "must be a number from 1, or a percentage from 1% to 100%; to stop a rollout, set paused: true",
+    }]))]
+    pub max_unavailable: AmountText,
+    /// Pods in the first N slots are never removed.
+    #[schemars(range(min = 0))]
+    pub partition: i32,
+    /// How long a pod must be Ready to count as available. The larger of this and the set's own value applies.
+    #[schemars(range(min = 0))]
+    pub min_ready_seconds: i32,
+    /// How long an outdated pod must be unready before it can count as broken, and go first.
+    pub broken_after: DurationText,
+    /// Count every outdated pod that stays unready as broken, even one that runs and may be recovering its data.
+    pub replace_unready: bool,
+    /// How long a wait may last without progress before the policy is Stalled.
+    pub progress_deadline: DurationText,
+    /// Evict honours PodDisruptionBudgets. Delete follows maxUnavailable alone.
+    pub removal: Removal,
+    /// When set, Ready also needs the annotation ondelete.dev/release on each target to equal it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub release: Option<String>,
+}
+
+impl Default for PolicySpec {
+    fn default() -> Self {
+        Self {
+            target_ref: None,
+            mode: Mode::Manage,
+            paused: false,
+            order: Order::Descending,
+            max_unavailable: AmountText::Number(1),
+            partition: 0,
+            min_ready_seconds: 0,
+            broken_after: "30s".into(),
+            replace_unready: false,
+            progress_deadline: "10m".into(),
+            removal: Removal::Evict,
+            release: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetRef {
+    /// The set's API version.
+    #[serde(default)]
+    pub api_version: TargetVersion,
+    /// The set's kind.
+    #[serde(default)]
+    pub kind: SetKind,
+    /// The set's name.
+    #[schemars(length(min = 1, max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum TargetVersion {
+    #[default]
+    #[serde(rename = "apps/v1")]
+    AppsV1,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum SetKind {
+    #[default]
+    StatefulSet,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Manage,
+    StatusOnly,
+    Observe,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Order {
+    Descending,
+    Ascending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Removal {
+    Evict,
+    Delete,
+}

@@ -1,0 +1,152 @@
+//! What the operator reports, and all that it remembers. Every release must read what earlier ones wrote.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{SetKind, Time};
+
+/// What the operator saw and did. It is also the operator's only memory.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyStatus {
+    /// The generation of the policy that this status describes; -1 until the operator has seen it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready, Reconciling and Stalled, as kstatus defines them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The target in a few words, for kubectl get.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub target: String,
+    /// Updated pods out of all, as 2/3, for kubectl get.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub updated: String,
+    /// Each set, counted from its pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<TargetStatus>,
+    /// The present or last rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// The slots that are being replaced. Each counts as unavailable.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<Turn>,
+    /// The wait that progressDeadline is measured on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
+}
+
+impl PolicyStatus {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    pub fn holds(&self, kind: &str) -> bool {
+        self.condition(kind).is_some_and(|condition| condition.status == "True")
+    }
+
+    pub fn open_rollout(&self) -> Option<&Rollout> {
+        self.rollout.as_ref().filter(|rollout| rollout.finished_at.is_none())
+    }
+}
+
+pub const READY: &str = "Ready";
+pub const RECONCILING: &str = "Reconciling";
+pub const STALLED: &str = "Stalled";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// The condition's name.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// True, False or Unknown.
+    pub status: String,
+    /// Why, in one word.
+    pub reason: String,
+    /// What it waits for, and what would unblock it.
+    pub message: String,
+    /// The generation of the policy that this condition describes.
+    pub observed_generation: i64,
+    /// When the status last changed.
+    pub last_transition_time: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetStatus {
+    /// The set's kind.
+    pub kind: SetKind,
+    /// The set's name.
+    pub name: String,
+    /// The set's UID.
+    pub uid: String,
+    /// The generation of the set that this status describes.
+    pub observed_generation: i64,
+    /// The revision that its pods should run.
+    pub update_revision: String,
+    /// The number of slots.
+    pub replicas: i32,
+    /// Slots whose pod runs the update revision.
+    pub updated_replicas: i32,
+    /// Slots whose pod is available.
+    pub available_replicas: i32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// Counts up, by one for each new revision that leaves pods outdated.
+    pub id: i64,
+    /// The update revisions of the targets, joined by commas.
+    pub revision: String,
+    /// When the operator first saw an outdated pod.
+    pub started_at: Time,
+    /// When the policy became Ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Time>,
+    /// Slots whose pod came back outdated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub relapses: Vec<Relapse>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Relapse {
+    /// The slot.
+    pub slot: String,
+    /// How often its pod came back outdated.
+    pub count: i32,
+    /// The last pod that was counted.
+    pub pod_uid: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Turn {
+    /// The UID of the slot's set.
+    pub set_uid: String,
+    /// The slot.
+    pub slot: String,
+    /// The pod that leaves. Any other pod in the slot is its replacement.
+    pub pod_uid: String,
+    /// The revision that the replacement should run.
+    pub revision: String,
+    /// When the removal was last about to be sent.
+    pub removal_at: Time,
+    /// The pod that leaves is itself a replacement of this turn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeated: bool,
+    /// When the replacement last turned Ready, while it waits out minReadySeconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Waiting {
+    /// The last progress.
+    pub since: Time,
+    /// How far the rollout had come. Only passing this mark is progress, so a flapping pod is none.
+    pub mark: i64,
+}

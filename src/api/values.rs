@@ -1,0 +1,149 @@
+//! Values that are stored as text and have a syntax of their own.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+/// A Go-style duration. It stays text until it is used, so that a bad one fails with its field's name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct DurationText(pub String);
+
+impl DurationText {
+    pub fn parse(&self, field: &str) -> Result<SignedDuration, String> {
+        const LONGEST: SignedDuration = SignedDuration::from_hours(24 * 3650);
+        let parsed = self.0.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());
+        parsed
+            .and_then(|duration| SignedDuration::try_from(std::time::Duration::from(duration)).ok())
+            .filter(|duration| *duration <= LONGEST)
+            .ok_or_else(|| {
+                format!("{field}: {:?} is not a duration such as 90s or 1h30m, of ten years at most", self.0)
+            })
+    }
+}
+
+impl From<&str> for DurationText {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+impl JsonSchema for DurationText {
+    fn schema_name() -> Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "string",
+            "maxLength": 32,
+            "x-kubernetes-validations": [{
+                "rule": "self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')",
+                "message": "must be a duration that is not negative, such as 90s or 1h30m",
+            }],
+        })
+    }
+}
+
+/// A number, or text such as `25%`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a number or a percentage")]
+pub enum AmountText {
+    Number(i64),
+    Text(String),
+}
+
+impl AmountText {
+    pub fn parse(&self) -> Option<Amount> {
+        match self {
+            Self::Number(number) => usize::try_from(*number).ok().map(Amount::Count),
+            Self::Text(text) => match text.strip_suffix('%') {
+                Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Amount::Percent),
+                None => text.parse().ok().map(Amount::Count),
+            },
+        }
+    }
+}
+
+impl JsonSchema for AmountText {
+    fn schema_name() -> Cow<'static, str> {
+        "Amount".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true, "maxLength": 16})
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Amount {
+    Count(usize),
+    Percent(usize),
+}
+
+impl Amount {
+    pub fn rounded_down(self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => total * percent / 100,
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}
+
+/// A moment in a status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Time(pub Timestamp);
+
+impl Time {
+    /// Whole seconds, as Kubernetes writes its own times.
+    pub fn rounded(moment: Timestamp) -> Self {
+        Self(Timestamp::from_second(moment.as_second()).unwrap_or(moment))
+    }
+}
+
+impl JsonSchema for Time {
+    fn schema_name() -> Cow<'static, str> {
+        "Time".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "format": "date-time"})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_go_reads_them() {
+        let seconds = |text: &str| DurationText::from(text).parse("f").map(|duration| duration.as_secs());
+        assert_eq!(seconds("1h30m"), Ok(5400));
+        assert_eq!(seconds("0"), Ok(0));
+        for bad in ["600", "-5s", "", "1d", "99999999999999999999999999h", "100000h"] {
+            assert!(seconds(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_quoted_number_is_the_number() {
+        let text = |text: &str| AmountText::Text(text.into()).parse();
+        assert_eq!(text("2"), Some(Amount::Count(2)));
+        assert_eq!(text("25%"), Some(Amount::Percent(25)));
+        assert_eq!(text("150%"), None);
+        assert_eq!(AmountText::Number(-1).parse(), None);
+    }
+}

@@ -1,0 +1,93 @@
+//! `ondelete run`
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use clap::builder::BoolishValueParser;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::info;
+
+use super::Failure;
+use crate::cluster::feed::Watched;
+use crate::cluster::{Connection, Writer};
+use crate::operator::Operator;
+use crate::telemetry::{self, LogOptions, Metrics};
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Watch only these namespaces; Roles in them are then enough [default: all]
+    #[arg(long, env = "ONDELETE_WATCH_NAMESPACE", value_name = "A,B", value_delimiter = ',', value_parser = namespace)]
+    watch_namespace: Vec<String>,
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, env = "ONDELETE_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDRESS", value_parser = address)]
+    listen: SocketAddr,
+    /// Correct the status of OnDelete sets that have no policy, as mode StatusOnly does
+    #[arg(long, env = "ONDELETE_REPAIR_UNMANAGED", value_parser = BoolishValueParser::new())]
+    repair_unmanaged: bool,
+    #[command(flatten)]
+    logs: LogOptions,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
+    args.logs.install();
+    let stop = stop_signal().map_err(|error| format!("signals can't be handled: {error}"))?;
+    let cluster = connection.open().await?;
+    let metrics = Arc::new(Metrics::new().map_err(|error| error.to_string())?);
+    let listener = TcpListener::bind(args.listen)
+        .await
+        .map_err(|error| format!("can't listen on {}: {error}\nchoose another address with --listen", args.listen))?;
+    let address = listener.local_addr().unwrap_or(args.listen);
+
+    let (watched, changes) = Watched::new(cluster.clone());
+    let namespaces: BTreeSet<&String> = args.watch_namespace.iter().filter(|name| !name.is_empty()).collect();
+    if namespaces.is_empty() {
+        watched.watch_everything(None);
+    }
+    for namespace in namespaces {
+        watched.watch_everything(Some(namespace));
+    }
+    tokio::spawn(telemetry::serve(listener, metrics.clone(), watched.clone()));
+    info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
+
+    metrics.leader.set(1);
+    let writer = Writer::new(cluster.clone());
+    Operator { cluster, writer, watched, metrics, repair_unmanaged: args.repair_unmanaged }.run(changes, stop).await;
+    info!("stopped");
+    Ok(())
+}
+
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+fn namespace(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    let valid = name.len() <= 63 && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    if valid {
+        Ok(name.to_owned())
+    } else {
+        Err("a namespace has at most 63 lower-case letters, digits and dashes".into())
+    }
+}
+
+/// Also takes `:8080`, and an IPv6 address without brackets, which is what `$(POD_IP):8080` expands to.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let loose = || {
+        let (host, port) = text.rsplit_once(':')?;
+        let host = match host {
+            "" => "0.0.0.0",
+            "localhost" => "127.0.0.1",
+            host => host,
+        };
+        Some(SocketAddr::new(host.parse().ok()?, port.parse().ok()?))
+    };
+    text.parse().ok().or_else(loose).ok_or_else(|| "expected an address and a port, such as 127.0.0.1:8080".into())
+}

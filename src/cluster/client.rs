@@ -1,0 +1,108 @@
+//! Single requests: each has a timeout, is never retried, and has no body logged.
+
+use std::time::Duration;
+
+use http::{Method, Request, header};
+use http_body_util::BodyExt;
+use kube::core::Status;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::ApiError;
+use super::resource::Address;
+
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// A page is held whole while it is decoded, so this bounds memory.
+pub const PAGE_SIZE: u32 = 250;
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub(super) client: kube::Client,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Verb {
+    Get,
+    List,
+    Create,
+    Update,
+    Patch,
+    Delete,
+}
+
+impl Cluster {
+    pub(super) fn new(config: kube::Config) -> Result<Self, kube::Error> {
+        Ok(Self { client: config.try_into()? })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, address: Address) -> Result<Option<T>, ApiError> {
+        match self.request(Verb::Get, address, None).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            reply => reply.map(Some),
+        }
+    }
+
+    /// A consistent read of the whole collection.
+    pub async fn list<T: DeserializeOwned>(&self, address: Address) -> Result<Vec<T>, ApiError> {
+        #[derive(Deserialize)]
+        struct Page<T> {
+            metadata: Cursor,
+            items: Option<Vec<T>>,
+        }
+        #[derive(Deserialize)]
+        struct Cursor {
+            r#continue: Option<String>,
+        }
+        let first = address.with("limit", PAGE_SIZE);
+        let (mut items, mut next) = (Vec::new(), Some(first.clone()));
+        while let Some(address) = next {
+            let page: Page<T> = self.request(Verb::List, address, None).await?;
+            items.extend(page.items.into_iter().flatten());
+            next = page
+                .metadata
+                .r#continue
+                .filter(|token| !token.is_empty())
+                .map(|token| first.clone().with("continue", token));
+        }
+        Ok(items)
+    }
+
+    pub(super) async fn request<T: DeserializeOwned>(
+        &self,
+        verb: Verb,
+        address: Address,
+        body: Option<&Value>,
+    ) -> Result<T, ApiError> {
+        let (method, content_type) = match verb {
+            Verb::Get | Verb::List => (Method::GET, "application/json"),
+            Verb::Create => (Method::POST, "application/json"),
+            Verb::Update => (Method::PUT, "application/json"),
+            Verb::Patch => (Method::PATCH, "application/merge-patch+json"),
+            Verb::Delete => (Method::DELETE, "application/json"),
+        };
+        let access = || address.access(&format!("{verb:?}").to_lowercase());
+        // The server is told too, so that it does not go on with a request that we have given up.
+        let uri = address.clone().with("timeout", format!("{}s", REQUEST_TIMEOUT.as_secs())).uri();
+        let request = Request::builder()
+            .method(method)
+            .uri(uri)
+            .header(header::CONTENT_TYPE, content_type)
+            .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default().into())
+            .map_err(|error| ApiError::Unreachable(error.to_string()))?;
+        let exchange = async {
+            let (head, body) = self.client.send(request).await?.into_parts();
+            Ok((head.status, body.collect().await?.to_bytes()))
+        };
+        let (code, reply) = tokio::time::timeout(REQUEST_TIMEOUT, exchange)
+            .await
+            .map_err(|_| ApiError::Unreachable(format!("no answer within {} seconds", REQUEST_TIMEOUT.as_secs())))?
+            .map_err(|error| ApiError::from_kube(&error, access()))?;
+        if code.is_success() {
+            return serde_json::from_slice(&reply).map_err(|error| ApiError::unreadable(&error));
+        }
+        let plain = || Status { message: String::from_utf8_lossy(&reply).into_owned(), ..Status::default() };
+        let status = Status { code: code.as_u16(), ..serde_json::from_slice(&reply).unwrap_or_else(|_| plain()) };
+        Err(ApiError::from_status(&status, access()))
+    }
+}

@@ -1,0 +1,69 @@
+//! How a request fails.
+
+use kube::core::Status;
+
+use crate::text::excerpt;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    /// By RBAC; holds the verb and resource.
+    #[error("not allowed to {0}")]
+    Forbidden(String),
+    #[error("{message}")]
+    Refused { code: u16, message: String, by_budget: bool },
+    #[error("the API server can't be reached: {0}")]
+    Unreachable(String),
+    #[error("the API server's reply can't be read: {0}")]
+    Unreadable(String),
+    #[error("this process may no longer write")]
+    NotSent,
+}
+
+impl ApiError {
+    pub fn from_status(status: &Status, access: String) -> Self {
+        // Admission control answers 403 too, and more rights would not help there.
+        if status.code == 403 && status.message.contains(" cannot ") && status.message.contains(" resource ") {
+            return Self::Forbidden(access);
+        }
+        let mut causes = status.details.iter().flat_map(|details| &details.causes);
+        let budget = causes.find(|cause| cause.reason == "DisruptionBudget");
+        let message = match budget.map_or(&status.message, |cause| &cause.message) {
+            message if message.trim().is_empty() => format!("the API server answered {}", status.code),
+            message => excerpt(message, 512),
+        };
+        let by_budget = budget.is_some() || message.contains("more than one PodDisruptionBudget");
+        Self::Refused { code: status.code, message, by_budget }
+    }
+
+    pub fn from_kube(error: &kube::Error, access: String) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::from_status(status, access),
+            kube::Error::SerdeError(error) => Self::unreadable(error),
+            error => Self::Unreachable(excerpt(&root_cause(error), 256)),
+        }
+    }
+
+    /// Says where, and not what: serde would quote the value, which may be secret.
+    pub fn unreadable(error: &serde_json::Error) -> Self {
+        Self::Unreadable(format!("{:?} error at line {}, column {}", error.classify(), error.line(), error.column()))
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+}
+
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

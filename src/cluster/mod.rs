@@ -1,0 +1,16 @@
+//! All talk with the API server.
+
+pub mod cache;
+mod client;
+mod connect;
+mod error;
+pub mod feed;
+pub mod read;
+pub mod resource;
+mod slim;
+mod writer;
+
+pub use client::Cluster;
+pub use connect::Connection;
+pub use error::ApiError;
+pub use writer::{Event, Writer};

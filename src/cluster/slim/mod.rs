@@ -1,0 +1,129 @@
+//! Decodes objects straight into slim views. Fields that are not needed are never built.
+
+mod pod;
+mod policy;
+mod set;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+
+use jiff::Timestamp;
+use kube::core::{DynamicResourceScope, ObjectMeta};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+
+use super::resource::{BUDGETS, Resource};
+pub use set::StatefulSet;
+
+pub trait View: Clone + Debug + Send + Sync + 'static {
+    const RESOURCE: &'static Resource;
+    type Spec: DeserializeOwned + Default;
+    type Status: DeserializeOwned + Default;
+
+    /// `None` for an object of no interest.
+    fn of(metadata: Metadata, spec: Self::Spec, status: Self::Status) -> Option<Self>;
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub finalizers: Vec<String>,
+    pub owner_references: Vec<Owner>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Owner {
+    pub kind: String,
+    pub uid: String,
+    pub controller: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Slim<T> {
+    /// Only the name, namespace and resource version.
+    meta: ObjectMeta,
+    pub view: Option<T>,
+}
+
+impl<T> Slim<T> {
+    pub fn namespace(&self) -> &str {
+        self.meta.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &str {
+        self.meta.name.as_deref().unwrap_or_default()
+    }
+}
+
+impl<'de, T: View> Deserialize<'de> for Slim<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Object<Spec, Status> {
+            metadata: Metadata,
+            spec: Option<Spec>,
+            status: Option<Status>,
+        }
+        let Object { metadata, spec, status } = Object::<T::Spec, T::Status>::deserialize(deserializer)?;
+        let meta = ObjectMeta {
+            name: Some(metadata.name.clone()),
+            namespace: Some(metadata.namespace.clone()),
+            resource_version: Some(metadata.resource_version.clone()),
+            ..ObjectMeta::default()
+        };
+        Ok(Self { meta, view: T::of(metadata, spec.unwrap_or_default(), status.unwrap_or_default()) })
+    }
+}
+
+impl<T: View> kube::Resource for Slim<T> {
+    type DynamicType = ();
+    type Scope = DynamicResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        T::RESOURCE.kind.into()
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        T::RESOURCE.group.into()
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        T::RESOURCE.plural.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+/// A disruption budget. Only the fact that one changed is of use, so nothing of it is kept.
+#[derive(Clone, Debug)]
+pub struct Budget;
+
+impl View for Budget {
+    const RESOURCE: &'static Resource = BUDGETS;
+    type Spec = IgnoredAny;
+    type Status = IgnoredAny;
+
+    fn of(_: Metadata, _: IgnoredAny, _: IgnoredAny) -> Option<Self> {
+        None
+    }
+}

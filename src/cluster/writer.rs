@@ -1,0 +1,147 @@
+//! The one place that changes the cluster.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::Timestamp;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+
+use super::client::Verb;
+use super::resource::{self, Address, EVENTS, PODS, POLICIES, STATEFUL_SETS};
+use super::slim::Slim;
+use super::{ApiError, Cluster};
+use crate::api::{API_VERSION, POLICY_KIND, PolicyStatus, Removal, Time};
+use crate::plan::{PodRemoval, Policy, SetView};
+use crate::text::excerpt;
+
+const FIELD_MANAGER: &str = "ondelete";
+
+#[derive(Clone)]
+pub struct Writer {
+    cluster: Cluster,
+    closed: Arc<AtomicBool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// An object reference.
+    pub about: Value,
+    pub warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Event {
+    pub fn on_policy(policy: &Policy, reason: &'static str, message: String) -> Self {
+        let about = reference(POLICIES, &policy.namespace, &policy.name, &policy.uid);
+        Self { about, warning: false, reason, message }
+    }
+
+    pub fn on_set(set: &SetView, reason: &'static str, message: String) -> Self {
+        let about = reference(resource::of_kind(set.kind), &set.namespace, &set.name, &set.uid);
+        Self { about, warning: false, reason, message }
+    }
+
+    pub fn warning(self) -> Self {
+        Self { warning: true, ..self }
+    }
+}
+
+fn reference(resource: &resource::Resource, namespace: &str, name: &str, uid: &str) -> Value {
+    json!({"apiVersion": resource.api_version(), "kind": resource.kind, "namespace": namespace, "name": name, "uid": uid})
+}
+
+impl Writer {
+    pub fn new(cluster: Cluster) -> Self {
+        Self { cluster, closed: Arc::default() }
+    }
+
+    /// Refuses every later change. Events about earlier ones still go out.
+    pub fn close(&self) {
+        self.closed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed)
+    }
+
+    async fn write<T: DeserializeOwned>(&self, verb: Verb, address: Address, body: &Value) -> Result<T, ApiError> {
+        if self.is_closed() && body["kind"] != "Event" {
+            return Err(ApiError::NotSent);
+        }
+        let address = if verb == Verb::Delete { address } else { address.with("fieldManager", FIELD_MANAGER) };
+        self.cluster.request(verb, address, Some(body)).await
+    }
+
+    /// Fails with a conflict unless `policy` is the stored one, which so proves to have been up to date.
+    pub async fn store_status(&self, policy: &Policy, status: &PolicyStatus) -> Result<Policy, ApiError> {
+        let mut whole =
+            policy.unreadable.as_ref().and_then(|stored| stored.status.as_object().cloned()).unwrap_or_default();
+        if let Value::Object(fields) = json!(status) {
+            whole.extend(fields);
+        }
+        let body = json!({
+            "apiVersion": API_VERSION,
+            "kind": POLICY_KIND,
+            "metadata": {"name": policy.name, "uid": policy.uid, "resourceVersion": policy.resource_version},
+            "status": whole,
+        });
+        let address = POLICIES.named(&policy.namespace, &policy.name).sub("status");
+        let stored: Slim<Policy> = self.write(Verb::Update, address, &body).await?;
+        stored.view.ok_or_else(|| ApiError::Unreadable("it is not a policy".into()))
+    }
+
+    /// Rule 8: by UID, and with the pod's own grace period.
+    pub async fn remove(&self, namespace: &str, removal: &PodRemoval, dry_run: bool) -> Result<(), ApiError> {
+        let pod = &removal.pod;
+        let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
+        if dry_run {
+            options["dryRun"] = json!(["All"]);
+        } else if removal.broken && removal.by == Removal::Delete {
+            // It may go past the budget only as it was seen: it might have started since.
+            options["preconditions"]["resourceVersion"] = json!(pod.resource_version);
+        }
+        let address = PODS.named(namespace, &pod.name);
+        let address = if dry_run { address.with("dryRun", "All") } else { address };
+        let _: IgnoredAny = match removal.by {
+            Removal::Delete => self.write(Verb::Delete, address, &options).await?,
+            Removal::Evict => {
+                let metadata = json!({"name": pod.name, "namespace": namespace});
+                let body = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options});
+                self.write(Verb::Create, address.sub("eviction"), &body).await?
+            }
+        };
+        Ok(())
+    }
+
+    /// Rule 1: two fields and nothing else, with the resource version that was read.
+    pub async fn correct(&self, set: &SetView) -> Result<(), ApiError> {
+        let patch = json!({
+            "metadata": {"resourceVersion": set.resource_version},
+            "status": {"currentRevision": set.update_revision, "currentReplicas": set.replicas},
+        });
+        let address = STATEFUL_SETS.named(&set.namespace, &set.name).sub("status");
+        self.write(Verb::Patch, address, &patch).await.map(|IgnoredAny| ())
+    }
+
+    pub async fn record(&self, event: &Event) -> Result<(), ApiError> {
+        let (now, about) = (Timestamp::now(), &event.about);
+        let name = about["name"].as_str().unwrap_or_default();
+        let name = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
+        let body = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{name}.{:x}", now.as_nanosecond())},
+            "involvedObject": about,
+            "type": if event.warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": excerpt(&event.message, 1024),
+            "source": {"component": FIELD_MANAGER},
+            "firstTimestamp": Time::rounded(now),
+            "lastTimestamp": Time::rounded(now),
+            "count": 1,
+        });
+        self.write(Verb::Create, EVENTS.within(about["namespace"].as_str()), &body).await.map(|IgnoredAny| ())
+    }
+}

@@ -1,0 +1,172 @@
+//! Carries out a plan's actions, and turns what happened into answers, Events and metrics.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tracing::{info, warn};
+
+use super::Operator;
+use crate::api::Removal;
+use crate::cluster::{ApiError, Event, read};
+use crate::plan::{Action, Answers, Milestone, Plan, PodRemoval, Refusal, RemovalOutcome, SetView, Snapshot, record};
+
+/// How long after its reply a live read is still grounds for an act. A process that was frozen reads again.
+const GROUNDS_LAST: Duration = Duration::from_secs(5);
+
+pub struct Execution<'a> {
+    pub operator: &'a Operator,
+    pub snapshot: &'a Snapshot,
+    pub answers: &'a mut Answers,
+    /// When the live read ended, if there was one.
+    pub read_at: Option<Instant>,
+}
+
+impl Execution<'_> {
+    pub async fn act(&mut self, actions: &[Action]) {
+        let mut events: Vec<Event> = Vec::new();
+        for (index, action) in actions.iter().enumerate() {
+            let go_on = match action {
+                _ if action.changes_the_cluster() && self.read_at.is_none_or(|at| at.elapsed() > GROUNDS_LAST) => {
+                    self.withdraw(&actions[index..]);
+                    break;
+                }
+                Action::Remove(removal) => self.remove(removal, &mut events).await,
+                Action::Correct(set) => self.correct(set, &mut events).await,
+                Action::AskRemoval(removal) => self.ask_removal(removal).await,
+                Action::AskCreateFailure(set) => {
+                    let failure = read::create_failure(&self.operator.cluster, set).await;
+                    let failure = failure.unwrap_or_else(|error| Some(format!("unknown ({error})")));
+                    record(&mut self.answers.create_failures, &set.uid, failure, Timestamp::now());
+                    true
+                }
+            };
+            // Each removal was planned on the strength of those before it.
+            if !go_on {
+                self.withdraw(&actions[index + 1..]);
+                break;
+            }
+        }
+        for event in events {
+            self.emit(event).await;
+        }
+    }
+
+    /// Notes that these removals were not sent, unless an earlier try may still land.
+    pub fn withdraw(&mut self, actions: &[Action]) {
+        for action in actions {
+            if let Action::Remove(removal) = action
+                && !self.was_on_record(removal)
+            {
+                self.note(removal, RemovalOutcome::Withdrawn);
+            }
+        }
+    }
+
+    fn was_on_record(&self, removal: &PodRemoval) -> bool {
+        let uid = &removal.pod.uid;
+        self.snapshot.policy.status.turns.iter().any(|turn| turn.pod_uid == *uid)
+            && matches!(self.answers.removal(uid), None | Some(RemovalOutcome::Uncertain(_)))
+    }
+
+    fn note(&mut self, removal: &PodRemoval, outcome: RemovalOutcome) {
+        record(&mut self.answers.removals, &removal.pod.uid, outcome, Timestamp::now());
+    }
+
+    async fn remove(&mut self, removal: &PodRemoval, events: &mut Vec<Event>) -> bool {
+        let (policy, pod) = (&self.snapshot.policy, &removal.pod);
+        let outcome = self.operator.writer.remove(&policy.namespace, removal, false).await;
+        let outcome = outcome.map_or_else(removal_outcome, |()| RemovalOutcome::Removed);
+        let result = match &outcome {
+            RemovalOutcome::Removed => {
+                let verb = if removal.by == Removal::Evict { "Evicted" } else { "Deleted" };
+                let state = if removal.broken { "broken" } else { "outdated" };
+                let message = format!("{verb} {state} pod {} of revision {}", pod.name, pod.revision);
+                events.push(Event::on_policy(policy, "PodRemoved", message));
+                "removed"
+            }
+            RemovalOutcome::Refused(_) => "refused",
+            _ => "error",
+        };
+        self.operator.metrics.count_removal(&policy.namespace, &policy.name, result);
+        let removed = outcome == RemovalOutcome::Removed;
+        self.note(removal, outcome);
+        removed
+    }
+
+    async fn ask_removal(&mut self, removal: &PodRemoval) -> bool {
+        let outcome = self.operator.writer.remove(&self.snapshot.policy.namespace, removal, true).await;
+        let outcome = match outcome.map_err(removal_outcome) {
+            Ok(()) => RemovalOutcome::Allowed,
+            Err(RemovalOutcome::Uncertain(error)) => RemovalOutcome::Refused(Refusal::Other(error)),
+            Err(outcome) => outcome,
+        };
+        self.note(removal, outcome);
+        true
+    }
+
+    async fn correct(&mut self, set: &Arc<SetView>, events: &mut Vec<Event>) -> bool {
+        let outcome = self.operator.writer.correct(set).await;
+        let result = match &outcome {
+            Ok(()) => "corrected",
+            Err(error) if error.is_conflict() => "conflict",
+            Err(_) => "error",
+        };
+        self.operator.metrics.status_corrections.with_label_values(&[result]).inc();
+        let policy = &self.snapshot.policy;
+        let refusal = match outcome {
+            Ok(()) => {
+                let message = format!(
+                    "Corrected currentRevision of {} from {} to {}",
+                    set.name, set.current_revision, set.update_revision
+                );
+                events.push(match policy.is_implied() {
+                    true => Event::on_set(set, "StatusCorrected", message),
+                    false => Event::on_policy(policy, "StatusCorrected", message),
+                });
+                self.answers.corrections.remove(&set.uid);
+                return true;
+            }
+            Err(ApiError::Forbidden(access)) => Refusal::Forbidden(access),
+            Err(error) => Refusal::Other(error.to_string()),
+        };
+        if policy.is_implied() && result == "error" && !self.answers.corrections.contains_key(&set.uid) {
+            warn!(namespace = set.namespace, statefulset = set.name, "the status can't be corrected: {refusal:?}");
+        }
+        record(&mut self.answers.corrections, &set.uid, refusal, Timestamp::now());
+        true
+    }
+
+    /// Tells of what the status that was just stored has made true.
+    pub async fn announce(&self, plan: &Plan) {
+        let policy = &self.snapshot.policy;
+        for milestone in &plan.milestones {
+            let event = match milestone {
+                Milestone::Stalled => Event::on_policy(policy, plan.reason.code(), plan.reason.to_string()).warning(),
+                Milestone::Finished { id, took } => {
+                    self.operator.metrics.rollout_duration.observe(took.as_secs_f64());
+                    let took = jiff::SignedDuration::from_secs(took.as_secs());
+                    Event::on_policy(policy, "RolloutFinished", format!("Rollout {id} finished in {took:#}"))
+                }
+            };
+            self.emit(event).await;
+        }
+    }
+
+    async fn emit(&self, event: Event) {
+        let (namespace, name) = (event.about["namespace"].as_str(), event.about["name"].as_str());
+        info!(namespace, name, event = event.reason, "{}", crate::text::printable(&event.message));
+        if let Err(error) = self.operator.writer.record(&event).await {
+            warn!(namespace, name, event = event.reason, "the Event was not recorded: {error}");
+        }
+    }
+}
+
+fn removal_outcome(error: ApiError) -> RemovalOutcome {
+    match error {
+        ApiError::Forbidden(access) => RemovalOutcome::Refused(Refusal::Forbidden(access)),
+        ApiError::Refused { by_budget: true, message, .. }
+        | ApiError::Refused { code: 400 | 403 | 422, message, .. } => RemovalOutcome::Refused(Refusal::Other(message)),
+        error => RemovalOutcome::Uncertain(error.to_string()),
+    }
+}

@@ -1,0 +1,93 @@
+//! The loop: snapshot, plan, execute, report.
+
+mod execute;
+mod pass;
+mod queue;
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::cluster::cache::{Cache, Change};
+use crate::cluster::feed::Watched;
+use crate::cluster::{Cluster, Writer};
+use crate::plan::SetView;
+use crate::telemetry::Metrics;
+use queue::{Queue, Wake};
+
+pub struct Operator {
+    pub cluster: Cluster,
+    pub writer: Writer,
+    pub watched: Arc<Watched>,
+    pub metrics: Arc<Metrics>,
+    pub repair_unmanaged: bool,
+}
+
+/// What one worker looks after.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Key {
+    namespace: String,
+    name: String,
+    /// It names a set without a policy, and not a policy.
+    unmanaged: bool,
+}
+
+impl Key {
+    fn policy(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned(), unmanaged: false }
+    }
+}
+
+impl Operator {
+    /// Works until `stop` completes, and then lets the requests in flight finish.
+    pub async fn run(self, mut changes: UnboundedReceiver<Change>, stop: impl Future<Output = ()>) {
+        let operator = Arc::new(self);
+        let queue = Queue::new(operator.clone());
+        let dispatch = async {
+            while let Some(change) = changes.recv().await {
+                let wake = if matches!(change, Change::Budget { .. }) { Wake::Budget } else { Wake::Changed };
+                let keys = operator.affected(&operator.watched.cache(), &change);
+                keys.into_iter().for_each(|key| queue.wake(key, wake));
+            }
+        };
+        tokio::select! {
+            () = dispatch => {}
+            () = stop => {}
+        }
+        queue.drain().await;
+    }
+
+    fn affected(&self, cache: &Cache, change: &Change) -> Vec<Key> {
+        match change {
+            Change::Policy { namespace, name, sets } => {
+                let others = sets.iter().flat_map(|set| self.keepers(cache, set));
+                others.chain([Key::policy(namespace, name)]).collect()
+            }
+            Change::Set(set) => self.keepers(cache, set),
+            Change::Budget { namespace } => {
+                let policies = cache.namespace(namespace).into_iter().flat_map(|held| held.policies());
+                let rolling = policies.filter(|policy| policy.status.open_rollout().is_some());
+                rolling.map(|policy| Key::policy(namespace, &policy.name)).collect()
+            }
+            Change::Everything => {
+                let policies = cache.namespaces().flat_map(|held| held.policies());
+                let sets = cache.namespaces().flat_map(|held| held.sets());
+                let keys = policies.map(|policy| Key::policy(&policy.namespace, &policy.name));
+                keys.chain(sets.filter_map(|set| self.unmanaged(set))).collect()
+            }
+        }
+    }
+
+    fn keepers(&self, cache: &Cache, set: &SetView) -> Vec<Key> {
+        let policies = cache.namespace(&set.namespace).into_iter().flat_map(|held| held.policies());
+        let keys =
+            policies.filter(|policy| policy.targets(set)).map(|policy| Key::policy(&set.namespace, &policy.name));
+        keys.chain(self.unmanaged(set)).collect()
+    }
+
+    /// The planner holds back if the set has a policy after all.
+    fn unmanaged(&self, set: &SetView) -> Option<Key> {
+        let key = || Key { unmanaged: true, ..Key::policy(&set.namespace, &set.name) };
+        (self.repair_unmanaged && set.on_delete() && set.revisions_differ()).then(key)
+    }
+}

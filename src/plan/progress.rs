@@ -1,0 +1,61 @@
+//! Rule 7: no wait is silent.
+
+use jiff::SignedDuration;
+
+use super::slots::{Slot, Target};
+use super::{Action, Draft, Reason, Settings, Standing, after};
+use crate::api::{TargetStatus, Time, Waiting};
+
+/// Turns a wait that the spec did not ask for into a stall, once it has seen no progress for too long.
+pub fn bound(draft: &mut Draft, settings: &Settings, targets: &[Target], reason: Reason) -> Reason {
+    if reason.standing() != Standing::Waiting {
+        draft.status.waiting = None;
+        return reason;
+    }
+    let mark = mark(targets);
+    let unchanged = draft.status.waiting.take().filter(|waiting| mark <= waiting.mark && same_specs(draft));
+    let waiting = unchanged.unwrap_or(Waiting { since: Time(draft.now), mark });
+    let overdue = draft.reached(after(waiting.since.0, settings.progress_deadline));
+    draft.status.waiting = Some(waiting);
+    if !overdue || only_time_is_needed(targets) {
+        return reason;
+    }
+    let create_failure = targets.iter().find_map(|target| create_failure(draft, target));
+    let deadline = settings.spec.progress_deadline.0.clone();
+    Reason::ProgressDeadlineExceeded { deadline, cause: Box::new(reason), create_failure }
+}
+
+/// Rises as each slot loses its old pod, gains a new one and sees it become available.
+fn mark(targets: &[Target]) -> i64 {
+    let stage = |slot: &Slot| {
+        i64::from(!slot.needs_removal()) + i64::from(slot.updated()) + i64::from(slot.updated() && !slot.down())
+    };
+    targets.iter().map(|target| target.slots.iter().map(stage).sum::<i64>() - target.departing.len() as i64).sum()
+}
+
+/// An edit of the policy or of a set is a fresh start.
+fn same_specs(draft: &Draft) -> bool {
+    fn identity(target: &TargetStatus) -> (&str, i64, &str) {
+        (&target.uid, target.observed_generation, &target.update_revision)
+    }
+    let policy = &draft.snapshot.policy;
+    policy.status.observed_generation == Some(policy.generation)
+        && policy.status.targets.iter().map(identity).eq(draft.status.targets.iter().map(identity))
+}
+
+/// `minReadySeconds` is a wait that the spec asked for, however long it is.
+fn only_time_is_needed(targets: &[Target]) -> bool {
+    let mut unavailable = targets.iter().flat_map(|target| &target.slots).filter(|slot| !slot.available).peekable();
+    unavailable.peek().is_some() && unavailable.all(Slot::ready)
+}
+
+fn create_failure(draft: &mut Draft, target: &Target) -> Option<String> {
+    target.slots.iter().find(|slot| slot.pod.is_none())?;
+    let answer = draft.answers.create_failures.get(&target.set.uid);
+    let worth_asking = answer
+        .is_none_or(|answer| answer.value.is_none() && draft.reached(answer.retry_at(SignedDuration::from_mins(5))));
+    if worth_asking {
+        draft.actions.push(Action::AskCreateFailure(target.set.clone()));
+    }
+    answer?.value.clone()
+}

@@ -1,0 +1,69 @@
+//! The parts of the status that are for readers.
+
+use super::slots::{Slot, Target};
+use super::{Draft, Milestone, Reason, Settings, Standing};
+use crate::api::{Condition, READY, RECONCILING, STALLED, TargetStatus, Time};
+use crate::text::excerpt;
+
+/// Also the limit of an Event's note.
+pub const LONGEST_MESSAGE: usize = 1024;
+
+pub fn describe_target(settings: &Settings) -> String {
+    settings.spec.target_ref.as_ref().map(|target| format!("{:?} {}", target.kind, target.name)).unwrap_or_default()
+}
+
+pub fn targets(draft: &mut Draft, settings: &Settings, targets: &[Target]) {
+    let number = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
+    let status = &mut draft.status;
+    status.targets = targets
+        .iter()
+        .map(|target| TargetStatus {
+            kind: target.set.kind,
+            name: target.set.name.clone(),
+            uid: target.set.uid.clone(),
+            observed_generation: target.set.generation,
+            update_revision: target.set.update_revision.clone(),
+            replicas: number(target.set.replicas),
+            updated_replicas: number(target.count(Slot::updated)),
+            available_replicas: number(target.count(|slot| slot.available)),
+        })
+        .collect();
+    let updated: usize = targets.iter().map(|target| target.count(Slot::updated)).sum();
+    let replicas: usize = targets.iter().map(|target| target.set.replicas).sum();
+    status.updated = format!("{updated}/{replicas}");
+    status.target = settings.spec.target_ref.as_ref().map(|target| target.name.clone()).unwrap_or_default();
+}
+
+pub fn conditions(draft: &mut Draft, reason: &Reason) {
+    let standing = reason.standing();
+    let stalled_before = draft.status.condition(STALLED).filter(|stalled| stalled.status == "True");
+    if standing == Standing::Stalled && stalled_before.is_none_or(|stalled| stalled.reason != reason.code()) {
+        draft.milestones.push(Milestone::Stalled);
+    }
+    let message = reason.to_string();
+    for (kind, holds) in [
+        (READY, standing == Standing::Done),
+        (RECONCILING, matches!(standing, Standing::Asked | Standing::Waiting)),
+        (STALLED, standing == Standing::Stalled),
+    ] {
+        let message = if holds || kind == READY { &message } else { "" };
+        set_condition(draft, kind, if holds { "True" } else { "False" }, reason.code(), message);
+    }
+    draft.status.observed_generation = Some(draft.snapshot.policy.generation);
+}
+
+fn set_condition(draft: &mut Draft, kind: &str, status: &str, reason: &str, message: &str) {
+    let unchanged = draft.status.condition(kind).filter(|earlier| earlier.status == status);
+    let condition = Condition {
+        kind: kind.to_owned(),
+        status: status.to_owned(),
+        reason: reason.to_owned(),
+        message: excerpt(message, LONGEST_MESSAGE),
+        observed_generation: draft.snapshot.policy.generation,
+        last_transition_time: unchanged.map_or(Time::rounded(draft.now), |earlier| earlier.last_transition_time),
+    };
+    match draft.status.conditions.iter_mut().find(|earlier| earlier.kind == kind) {
+        Some(earlier) => *earlier = condition,
+        None => draft.status.conditions.push(condition),
+    }
+}

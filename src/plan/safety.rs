@@ -1,0 +1,59 @@
+//! Rules 3 to 6: whether one pod may go now.
+
+use super::reason::Blocker;
+use super::slots::{Slot, Target};
+
+/// The caller has made sure that the set is observed, and the pod outdated and either Ready or broken.
+pub fn may_remove(target: &Target, index: usize) -> Result<(), Blocker> {
+    let slot = &target.slots[index];
+    if has_nothing_to_lose(slot) {
+        return Ok(());
+    }
+    if slot.broken {
+        within_budget_for_broken(target, slot)?;
+    } else {
+        nobody_departing(target)?;
+        within_budget(target, slot)?;
+    }
+    lower_slots_available(target, index)
+}
+
+/// Rule 5: a broken pod with no running container goes whatever the budget, and by delete.
+pub fn has_nothing_to_lose(slot: &Slot) -> bool {
+    slot.broken && slot.pod.is_some_and(|pod| !pod.running)
+}
+
+/// Rule 3: a scale-down is a disruption of its own.
+pub fn nobody_departing(target: &Target) -> Result<(), Blocker> {
+    match target.departing.first() {
+        Some(pod) => Err(Blocker::Departing { pod: pod.name.clone(), finalizers: pod.finalizers.to_vec() }),
+        None => Ok(()),
+    }
+}
+
+/// Rule 4: after a Ready pod's removal, unavailable slots number at most `maxUnavailable`.
+fn within_budget(target: &Target, slot: &Slot) -> Result<(), Blocker> {
+    let others = target.unavailable() - usize::from(slot.down());
+    if others < target.budget { Ok(()) } else { Err(over_budget(target, slot)) }
+}
+
+/// Rule 5: broken pods don't count against each other, or a fix could never reach them.
+fn within_budget_for_broken(target: &Target, slot: &Slot) -> Result<(), Blocker> {
+    let still_waiting = target.count(|other| other.broken && !other.removal_open && other.name != slot.name);
+    let others = target.unavailable() - 1 - still_waiting;
+    if others < target.budget { Ok(()) } else { Err(over_budget(target, slot)) }
+}
+
+/// Rule 6: an `OrderedReady` set re-creates a pod only when every lower slot is available.
+fn lower_slots_available(target: &Target, index: usize) -> Result<(), Blocker> {
+    match target.slots[..index].iter().find(|lower| target.set.ordered_ready && lower.down()) {
+        Some(lower) => Err(Blocker::LowerSlot { next: target.slots[index].name.clone(), down: lower.why_down() }),
+        None => Ok(()),
+    }
+}
+
+fn over_budget(target: &Target, slot: &Slot) -> Blocker {
+    let mut down = target.downs();
+    down.retain(|down| down.slot != slot.name);
+    Blocker::Budget { next: slot.name.clone(), budget: target.budget, down }
+}

@@ -1,0 +1,43 @@
+//! A policy's spec, checked and parsed.
+
+use jiff::SignedDuration;
+
+use super::Policy;
+use crate::api::{Amount, PolicySpec};
+
+pub struct Settings<'a> {
+    pub spec: &'a PolicySpec,
+    pub max_unavailable: Amount,
+    pub partition: usize,
+    pub broken_after: SignedDuration,
+    pub progress_deadline: SignedDuration,
+}
+
+impl<'a> Settings<'a> {
+    /// Repeats the schema's checks: a policy may come from a file, or from under an older schema.
+    pub fn of(policy: &'a Policy) -> Result<Self, String> {
+        if let Some(unreadable) = &policy.unreadable {
+            return Err(format!("the stored policy can't be read: {}", unreadable.error));
+        }
+        let spec = &policy.spec;
+        if spec.target_ref.is_none() {
+            return Err("targetRef is required: name the set to roll".into());
+        }
+        if spec.min_ready_seconds < 0 {
+            return Err("minReadySeconds must not be negative".into());
+        }
+        let progress_deadline = spec.progress_deadline.parse("progressDeadline")?;
+        if progress_deadline.is_zero() {
+            return Err("progressDeadline must be longer than 0s".into());
+        }
+        Ok(Self {
+            spec,
+            max_unavailable: spec.max_unavailable.parse().filter(|amount| amount.rounded_down(100) > 0).ok_or(
+                "maxUnavailable must be a number from 1, or a percentage from 1% to 100%; to stop a rollout, set paused: true",
+            )?,
+            partition: usize::try_from(spec.partition).map_err(|_| "partition must not be negative")?,
+            broken_after: spec.broken_after.parse("brokenAfter")?,
+            progress_deadline,
+        })
+    }
+}

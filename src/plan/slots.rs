@@ -1,0 +1,185 @@
+//! Sorts a set's pods into slots, and gives each the words that the rules use.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::reason::{Absence, Down};
+use super::{Answers, PodView, RemovalOutcome, SetView, Settings, Workload, after};
+use crate::api::Turn;
+
+/// Empty slots past this many are counted and not listed, so that an absurd `replicas` costs no memory.
+const MOST_EMPTY_SLOTS: usize = 10_000;
+
+#[derive(Clone, Debug)]
+pub struct Slot<'a> {
+    pub name: String,
+    pub pod: Option<&'a Arc<PodView>>,
+    /// Its pod terminates, or was just removed.
+    pub leaving: bool,
+    pub outdated: bool,
+    pub available: bool,
+    pub broken: bool,
+    /// Within the partition.
+    pub held: bool,
+    /// It has a turn.
+    pub busy: bool,
+    /// The removal of its pod is on record, and may land at any moment.
+    pub removal_open: bool,
+    /// When time alone will make it available or broken.
+    pub changes_at: Option<Timestamp>,
+}
+
+impl<'a> Slot<'a> {
+    /// Counts against the budget.
+    pub fn down(&self) -> bool {
+        !self.available || self.busy
+    }
+
+    /// Its pod, unless that is on its way out.
+    pub fn occupant(&self) -> Option<&'a Arc<PodView>> {
+        self.pod.filter(|_| !self.leaving)
+    }
+
+    pub fn needs_removal(&self) -> bool {
+        self.outdated && !self.leaving
+    }
+
+    pub fn updated(&self) -> bool {
+        self.occupant().is_some() && !self.outdated
+    }
+
+    pub fn ready(&self) -> bool {
+        self.occupant().is_some_and(|pod| pod.ready)
+    }
+
+    pub fn why_down(&self) -> Down {
+        let absence = match self.pod {
+            None => Absence::Missing,
+            Some(pod) if self.leaving => Absence::Terminating(pod.finalizers.to_vec()),
+            Some(_) if self.available => Absence::InTurn,
+            Some(pod) if pod.ready => Absence::Ripening,
+            Some(pod) => match &pod.trouble {
+                Some(trouble) => Absence::Trouble(trouble.to_string()),
+                None if self.outdated && !self.broken && !self.busy && self.changes_at.is_none() => Absence::LeftAlone,
+                None => Absence::Unready,
+            },
+        };
+        Down { slot: self.name.clone(), absence }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Target<'a> {
+    pub set: &'a Arc<SetView>,
+    /// Lowest first.
+    pub slots: Vec<Slot<'a>>,
+    pub departing: Vec<&'a PodView>,
+    pub budget: usize,
+    pub min_ready: SignedDuration,
+}
+
+impl<'a> Target<'a> {
+    pub fn survey(
+        workload: &'a Workload,
+        settings: &Settings,
+        turns: &[Turn],
+        answers: &Answers,
+        now: Timestamp,
+    ) -> Self {
+        let set = &workload.set;
+        let min_ready = SignedDuration::from_secs(set.min_ready_seconds.max(settings.spec.min_ready_seconds.into()));
+        let turns: HashMap<&str, &Turn> =
+            turns.iter().filter(|turn| turn.set_uid == set.uid).map(|turn| (turn.slot.as_str(), turn)).collect();
+        let (seats, departing) = seat_by_ordinal(workload);
+        let slots = seats.into_iter().enumerate().map(|(index, (name, pod))| {
+            let turn = turns.get(name.as_str()).copied();
+            let mut slot = Slot {
+                name,
+                pod,
+                leaving: false,
+                outdated: false,
+                available: false,
+                broken: false,
+                held: index < settings.partition,
+                busy: turn.is_some(),
+                removal_open: false,
+                changes_at: None,
+            };
+            let Some(pod) = pod else { return slot };
+            slot.outdated = pod.revision != set.update_revision;
+            slot.leaving = pod.terminating || answers.removal(&pod.uid) == Some(&RemovalOutcome::Removed);
+            if slot.leaving {
+                return slot;
+            }
+            slot.removal_open = turn.is_some_and(|turn| turn.pod_uid == pod.uid);
+            let hopeless = pod.trouble.is_some()
+                || settings.spec.replace_unready
+                || turn.is_some_and(|turn| never_available_replacement(pod, turn, min_ready));
+            if pod.ready {
+                slot.changes_at = not_yet(pod.ready_changed, min_ready, now);
+                slot.available = slot.changes_at.is_none();
+            } else if slot.outdated && hopeless {
+                slot.changes_at = not_yet(pod.ready_changed, settings.broken_after, now);
+                slot.broken = slot.changes_at.is_none();
+            }
+            slot
+        });
+        let budget = settings.max_unavailable.rounded_down(set.replicas).max(1);
+        Self { set, slots: slots.collect(), departing, budget, min_ready }
+    }
+
+    pub fn count(&self, test: impl Fn(&Slot<'a>) -> bool) -> usize {
+        self.slots.iter().filter(|slot| test(slot)).count()
+    }
+
+    pub fn unavailable(&self) -> usize {
+        self.set.replicas.saturating_sub(self.count(|slot| !slot.down()))
+    }
+
+    pub fn downs(&self) -> Vec<Down> {
+        self.slots.iter().filter(|slot| slot.down()).map(Slot::why_down).collect()
+    }
+
+    pub fn verified(&self) -> bool {
+        let set = self.set;
+        set.on_delete()
+            && set.observed()
+            && !set.deleting
+            && self.departing.is_empty()
+            && self.count(|slot| slot.available && !slot.outdated) == set.replicas
+    }
+}
+
+type Seat<'a> = (String, Option<&'a Arc<PodView>>);
+
+fn seat_by_ordinal(workload: &Workload) -> (Vec<Seat<'_>>, Vec<&PodView>) {
+    let set = &workload.set;
+    let mut pods: HashMap<&str, &Arc<PodView>> =
+        workload.pods.iter().filter(|pod| pod.owner == set.uid).map(|pod| (pod.name.as_str(), pod)).collect();
+    let seats = (0..set.replicas.min(pods.len() + MOST_EMPTY_SLOTS))
+        .map(|index| {
+            let name = format!("{}-{}", set.name, set.first_ordinal + index);
+            let pod = pods.remove(name.as_str());
+            (name, pod)
+        })
+        .collect();
+    let mut departing: Vec<&PodView> = pods.into_values().map(Arc::as_ref).collect();
+    departing.sort_by_key(|pod| &pod.name);
+    (seats, departing)
+}
+
+/// The end of a span that has not yet passed. A pod's times are cut to seconds, so a full span takes one more.
+fn not_yet(start: Timestamp, span: SignedDuration, now: Timestamp) -> Option<Timestamp> {
+    let end = after(start, span + SignedDuration::from_secs(1));
+    (!span.is_zero() && now < end).then_some(end)
+}
+
+/// An open turn is not proof enough: the pod may have served while the operator was down. Its own times tell.
+fn never_available_replacement(pod: &PodView, turn: &Turn, min_ready: SignedDuration) -> bool {
+    const FIRST_REPORT: SignedDuration = SignedDuration::from_secs(2);
+    let could_be_ready_since = turn.ready_at.map(|time| time.0).max(pod.started).unwrap_or(pod.ready_changed);
+    (pod.uid != turn.pod_uid || turn.repeated)
+        && pod.ready_changed.duration_since(could_be_ready_since) <= min_ready.max(FIRST_REPORT)
+}

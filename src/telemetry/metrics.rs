@@ -1,0 +1,93 @@
+//! Counters and histograms, and the text that a scrape gets.
+
+use prometheus::core::Collector;
+use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
+
+use super::gauges;
+use crate::cluster::cache::Cache;
+
+const REMOVAL_RESULTS: [&str; 3] = ["removed", "refused", "error"];
+
+pub struct Metrics {
+    registry: Registry,
+    pod_removals: IntCounterVec,
+    pub status_corrections: IntCounterVec,
+    pub rollout_duration: Histogram,
+    pub reconcile_duration: Histogram,
+    pub leader: IntGauge,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let counter = |name: &str, help: &str, labels: &[&str]| {
+            add(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
+        };
+        let histogram = |name: &str, help: &str, buckets: &[f64]| {
+            add(&registry, Histogram::with_opts(HistogramOpts::new(name, help).buckets(buckets.to_vec()))?)
+        };
+        let build = Opts::new("ondelete_build_info", "The version of the operator.")
+            .const_label("version", env!("CARGO_PKG_VERSION"));
+        add(&registry, IntGauge::with_opts(build)?)?.set(1);
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        let metrics = Self {
+            pod_removals: counter(
+                "ondelete_pod_removals_total",
+                "Attempts to remove a pod.",
+                &["namespace", "policy", "result"],
+            )?,
+            status_corrections: counter(
+                "ondelete_status_corrections_total",
+                "Attempts to correct a set's status.",
+                &["result"],
+            )?,
+            rollout_duration: histogram(
+                "ondelete_rollout_duration_seconds",
+                "Time from the first outdated pod to Ready.",
+                &[10.0, 30.0, 60.0, 180.0, 600.0, 1800.0, 3600.0, 14400.0, 86400.0],
+            )?,
+            reconcile_duration: histogram(
+                "ondelete_reconcile_duration_seconds",
+                "Time of one pass over a policy, with its requests.",
+                &[0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0],
+            )?,
+            leader: add(&registry, IntGauge::new("ondelete_leader", "1 while this process is the one that writes.")?)?,
+            registry,
+        };
+        for result in ["corrected", "conflict", "error"] {
+            metrics.status_corrections.with_label_values(&[result]);
+        }
+        Ok(metrics)
+    }
+
+    pub fn count_removal(&self, namespace: &str, policy: &str, result: &str) {
+        for each in REMOVAL_RESULTS {
+            self.pod_removals.with_label_values(&[namespace, policy, each]).inc_by(u64::from(each == result));
+        }
+    }
+
+    /// A series goes when its object goes.
+    fn forget_deleted_policies(&self, cache: &Cache) {
+        for series in self.pod_removals.collect().iter().flat_map(|family| family.get_metric()) {
+            let labels: Vec<&str> = series.get_label().iter().map(|label| label.value()).collect();
+            if let [namespace, policy, _] = labels[..]
+                && cache.namespace(namespace).and_then(|held| held.policy(policy)).is_none()
+            {
+                let _ = self.pod_removals.remove_label_values(&labels);
+            }
+        }
+    }
+
+    pub fn render(&self, cache: &Cache) -> prometheus::Result<String> {
+        self.forget_deleted_policies(cache);
+        let mut text = TextEncoder::new().encode_to_string(&self.registry.gather())?;
+        gauges::write(&mut text, cache);
+        Ok(text)
+    }
+}
+
+fn add<T: Collector + Clone + 'static>(registry: &Registry, collector: T) -> prometheus::Result<T> {
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}
