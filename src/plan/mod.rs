@@ -68,12 +68,15 @@ impl Action {
 }
 
 impl Plan {
-    /// Rule 10: a cache may feed a report, but not an act, a memory or a claim to be Ready.
+    /// Rule 10: a cache may feed a report, but not an act, a memory, a claim to be Ready or a claim that
+    /// nothing has moved, which is just what a frozen watch shows.
     pub fn needs_live_read(&self, stored: &PolicyStatus) -> bool {
         self.actions.iter().any(Action::changes_the_cluster)
             || self.status.turns != stored.turns
             || self.status.rollout != stored.rollout
             || (self.status.holds(READY) && self.status != *stored)
+            || (matches!(self.reason, Reason::ProgressDeadlineExceeded { .. })
+                && self.milestones.contains(&Milestone::Stalled))
     }
 }
 

@@ -3,8 +3,8 @@
 use jiff::SignedDuration;
 
 use super::slots::{Slot, Target};
-use super::{Action, Draft, Reason, Settings, Standing, after};
-use crate::api::{TargetStatus, Time, Waiting};
+use super::{Action, Draft, Reason, RemovalOutcome, Settings, Standing, after};
+use crate::api::{STALLED, TargetStatus, Time, Waiting};
 
 /// Turns a wait that the spec did not ask for into a stall, once it has seen no progress for too long.
 pub fn bound(draft: &mut Draft, settings: &Settings, targets: &[Target], reason: Reason) -> Reason {
@@ -17,7 +17,7 @@ pub fn bound(draft: &mut Draft, settings: &Settings, targets: &[Target], reason:
     let waiting = unchanged.unwrap_or(Waiting { since: Time(draft.now), mark });
     let overdue = draft.reached(after(waiting.since.0, settings.progress_deadline));
     draft.status.waiting = Some(waiting);
-    if !overdue || only_time_is_needed(targets) {
+    if !overdue || only_time_is_needed(targets) || about_to_move(draft) {
         return reason;
     }
     let create_failure = targets.iter().find_map(|target| create_failure(draft, target));
@@ -47,6 +47,13 @@ fn same_specs(draft: &Draft) -> bool {
 fn only_time_is_needed(targets: &[Target]) -> bool {
     let mut unavailable = targets.iter().flat_map(|target| &target.slots).filter(|slot| !slot.available).peekable();
     unavailable.peek().is_some() && unavailable.all(Slot::ready)
+}
+
+/// A removal that nothing speaks against begins no stall. It ends one only by landing.
+fn about_to_move(draft: &Draft) -> bool {
+    let promising = |uid: &str| matches!(draft.answers.removal(uid), None | Some(RemovalOutcome::Allowed));
+    !draft.status.holds(STALLED)
+        && draft.actions.iter().any(|action| matches!(action, Action::Remove(removal) if promising(&removal.pod.uid)))
 }
 
 fn create_failure(draft: &mut Draft, target: &Target) -> Option<String> {

@@ -6,6 +6,8 @@ use super::{NOT_STARTED, Rival};
 use crate::api::{RELEASE_ANNOTATION, SetKind};
 use crate::text::some_of;
 
+const ON_DELETE_PATCH: &str = r#"{"spec":{"updateStrategy":{"type":"OnDelete","rollingUpdate":null}}}"#;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
     UpToDate,
@@ -17,9 +19,11 @@ pub enum Reason {
         set: String,
     },
     PodUnavailable(Blocker),
+    /// `down` may be why the budget refuses.
     DisruptionBudget {
         pod: String,
         refusal: String,
+        down: Vec<Down>,
     },
     Paused {
         outdated: usize,
@@ -164,7 +168,7 @@ impl fmt::Display for Reason {
             }
             Self::NotObserved { set } => write!(f, "the controller manager has not yet seen the new spec of {set}"),
             Self::PodUnavailable(blocker) => write!(f, "{blocker}"),
-            Self::DisruptionBudget { pod, refusal } => write!(f, "the removal of {pod} was refused: {refusal}"),
+            Self::DisruptionBudget { pod, refusal, .. } => write!(f, "the removal of {pod} was refused: {refusal}"),
             Self::Paused { outdated } => write!(f, "paused with {} left; set paused: false to go on", Pods(*outdated)),
             Self::Partitioned { outdated, partition } => {
                 write!(f, "partition {partition} holds back {}; lower it to go on", Pods(*outdated))
@@ -195,7 +199,7 @@ impl fmt::Display for Reason {
                 f,
                 "{set} has the update strategy {strategy}; to switch it: kubectl patch {} {set} -n {namespace} -p '{}'",
                 format!("{kind:?}").to_lowercase(),
-                r#"{"spec":{"updateStrategy":{"type":"OnDelete","rollingUpdate":null}}}"#
+                ON_DELETE_PATCH
             ),
             Self::Conflict(rivals) => {
                 let claims: Vec<String> =
@@ -208,6 +212,9 @@ impl fmt::Display for Reason {
                 write!(f, "no progress for {deadline}: ")?;
                 match cause.as_ref() {
                     Self::Replacing { own, others } => write!(f, "{}", some_of(&[&own[..], others].concat(), "; "))?,
+                    Self::DisruptionBudget { down, .. } if !down.is_empty() => {
+                        write!(f, "{cause}; {}", some_of(down, "; "))?
+                    }
                     cause => write!(f, "{cause}")?,
                 }
                 create_failure.as_ref().map_or(Ok(()), |failure| write!(f, "; FailedCreate: {failure}"))

@@ -62,7 +62,9 @@ fn remove(draft: &mut Draft, settings: &Settings, target: &mut Target, index: us
                 }
                 return Err(match refusal.clone() {
                     Refusal::Forbidden(access) => Reason::Forbidden(access),
-                    Refusal::Other(refusal) => Reason::DisruptionBudget { pod: pod.name.clone(), refusal },
+                    Refusal::Other(refusal) => {
+                        Reason::DisruptionBudget { pod: pod.name.clone(), refusal, down: target.downs() }
+                    }
                 });
             }
             RemovalOutcome::Uncertain(_) if !draft.reached(answer.retry_at(LONGEST_PAUSE_AFTER_ERROR)) => {

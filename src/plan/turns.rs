@@ -70,7 +70,12 @@ pub fn give_up_unused(draft: &mut Draft, targets: &[Target]) {
     turns.retain_mut(|turn| {
         let planned = |action: &Action| matches!(action, Action::Remove(removal) if removal.pod.uid == turn.pod_uid);
         let unused = slot_of(targets, turn).is_some_and(|slot| slot.removal_open) && !draft.actions.iter().any(planned);
-        !unused || !draft.reached(after(turn.removal_at.0, REMOVAL_MAY_LAND_FOR)) || give_up(turn)
+        if !unused || !draft.reached(after(turn.removal_at.0, REMOVAL_MAY_LAND_FOR)) {
+            return true;
+        }
+        // This plan still counted the slot as taken.
+        draft.wake_at = Some(draft.now);
+        give_up(turn)
     });
     draft.status.turns = turns;
 }
