@@ -1,0 +1,60 @@
+//! Tests of `plan()`, in a [`World`] that carries each plan out.
+
+mod broken;
+mod budget;
+mod correction;
+mod memory;
+mod progress;
+mod reasons;
+mod removal;
+mod timers;
+mod words;
+mod world;
+
+use jiff::SignedDuration;
+use serde_json::json;
+
+use super::*;
+use crate::api::{Mode, RECONCILING, STALLED, Time};
+use world::Seat::{Empty, New, Old};
+use world::State::*;
+use world::*;
+
+/// No ordinals, with the type that `assert_eq!` needs.
+const NONE: [usize; 0] = [];
+
+fn seconds(count: i64) -> SignedDuration {
+    SignedDuration::from_secs(count)
+}
+
+fn ordinal(pod: &PodView) -> usize {
+    pod.name.rsplit_once('-').and_then(|(_, ordinal)| ordinal.parse().ok()).expect("a pod's name ends in its ordinal")
+}
+
+impl Plan {
+    fn removals(&self) -> impl Iterator<Item = &PodRemoval> {
+        self.actions.iter().filter_map(|action| match action {
+            Action::Remove(removal) => Some(removal),
+            _ => None,
+        })
+    }
+
+    /// The ordinals of the pods that go, in order.
+    fn removes(&self) -> Vec<usize> {
+        self.removals().map(|removal| ordinal(&removal.pod)).collect()
+    }
+
+    fn corrects(&self) -> bool {
+        self.actions.iter().any(|action| matches!(action, Action::Correct(_)))
+    }
+
+    /// Checks the reason and the message of the Ready condition.
+    #[track_caller]
+    fn says(&self, reason: &str, phrases: &[&str]) {
+        let ready = self.status.condition(READY).expect("a Ready condition");
+        assert_eq!(ready.reason, reason, "{}", ready.message);
+        for phrase in phrases {
+            assert!(ready.message.contains(phrase), "{phrase:?} is not in {:?}", ready.message);
+        }
+    }
+}

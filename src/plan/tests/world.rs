@@ -1,0 +1,329 @@
+//! A cluster in miniature: sets, pods, a policy, the executor's answers and a clock.
+
+use serde_json::Value;
+
+use super::*;
+use crate::api::PolicySpec;
+
+pub const CRASH: &str = "has a container in CrashLoopBackOff";
+pub const NO_IMAGE: &str = "has a container in ImagePullBackOff";
+pub const NO_NODE: &str = "can't be scheduled: 0/3 nodes are available";
+pub const BUDGET: &str = "The disruption budget quorum needs 3 healthy pods";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Ready,
+    /// It runs, and its probe fails.
+    Unready,
+    /// Its only container crash-loops.
+    Crashing,
+    /// One container crash-loops while another runs.
+    HalfCrashing,
+    PullFailing,
+    Unschedulable,
+    /// And still Ready.
+    Terminating,
+}
+
+/// What a slot holds: a pod of revision `a`, one of revision `b`, or nothing.
+#[derive(Clone, Copy, Debug)]
+pub enum Seat {
+    Old(State),
+    New(State),
+    Empty,
+}
+
+#[derive(Clone, Default)]
+pub struct World {
+    pub sets: Vec<SetView>,
+    pub pods: Vec<PodView>,
+    pub policy: Policy,
+    pub neighbours: Vec<Policy>,
+    pub denied: Option<String>,
+    pub answers: Answers,
+    pub now: Timestamp,
+    /// How the API server fails removals, dry or not.
+    pub removal_failure: Option<RemovalOutcome>,
+    /// Whether a disruption budget refuses evictions.
+    pub budget_refuses: bool,
+    pub correction_failure: Option<Refusal>,
+    pub failed_create: Option<String>,
+    /// The ordinal of every pod that was removed.
+    pub removed: Vec<usize>,
+    pub corrections: usize,
+    pub status_writes: usize,
+    pub milestones: Vec<Milestone>,
+    pods_created: usize,
+}
+
+/// Arranging. Whatever takes an ordinal is about the first set.
+impl World {
+    /// The Parallel set `db`, going from revision `a` to `b`. Its pods have been as they are for an hour.
+    pub fn of(seats: &[Seat]) -> Self {
+        let set = SetView {
+            namespace: "shop".into(),
+            name: "db".into(),
+            uid: "db-uid".into(),
+            generation: 1,
+            observed_generation: 1,
+            strategy: "OnDelete".into(),
+            replicas: seats.len(),
+            current_revision: "a".into(),
+            update_revision: "b".into(),
+            ..Default::default()
+        };
+        let policy = Policy {
+            name: "db".into(),
+            uid: "policy-uid".into(),
+            generation: 1,
+            ..Policy::implied(&set, Mode::Manage)
+        };
+        let mut world =
+            Self { sets: vec![set], policy, now: "2030-01-01T00:00:00Z".parse().unwrap(), ..Default::default() };
+        for (ordinal, seat) in seats.iter().enumerate() {
+            match *seat {
+                Old(state) => world.create(ordinal, "a", state),
+                New(state) => world.create(ordinal, "b", state),
+                Empty => {}
+            }
+        }
+        world.pass(3600);
+        world
+    }
+
+    pub fn outdated(replicas: usize) -> Self {
+        Self::of(&vec![Old(Ready); replicas])
+    }
+
+    pub fn up_to_date(replicas: usize) -> Self {
+        let mut world = Self::of(&vec![New(Ready); replicas]);
+        world.set().current_revision = "b".into();
+        world
+    }
+
+    pub fn ordered(mut self) -> Self {
+        self.set().ordered_ready = true;
+        self
+    }
+
+    pub fn with(mut self, fields: Value) -> Self {
+        self.edit(fields);
+        self
+    }
+
+    /// Changes fields of the policy's spec, named as in YAML.
+    pub fn edit(&mut self, fields: Value) {
+        let mut spec = json!(self.policy.spec);
+        let fields = fields.as_object().unwrap();
+        spec.as_object_mut().unwrap().extend(fields.clone());
+        self.policy.spec = serde_json::from_value::<PolicySpec>(spec).unwrap();
+        self.policy.generation += 1;
+        let stored = json!(self.policy.spec);
+        assert!(fields.iter().all(|(name, value)| stored[name] == *value), "the spec has dropped one of {fields:?}");
+    }
+
+    pub fn add_neighbour(&mut self, name: &str, mode: Mode) {
+        self.neighbours.push(Policy {
+            name: name.into(),
+            uid: format!("{name}-uid"),
+            ..Policy::implied(&self.sets[0], mode)
+        });
+    }
+
+    pub fn set(&mut self) -> &mut SetView {
+        &mut self.sets[0]
+    }
+
+    /// A new template, which the StatefulSet controller has seen.
+    pub fn template(&mut self, revision: &str) {
+        let set = self.set();
+        set.generation += 1;
+        set.observed_generation = set.generation;
+        set.update_revision = revision.into();
+    }
+
+    fn name(&self, ordinal: usize) -> String {
+        format!("{}-{ordinal}", self.sets[0].name)
+    }
+
+    pub fn pod(&mut self, ordinal: usize) -> &mut PodView {
+        let name = self.name(ordinal);
+        self.pods.iter_mut().find(|pod| pod.name == name).expect("a pod in the slot")
+    }
+
+    pub fn vanish(&mut self, ordinal: usize) {
+        let name = self.name(ordinal);
+        self.pods.retain(|pod| pod.name != name);
+    }
+
+    /// A new pod takes the place of whatever the slot holds.
+    pub fn create(&mut self, ordinal: usize, revision: &str, state: State) {
+        self.vanish(ordinal);
+        self.pods_created += 1;
+        self.pods.push(PodView {
+            name: self.name(ordinal),
+            uid: format!("pod-{}", self.pods_created),
+            owner: self.sets[0].uid.clone(),
+            revision: revision.into(),
+            started: (state != Unschedulable).then_some(Time::rounded(self.now).0),
+            ready_changed: Time::rounded(self.now).0,
+            ..Default::default()
+        });
+        self.turn(ordinal, state);
+    }
+
+    /// As the StatefulSet controller does, from the update revision.
+    pub fn recreate(&mut self, ordinal: usize, state: State) {
+        let revision = self.sets[0].update_revision.clone();
+        self.create(ordinal, &revision, state);
+    }
+
+    pub fn turn(&mut self, ordinal: usize, state: State) {
+        let now = Time::rounded(self.now).0;
+        let pod = self.pod(ordinal);
+        let ready = matches!(state, Ready | Terminating);
+        if pod.ready != ready {
+            (pod.ready, pod.ready_changed) = (ready, now);
+        }
+        pod.running = ready || matches!(state, Unready | HalfCrashing);
+        pod.terminating = state == Terminating;
+        pod.trouble = match state {
+            Crashing | HalfCrashing => Some(CRASH.into()),
+            PullFailing => Some(NO_IMAGE.into()),
+            Unschedulable => Some(NO_NODE.into()),
+            Ready | Unready | Terminating => None,
+        };
+    }
+
+    pub fn pass(&mut self, count: i64) {
+        self.now += seconds(count);
+    }
+
+    pub fn restart_operator(&mut self) {
+        self.answers = Answers::default();
+    }
+}
+
+/// Playing the executor.
+impl World {
+    fn snapshot(&self) -> Snapshot {
+        let workload = |set: &SetView| Workload {
+            set: Arc::new(set.clone()),
+            pods: self.pods.iter().cloned().map(Arc::new).collect(),
+        };
+        let workloads = self.sets.iter().map(workload).collect();
+        let mut snapshot =
+            Snapshot::new(Arc::new(self.policy.clone()), workloads, self.neighbours.iter().chain([&self.policy]));
+        snapshot.denied.clone_from(&self.denied);
+        snapshot
+    }
+
+    /// Plans, and checks what must hold of every plan.
+    pub fn plan(&self) -> Plan {
+        let plan = plan(&self.snapshot(), &self.answers, self.now);
+        let holding = [READY, RECONCILING, STALLED].into_iter().filter(|kind| plan.status.holds(kind));
+        assert_eq!(holding.count(), 1, "exactly one condition holds: {:#?}", plan.status.conditions);
+        assert_eq!(plan.status.observed_generation, Some(self.policy.generation));
+        for removal in plan.removals() {
+            assert!(plan.status.turns.iter().any(|turn| turn.pod_uid == removal.pod.uid), "a removal is not on record");
+        }
+        plan
+    }
+
+    /// Stores the status, through JSON as the API server does.
+    pub fn store(&mut self, plan: &Plan) {
+        self.status_writes += usize::from(plan.status != self.policy.status);
+        self.policy.status = serde_json::from_value(json!(plan.status)).unwrap();
+        self.milestones.extend(plan.milestones.iter().cloned());
+    }
+
+    pub fn act(&mut self, action: &Action) {
+        match action {
+            Action::Remove(removal) => {
+                let outcome = self.failure_of(removal).unwrap_or(RemovalOutcome::Removed);
+                if outcome == RemovalOutcome::Removed {
+                    self.pods.iter_mut().find(|pod| pod.uid == removal.pod.uid).unwrap().terminating = true;
+                    self.removed.push(ordinal(&removal.pod));
+                }
+                record(&mut self.answers.removals, &removal.pod.uid, outcome, self.now);
+            }
+            Action::AskRemoval(removal) => {
+                let outcome = self.failure_of(removal).unwrap_or(RemovalOutcome::Allowed);
+                record(&mut self.answers.removals, &removal.pod.uid, outcome, self.now);
+            }
+            Action::Correct(read) => match self.correction_failure.clone() {
+                Some(refusal) => record(&mut self.answers.corrections, &read.uid, refusal, self.now),
+                None => {
+                    let set = self.sets.iter_mut().find(|set| set.uid == read.uid).unwrap();
+                    set.current_revision.clone_from(&read.update_revision);
+                    self.corrections += 1;
+                }
+            },
+            Action::AskCreateFailure(set) => {
+                record(&mut self.answers.create_failures, &set.uid, self.failed_create.clone(), self.now)
+            }
+        }
+    }
+
+    fn failure_of(&self, removal: &PodRemoval) -> Option<RemovalOutcome> {
+        let refused = self.budget_refuses && removal.by == Removal::Evict;
+        self.removal_failure.clone().or(refused.then(|| RemovalOutcome::Refused(Refusal::Other(BUDGET.into()))))
+    }
+
+    /// One plan, carried out.
+    pub fn step(&mut self) -> Plan {
+        self.answers.retain(&self.snapshot().workloads);
+        let plan = self.plan();
+        self.store(&plan);
+        plan.actions.iter().for_each(|action| self.act(action));
+        plan
+    }
+
+    /// Steps until nothing is left to do at this moment, and checks that a further plan would write nothing.
+    #[track_caller]
+    pub fn settle(&mut self) -> Plan {
+        for _ in 0..10 {
+            let plan = self.step();
+            if plan.actions.is_empty() && plan.wake_at.is_none_or(|moment| moment > self.now) {
+                let again = self.plan();
+                assert_eq!(
+                    (&again.status, again.actions, again.milestones),
+                    (&plan.status, vec![], vec![]),
+                    "not at rest"
+                );
+                return plan;
+            }
+        }
+        panic!("the planner does not come to rest");
+    }
+
+    /// Lets time pass, and plans only when a plan has asked for it.
+    #[track_caller]
+    pub fn wait(&mut self, count: i64) -> Plan {
+        let end = self.now + seconds(count);
+        loop {
+            let plan = self.settle();
+            let Some(moment) = plan.wake_at.filter(|moment| *moment <= end) else {
+                self.now = end;
+                return plan;
+            };
+            self.now = moment;
+        }
+    }
+
+    /// Brings every removed pod back Ready until no more go. Returns the ordinals that were down together.
+    #[track_caller]
+    pub fn roll(&mut self) -> Vec<Vec<usize>> {
+        let mut waves = Vec::new();
+        loop {
+            self.settle();
+            let wave: Vec<usize> = self.pods.iter().filter(|pod| pod.terminating).map(ordinal).collect();
+            if wave.is_empty() {
+                return waves;
+            }
+            assert!(waves.len() < 100, "the rollout does not end");
+            wave.iter().for_each(|ordinal| self.recreate(*ordinal, Ready));
+            waves.push(wave);
+        }
+    }
+}
