@@ -15,7 +15,11 @@ pub struct DurationText(pub String);
 impl DurationText {
     pub fn parse(&self, field: &str) -> Result<SignedDuration, String> {
         const LONGEST: SignedDuration = SignedDuration::from_hours(24 * 3650);
-        let parsed = self.0.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());
+        let parsed = self
+            .0
+            .parse::<kube::core::Duration>()
+            .ok()
+            .filter(|duration| !duration.is_negative() && !self.0.is_empty());
         parsed
             .and_then(|duration| SignedDuration::try_from(std::time::Duration::from(duration)).ok())
             .filter(|duration| *duration <= LONGEST)

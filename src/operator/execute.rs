@@ -133,7 +133,8 @@ impl Execution<'_> {
         if policy.is_implied() && result == "error" && !self.answers.corrections.contains_key(&set.uid) {
             warn!(namespace = set.namespace, statefulset = set.name, "the status can't be corrected: {refusal:?}");
         }
-        record(&mut self.answers.corrections, &set.uid, refusal, Timestamp::now());
+        let answer = record(&mut self.answers.corrections, &set.uid, refusal, Timestamp::now());
+        answer.outdated = result == "conflict" && answer.setbacks == 0;
         true
     }
 

@@ -78,6 +78,9 @@ impl Worker {
             *self = Self::new(self.key.clone());
             return Ok(None);
         };
+        if cached.policy.status.observed_generation != Some(cached.policy.generation) {
+            self.answers.budget_changed();
+        }
         let recheck = self.forget_unconfirmed_removals(&cached);
         let mut decided = plan(&cached, &self.answers, Timestamp::now());
         let mut snapshot = cached.clone();

@@ -33,9 +33,14 @@ impl<T> Answer<T> {
 }
 
 /// Stores an answer, and counts the one that it follows as a setback.
-pub fn record<T>(answers: &mut HashMap<String, Answer<T>>, key: &str, value: T, at: Timestamp) {
+pub fn record<'a, T>(
+    answers: &'a mut HashMap<String, Answer<T>>,
+    key: &str,
+    value: T,
+    at: Timestamp,
+) -> &'a mut Answer<T> {
     let setbacks = answers.get(key).map_or(0, |earlier| earlier.setbacks.saturating_add(1));
-    answers.insert(key.to_owned(), Answer { value, at, setbacks, outdated: false });
+    answers.entry(key.to_owned()).insert_entry(Answer { value, at, setbacks, outdated: false }).into_mut()
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,7 +72,7 @@ impl Answers {
         self.removals.is_empty() && self.corrections.is_empty() && self.create_failures.is_empty()
     }
 
-    /// A disruption budget has changed, so a refused eviction may pass now.
+    /// A disruption budget or the policy has changed, so a refused eviction may pass now.
     pub fn budget_changed(&mut self) {
         for answer in self.removals.values_mut() {
             answer.outdated |= matches!(answer.value, RemovalOutcome::Refused(Refusal::Other(_)));

@@ -72,7 +72,7 @@ fn roll(draft: &mut Draft, settings: &Settings, targets: &mut [Target]) -> Reaso
 }
 
 fn manage(draft: &mut Draft, settings: &Settings, targets: &mut [Target], outdated: usize) -> Reason {
-    if settings.spec.paused {
+    if settings.spec.paused || draft.snapshot.policy.deleting {
         return Reason::Paused { outdated };
     }
     if let Some(stall) = rollout::replacement_loop(draft, targets) {
@@ -108,7 +108,8 @@ fn correct(draft: &mut Draft, settings: &Settings, target: &Target) -> Option<Re
     }
     let error = match failure.map(|failure| &failure.value) {
         Some(Refusal::Forbidden(access)) => return Some(Reason::Forbidden(access.clone())),
-        Some(Refusal::Other(error)) => Some(error.clone()),
+        // A conflict with the set's controller is routine, and not worth a write.
+        Some(Refusal::Other(error)) => failure.filter(|failure| failure.setbacks > 0).map(|_| error.clone()),
         None => None,
     };
     Some(Reason::StaleRevision { set: target.set.name.clone(), correcting, error })

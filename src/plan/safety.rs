@@ -10,7 +10,7 @@ pub fn may_remove(target: &Target, index: usize) -> Result<(), Blocker> {
         return Ok(());
     }
     if slot.broken {
-        within_budget_for_broken(target, slot)?;
+        within_budget_for_broken(target, index)?;
     } else {
         nobody_departing(target)?;
         within_budget(target, slot)?;
@@ -38,9 +38,12 @@ fn within_budget(target: &Target, slot: &Slot) -> Result<(), Blocker> {
 }
 
 /// Rule 5: broken pods don't count against each other, or a fix could never reach them.
-fn within_budget_for_broken(target: &Target, slot: &Slot) -> Result<(), Blocker> {
+/// Nor do the empty slots that an `OrderedReady` set won't fill until this very pod is mended.
+fn within_budget_for_broken(target: &Target, index: usize) -> Result<(), Blocker> {
+    let slot = &target.slots[index];
+    let stuck_behind = target.slots[index..].iter().filter(|higher| target.set.ordered_ready && higher.pod.is_none());
     let still_waiting = target.count(|other| other.broken && !other.removal_open && other.name != slot.name);
-    let others = target.unavailable() - 1 - still_waiting;
+    let others = target.unavailable() - 1 - still_waiting - stuck_behind.count();
     if others < target.budget { Ok(()) } else { Err(over_budget(target, slot)) }
 }
 

@@ -179,3 +179,21 @@ fn a_refused_eviction_does_not_forget_that_a_pod_is_a_replacement() {
     world.restart_operator();
     assert_eq!(world.plan().removes(), [2]);
 }
+
+#[test]
+fn a_fix_reaches_the_broken_pod_that_keeps_higher_slots_empty() {
+    let mut world = World::of(&[Old(HalfCrashing), Empty, Old(Ready)]).ordered();
+    world.settle();
+    assert_eq!(world.removed, [0]);
+
+    let mut parallel = World::of(&[Old(HalfCrashing), Empty, Old(Ready)]);
+    parallel.settle();
+    assert_eq!(parallel.removed, NONE);
+}
+
+#[test]
+fn a_policy_that_is_being_deleted_removes_nothing() {
+    let mut world = World::of(&[Old(Crashing), Old(Ready)]);
+    world.policy.deleting = true;
+    assert_eq!(world.plan().actions, []);
+}

@@ -252,7 +252,7 @@ impl World {
                 record(&mut self.answers.removals, &removal.pod.uid, outcome, self.now);
             }
             Action::Correct(read) => match self.correction_failure.clone() {
-                Some(refusal) => record(&mut self.answers.corrections, &read.uid, refusal, self.now),
+                Some(refusal) => _ = record(&mut self.answers.corrections, &read.uid, refusal, self.now),
                 None => {
                     let set = self.sets.iter_mut().find(|set| set.uid == read.uid).unwrap();
                     set.current_revision.clone_from(&read.update_revision);
@@ -260,7 +260,7 @@ impl World {
                 }
             },
             Action::AskCreateFailure(set) => {
-                record(&mut self.answers.create_failures, &set.uid, self.failed_create.clone(), self.now)
+                record(&mut self.answers.create_failures, &set.uid, self.failed_create.clone(), self.now);
             }
         }
     }
