@@ -21,7 +21,8 @@ impl Evidence {
     pub fn violations(&self) -> Vec<String> {
         let mut removed = HashSet::new();
         let mut violations = Vec::new();
-        for request in &self.requests {
+        // A request that is turned away at the door, as by RBAC, is logged without its body.
+        for request in self.requests.iter().filter(|request| request.succeeded() || !request.body.is_null()) {
             let verdict = if request.is_removal() {
                 self.check_removal(request, &mut removed)
             } else if request.is_correction() {
@@ -62,10 +63,6 @@ impl Evidence {
 
     fn check_correction(&self, request: &Request) -> Result<()> {
         let read = request.body.version();
-        // A request that RBAC refuses is logged without its body.
-        if request.body.is_null() && !request.succeeded() {
-            return Ok(());
-        }
         ensure!(read != 0, "no resourceVersion");
         let fields = request.body["status"].as_object().into_iter().flat_map(|status| status.keys());
         let others: Vec<_> =
