@@ -1,6 +1,8 @@
 //! The RolloutPolicy as it is stored. The CRD is generated from these types.
 
+mod conform;
 mod crd;
+pub mod file;
 mod spec;
 mod status;
 mod values;

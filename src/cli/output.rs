@@ -3,20 +3,28 @@
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
+use crate::cluster::ApiError;
 use crate::text::printable;
 
 #[derive(Debug)]
 pub enum Failure {
+    /// The answer is no: not verified, stalled, timed out or refused.
+    No(String),
     /// Wrong usage, not found, or the cluster could not be asked. The cause, then maybe a line with the remedy.
     Error(String),
+    /// The reader has gone, as `head` does. That ends the command, and is no failure.
+    PipeClosed,
 }
 
 impl Failure {
     pub fn report(self) -> ExitCode {
-        let Self::Error(message) = self;
-        let lines: Vec<String> = message.lines().map(printable).collect();
-        let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n"));
-        ExitCode::from(2)
+        let (message, code) = match self {
+            Self::No(message) => (message, 1),
+            Self::Error(message) => (format!("error: {message}"), 2),
+            Self::PipeClosed => return ExitCode::SUCCESS,
+        };
+        message.lines().for_each(note);
+        ExitCode::from(code)
     }
 }
 
@@ -26,13 +34,43 @@ impl From<String> for Failure {
     }
 }
 
-/// A reader that has gone, as `head` does, is no failure.
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        let remedy = match &error {
+            ApiError::Forbidden(access) if access.ends_with("cluster") => {
+                "\nask for that permission, or use -n in place of -A"
+            }
+            ApiError::Forbidden(_) => "\nask for that permission, or choose another namespace with -n",
+            ApiError::Unreachable(_) => {
+                "\ncheck the server's address in the kubeconfig, or choose another with --context"
+            }
+            ApiError::Refused { code: 401, .. } => {
+                "\nthe credentials in the kubeconfig were not accepted; log in again"
+            }
+            _ => "",
+        };
+        Self::Error(format!("{error}{remedy}"))
+    }
+}
+
+/// The text must be printable already.
 pub fn print(text: &str) -> Result<(), Failure> {
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(format!("the output can't be written: {error}").into())
-        }
-        _ => Ok(()),
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+        ErrorKind::BrokenPipe => Failure::PipeClosed,
+        _ => format!("the output can't be written: {error}").into(),
+    })
+}
+
+/// One line of a result. A reader that has gone does not stop the work, nor change the exit code.
+pub fn line(text: &str) -> Result<(), Failure> {
+    match print(&format!("{}\n", printable(text))) {
+        Err(Failure::PipeClosed) => Ok(()),
+        other => other,
     }
+}
+
+/// One line on stderr.
+pub fn note(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(text));
 }

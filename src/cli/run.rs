@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
-use super::Failure;
+use super::{Failure, names};
 use crate::cluster::feed::Watched;
 use crate::cluster::{Connection, Writer};
 use crate::operator::Operator;
@@ -18,7 +18,7 @@ use crate::telemetry::{self, LogOptions, Metrics};
 #[derive(clap::Args, Debug)]
 pub struct Args {
     /// Watch only these namespaces; Roles in them are then enough [default: all]
-    #[arg(long, env = "ONDELETE_WATCH_NAMESPACE", value_name = "A,B", value_delimiter = ',', value_parser = namespace)]
+    #[arg(long, env = "ONDELETE_WATCH_NAMESPACE", value_name = "A,B", value_delimiter = ',', value_parser = names::namespace)]
     watch_namespace: Vec<String>,
     /// Where to serve /metrics, /healthz and /readyz
     #[arg(long, env = "ONDELETE_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDRESS", value_parser = address)]
@@ -30,7 +30,10 @@ pub struct Args {
     logs: LogOptions,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
+pub async fn run(args: Args, connection: &Connection, namespace: Option<String>) -> Result<(), Failure> {
+    if namespace.is_some() {
+        return Err("`run` takes no -n\nname the namespaces to watch with --watch-namespace".to_owned().into());
+    }
     args.logs.install();
     let stop = stop_signal().map_err(|error| format!("signals can't be handled: {error}"))?;
     let cluster = connection.open().await?;
@@ -66,16 +69,6 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
-}
-
-fn namespace(text: &str) -> Result<String, String> {
-    let name = text.trim();
-    let valid = name.len() <= 63 && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    if valid {
-        Ok(name.to_owned())
-    } else {
-        Err("a namespace has at most 63 lower-case letters, digits and dashes".into())
-    }
 }
 
 /// Also takes `:8080`, and an IPv6 address without brackets, which is what `$(POD_IP):8080` expands to.

@@ -80,6 +80,11 @@ impl Cache {
         })
     }
 
+    /// The failure of any watch.
+    pub fn error(&self) -> Option<&ApiError> {
+        self.feeds.values().find_map(|health| health.error.as_ref())
+    }
+
     pub fn filled(&self) -> bool {
         self.feeds.iter().all(|((resource, _), health)| health.filled || !ESSENTIAL.contains(resource))
     }
@@ -116,6 +121,10 @@ impl Cache {
 impl Namespace {
     pub fn policy(&self, name: &str) -> Option<&Arc<Policy>> {
         self.policies.get(name)
+    }
+
+    pub fn shared_policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
+        self.policies.values()
     }
 
     pub fn policies(&self) -> impl Iterator<Item = &Policy> {

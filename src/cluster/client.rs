@@ -36,6 +36,11 @@ impl Cluster {
         Ok(Self { client: config.try_into()? })
     }
 
+    /// That of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, address: Address) -> Result<Option<T>, ApiError> {
         match self.request(Verb::Get, address, None).await {
             Err(error) if error.is_not_found() => Ok(None),

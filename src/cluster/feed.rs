@@ -44,10 +44,18 @@ impl Watched {
 
     /// Starts all that the operator needs, in one namespace or in all.
     pub fn watch_everything(self: &Arc<Self>, scope: Option<&str>) {
+        self.watch_policies(scope);
+        self.watch_workloads(scope);
+        self.watch::<Budget>(scope);
+    }
+
+    pub fn watch_policies(self: &Arc<Self>, scope: Option<&str>) {
         self.watch::<Policy>(scope);
+    }
+
+    pub fn watch_workloads(self: &Arc<Self>, scope: Option<&str>) {
         self.watch::<StatefulSet>(scope);
         self.watch::<PodView>(scope);
-        self.watch::<Budget>(scope);
     }
 
     fn watch<T: Cached>(self: &Arc<Self>, scope: Option<&str>) {

@@ -1,5 +1,6 @@
 //! Live reads.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -21,6 +22,28 @@ pub async fn policies(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<
 pub async fn set(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<SetView>, ApiError> {
     let object: Option<Slim<StatefulSet>> = cluster.get(STATEFUL_SETS.named(namespace, name)).await?;
     Ok(object.and_then(|object| object.view).map(|set| set.0))
+}
+
+pub async fn sets(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<SetView>, ApiError> {
+    Ok(views::<StatefulSet>(cluster, STATEFUL_SETS.within(namespace)).await?.into_iter().map(|set| set.0).collect())
+}
+
+/// Gives many sets their pods, from one list.
+pub async fn workloads(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    sets: Vec<SetView>,
+) -> Result<Vec<Workload>, ApiError> {
+    let mut members: HashMap<String, Vec<Arc<PodView>>> = HashMap::new();
+    if !sets.is_empty() {
+        for pod in views::<PodView>(cluster, PODS.within(namespace)).await? {
+            members.entry(pod.owner.clone()).or_default().push(Arc::new(pod));
+        }
+    }
+    Ok(sets
+        .into_iter()
+        .map(|set| Workload { pods: members.remove(&set.uid).unwrap_or_default(), set: Arc::new(set) })
+        .collect())
 }
 
 pub async fn pods(cluster: &Cluster, set: &SetView) -> Result<Vec<Arc<PodView>>, ApiError> {

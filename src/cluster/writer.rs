@@ -121,8 +121,12 @@ impl Writer {
             "metadata": {"resourceVersion": set.resource_version},
             "status": {"currentRevision": set.update_revision, "currentReplicas": set.replicas},
         });
-        let address = STATEFUL_SETS.named(&set.namespace, &set.name).sub("status");
-        self.write(Verb::Patch, address, &patch).await.map(|IgnoredAny| ())
+        self.patch(STATEFUL_SETS.named(&set.namespace, &set.name).sub("status"), &patch).await
+    }
+
+    /// A JSON merge patch.
+    pub async fn patch(&self, address: Address, patch: &Value) -> Result<(), ApiError> {
+        self.write(Verb::Patch, address, patch).await.map(|IgnoredAny| ())
     }
 
     pub async fn record(&self, event: &Event) -> Result<(), ApiError> {

@@ -2,6 +2,7 @@
 
 mod answers;
 mod decide;
+pub mod preview;
 mod progress;
 mod reason;
 mod removals;
@@ -23,7 +24,7 @@ use crate::api::{PolicyStatus, READY, Removal};
 pub use answers::{Answers, Refusal, RemovalOutcome, record};
 pub use reason::{Reason, Standing};
 pub use settings::Settings;
-pub use slots::Target;
+pub use slots::{Slot, Target};
 pub use view::*;
 
 /// The executor stores `status` first, and only then takes the actions, in order.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use jiff::SignedDuration;
 
 use super::reason::Blocker;
-use super::slots::Target;
+use super::slots::{Slot, Target};
 use super::{Action, Draft, PodRemoval, Reason, Refusal, RemovalOutcome, Settings, safety, turns};
 use crate::api::{Order, Removal};
 
@@ -47,12 +47,15 @@ pub fn schedule(draft: &mut Draft, settings: &Settings, targets: &mut [Target]) 
     wait
 }
 
+pub fn method(settings: &Settings, slot: &Slot) -> Removal {
+    if safety::has_nothing_to_lose(slot) { Removal::Delete } else { settings.spec.removal }
+}
+
 fn remove(draft: &mut Draft, settings: &Settings, target: &mut Target, index: usize) -> Result<(), Reason> {
     safety::may_remove(target, index).map_err(Reason::PodUnavailable)?;
     let slot = &target.slots[index];
     let Some(pod) = slot.pod else { return Ok(()) };
-    let by = if safety::has_nothing_to_lose(slot) { Removal::Delete } else { settings.spec.removal };
-    let removal = PodRemoval { pod: pod.clone(), by, broken: slot.broken };
+    let removal = PodRemoval { pod: pod.clone(), by: method(settings, slot), broken: slot.broken };
     if let Some(answer) = draft.answers.removals.get(&pod.uid) {
         match &answer.value {
             // Only a dry run is repeated, so that a long wait writes nothing.

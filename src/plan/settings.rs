@@ -1,5 +1,7 @@
 //! A policy's spec, checked and parsed.
 
+use std::sync::LazyLock;
+
 use jiff::SignedDuration;
 
 use super::Policy;
@@ -14,6 +16,18 @@ pub struct Settings<'a> {
 }
 
 impl<'a> Settings<'a> {
+    /// For those who only look: an invalid policy must not hide its set.
+    pub fn or_default(policy: &'a Policy) -> Self {
+        static DEFAULT: LazyLock<PolicySpec> = LazyLock::new(PolicySpec::default);
+        Self::of(policy).unwrap_or(Self {
+            spec: &DEFAULT,
+            max_unavailable: Amount::Count(1),
+            partition: 0,
+            broken_after: SignedDuration::MAX / 2,
+            progress_deadline: SignedDuration::MAX,
+        })
+    }
+
     /// Repeats the schema's checks: a policy may come from a file, or from under an older schema.
     pub fn of(policy: &'a Policy) -> Result<Self, String> {
         if let Some(unreadable) = &policy.unreadable {

@@ -18,6 +18,7 @@ pub struct PodView {
     pub owner: String,
     /// Its `controller-revision-hash` label.
     pub revision: String,
+    pub created: Timestamp,
     pub started: Option<Timestamp>,
     pub ready: bool,
     /// When `ready` last changed, or else when the pod was created.

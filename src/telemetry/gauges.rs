@@ -45,8 +45,7 @@ pub fn write(text: &mut String, cache: &Cache) {
         }
         for set in held.sets().filter(|set| set.on_delete() && cache.has(PODS, &set.namespace)) {
             let (workload, implied) = (held.workload(set), Policy::implied(set, Mode::Observe));
-            let own = keepers.get(&set.uid).and_then(|policy| Settings::of(policy).ok());
-            let Some(settings) = own.or_else(|| Settings::of(&implied).ok()) else { continue };
+            let settings = Settings::or_default(keepers.get(&set.uid).copied().unwrap_or(&implied));
             let target = Target::survey(&workload, &settings, &[], &Answers::default(), now);
             let labels = [("namespace", set.namespace.as_str()), ("statefulset", &set.name)];
             stale.add(&labels, usize::from(target.verified() && set.revisions_differ()));

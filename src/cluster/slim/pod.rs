@@ -67,6 +67,7 @@ impl View for PodView {
             resource_version: metadata.resource_version,
             owner: owner.uid,
             revision: metadata.labels.remove("controller-revision-hash").unwrap_or_default(),
+            created: metadata.creation_timestamp.unwrap_or_default(),
             started: status.start_time,
             ready,
             ready_changed: changed.or(metadata.creation_timestamp).unwrap_or_default(),

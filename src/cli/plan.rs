@@ -1,0 +1,135 @@
+//! `ondelete plan`
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::follow::reports;
+use super::names::{self, Name};
+use super::session::Subject;
+use super::{Failure, Session, output};
+use crate::api::file::{self, FiledPolicy, LARGEST_FILE};
+use crate::api::{Mode, Removal};
+use crate::plan::preview::{Preview, preview};
+use crate::plan::{Answers, Policy, SetView, Snapshot, plan};
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    #[arg(help = names::HELP)]
+    name: Name,
+    /// Use the policy in this YAML or JSON file in place of the cluster's; - is standard input
+    #[arg(short = 'f', long = "filename", value_name = "POLICY")]
+    file: Option<PathBuf>,
+}
+
+pub async fn run(args: Args, open: impl AsyncFnOnce() -> Result<Session, Failure>) -> Result<(), Failure> {
+    let filed = args.file.as_deref().map(read).transpose()?;
+    let mut session = open().await?;
+    let subjects = match filed {
+        Some(filed) => with_filed_policy(&mut session, &args.name, filed).await?,
+        None => session.find(&args.name).await?,
+    };
+    let (Some(report), Some(Subject { snapshot, .. })) = (reports(&subjects).into_iter().next(), subjects.first())
+    else {
+        return Ok(());
+    };
+    if snapshot.workloads.iter().any(|workload| !workload.set.on_delete()) {
+        return Err(Failure::No(report.message));
+    }
+    let policy = &snapshot.policy;
+    let source = match (&args.file, policy.spec.mode) {
+        (Some(_), Mode::Manage) => format!("policy {} from the file", policy.name),
+        (None, _) if policy.is_implied() => "the default policy (it has none)".into(),
+        (None, Mode::Manage) => format!("policy {}", policy.name),
+        (_, mode) => format!("policy {} if its mode were Manage ({mode:?} removes nothing)", policy.name),
+    };
+    let mut managed = Policy::clone(policy);
+    managed.spec.mode = Mode::Manage;
+    let mut snapshot = Snapshot { policy: Arc::new(managed), ..snapshot.clone() };
+    let sets: Vec<&str> = subjects.iter().map(|subject| subject.workload.set.name.as_str()).collect();
+    let mut lines = vec![format!("Plan for {}, under {source}", sets.join(", "))];
+    if suppose_a_change(&mut snapshot) {
+        lines.push("No pod is outdated. This is what the next change of the template would bring.".into());
+    }
+    let now = Timestamp::now();
+    lines.extend(describe(&preview(&snapshot, now).map_err(|error| format!("policy {}: {error}", policy.name))?));
+    let first = plan(&snapshot, &Answers::default(), now);
+    if first.actions.is_empty() {
+        lines.push(format!("Nothing would be removed just now. {}: {}", first.reason.code(), first.reason));
+    }
+    lines.iter().try_for_each(|line| output::line(line))
+}
+
+fn read(path: &Path) -> Result<Vec<FiledPolicy>, Failure> {
+    let (from_stdin, mut bytes) = (path == Path::new("-"), Vec::new());
+    let source = if from_stdin { "standard input".into() } else { path.display().to_string() };
+    let reader: std::io::Result<Box<dyn Read>> = if from_stdin {
+        Ok(Box::new(std::io::stdin()))
+    } else {
+        std::fs::File::open(path).map(|file| Box::new(file) as _)
+    };
+    reader
+        .and_then(|reader| reader.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("{source}: {error}"))?;
+    match file::policies(&bytes).map_err(|error| format!("{source}: {}", crate::text::excerpt(&error, 400)))? {
+        filed if filed.is_empty() => Err(format!("{source} holds no RolloutPolicy").into()),
+        filed => Ok(filed),
+    }
+}
+
+/// The file's policies take the place of the cluster's.
+async fn with_filed_policy(
+    session: &mut Session,
+    name: &Name,
+    filed: Vec<FiledPolicy>,
+) -> Result<Vec<Subject>, Failure> {
+    let namespace = session.namespace.clone();
+    let policy = |FiledPolicy { name, spec }| Policy {
+        namespace: namespace.clone(),
+        uid: name.clone(),
+        name,
+        spec,
+        ..Policy::default()
+    };
+    let policies: Vec<Arc<Policy>> = filed.into_iter().map(policy).map(Arc::new).collect();
+    let scene = session.among(&namespace, name, policies).await?;
+    let subjects = scene.subjects(Some(name));
+    match subjects.first() {
+        None => Err(session.not_found(name, &scene)),
+        Some(subject) if subject.snapshot.policy.is_implied() => {
+            Err(format!("no policy in the file targets {name}\ncheck its spec.targetRef.name").into())
+        }
+        Some(_) => Ok(subjects),
+    }
+}
+
+/// If no pod is outdated, makes all of them so.
+fn suppose_a_change(snapshot: &mut Snapshot) -> bool {
+    let settled = snapshot
+        .workloads
+        .iter()
+        .all(|workload| workload.pods.iter().all(|pod| pod.revision == workload.set.update_revision));
+    for workload in snapshot.workloads.iter_mut().filter(|_| settled) {
+        workload.set = Arc::new(SetView { update_revision: "next".into(), ..SetView::clone(&workload.set) });
+    }
+    settled
+}
+
+fn describe(preview: &Preview) -> Vec<String> {
+    let budget = preview.budgets.iter().max().unwrap_or(&1);
+    let mut lines = vec![format!("At most {budget} unavailable at a time."), String::new()];
+    for (index, stop) in preview.stops.iter().enumerate() {
+        let verb = if stop.by == Removal::Evict { "evict" } else { "delete" };
+        lines.push(format!("{:>3}. {verb} {}{}", index + 1, stop.pod, if stop.broken { " (broken)" } else { "" }));
+    }
+    if !preview.left_alone.is_empty() {
+        lines.push(format!("     once they are Ready or broken: {}", preview.left_alone.join(", ")));
+    }
+    lines.push(match preview.held.is_empty() {
+        true => "     correct currentRevision, once every pod is verified".into(),
+        false => format!("     held by the partition: {}", preview.held.join(", ")),
+    });
+    lines
+}

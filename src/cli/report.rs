@@ -1,0 +1,150 @@
+//! Where one set stands, as the planner judges it. This is also the JSON that `status` prints.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::session::Subject;
+use crate::api::{Mode, PolicyStatus, READY, STALLED, SetKind};
+use crate::plan::{Action, Answers, Plan, Policy, Reason, Settings, Slot, Snapshot, Standing, Target, plan};
+use crate::text::printable;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub namespace: String,
+    pub name: String,
+    pub kind: SetKind,
+    pub policy: Option<String>,
+    pub mode: Option<Mode>,
+    pub verified: bool,
+    pub stale_revision: bool,
+    /// What `wait` waits for.
+    pub done: bool,
+    pub stalled: bool,
+    pub current_revision: String,
+    pub update_revision: String,
+    pub replicas: usize,
+    pub updated_replicas: usize,
+    pub available_replicas: usize,
+    pub reason: String,
+    pub message: String,
+    pub pods: Vec<PodReport>,
+    #[serde(skip)]
+    pub empty_slots: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodReport {
+    pub name: String,
+    pub revision: String,
+    pub outdated: bool,
+    pub available: bool,
+    pub state: String,
+    pub created: Timestamp,
+}
+
+impl Report {
+    pub fn of(Subject { workload, snapshot }: &Subject, now: Timestamp) -> Self {
+        let (set, policy, answers) = (&workload.set, &snapshot.policy, Answers::default());
+        let decided = plan(snapshot, &answers, now);
+        let target = Target::survey(workload, &Settings::or_default(policy), &policy.status.turns, &answers, now);
+        let stored = current_status(snapshot);
+        let (reason, message) = explain(snapshot, &decided, stored);
+        let corrects = !policy.is_implied() && policy.spec.mode != Mode::Observe;
+        let ready = stored.is_some_and(|status| status.holds(READY)) && decided.reason == Reason::UpToDate;
+        // The planner must agree, or see work to try: a stored stall may be about to clear.
+        let still_stuck = decided.reason.standing() == Standing::Stalled || !decided.actions.is_empty();
+        let stalled =
+            !set.on_delete() || (corrects && stored.is_some_and(|status| status.holds(STALLED)) && still_stuck);
+        let pod = |pod: &crate::plan::PodView, available: bool, state: String| PodReport {
+            name: printable(&pod.name),
+            revision: printable(&pod.revision),
+            outdated: pod.revision != set.update_revision,
+            available,
+            state: printable(&state),
+            created: pod.created,
+        };
+        let seated = target.slots.iter().filter_map(|slot| Some(pod(slot.pod?, slot.available, state(slot))));
+        Self {
+            namespace: set.namespace.clone(),
+            name: set.name.clone(),
+            kind: set.kind,
+            policy: (!policy.is_implied()).then(|| policy.name.clone()),
+            mode: (!policy.is_implied()).then_some(policy.spec.mode),
+            verified: target.verified(),
+            stale_revision: target.verified() && set.revisions_differ(),
+            done: target.verified() && (!corrects || ready),
+            stalled,
+            current_revision: printable(&set.current_revision),
+            update_revision: printable(&set.update_revision),
+            replicas: set.replicas,
+            updated_replicas: target.count(Slot::updated),
+            available_replicas: target.count(|slot| slot.available),
+            reason: printable(&reason),
+            message: printable(&message),
+            pods: seated
+                .chain(target.departing.iter().map(|departing| pod(departing, false, "departing".into())))
+                .collect(),
+            empty_slots: target.slots.iter().filter(|slot| slot.pod.is_none()).map(|slot| slot.name.clone()).collect(),
+        }
+    }
+
+    /// All of it in one line.
+    pub fn summary(&self) -> String {
+        let Self { name, updated_replicas, replicas, available_replicas, reason, message, .. } = self;
+        format!("{name}: {updated_replicas}/{replicas} updated, {available_replicas} available: {reason}: {message}")
+    }
+}
+
+/// The operator's word, if it is about the present generations of the policy and its sets.
+fn current_status(snapshot: &Snapshot) -> Option<&PolicyStatus> {
+    let Policy { status, generation, .. } = snapshot.policy.as_ref();
+    let sets = snapshot.workloads.iter().map(|workload| (&workload.set.uid, workload.set.generation));
+    let same_sets = sets.eq(status.targets.iter().map(|target| (&target.uid, target.observed_generation)));
+    // With these two the operator does not get as far as the sets.
+    let blind =
+        status.condition(READY).is_some_and(|ready| matches!(ready.reason.as_str(), "Forbidden" | "InvalidSpec"));
+    (status.observed_generation == Some(*generation) && (same_sets || blind)).then_some(status)
+}
+
+/// Where the planner would act or ask, only the operator knows what came of it.
+fn explain(snapshot: &Snapshot, decided: &Plan, stored: Option<&PolicyStatus>) -> (String, String) {
+    let (reason, set) = (&decided.reason, snapshot.workloads.first().map(|workload| &workload.set));
+    let said = stored.and_then(|status| status.condition(READY));
+    let said = said
+        .filter(|said| !matches!(said.reason.as_str(), "UpToDate" | "Replacing" | "PodUnavailable" | "StaleRevision"));
+    let message = match (reason, decided.actions.first(), said) {
+        (_, Some(_), Some(said)) => return (said.reason.clone(), said.message.clone()),
+        (Reason::Replacing { .. }, Some(Action::Remove(next)), None) => {
+            return ("AwaitingRemoval".into(), format!("the operator has yet to remove {}", next.pod.name));
+        }
+        (Reason::StaleRevision { .. }, ..) if snapshot.policy.is_implied() => {
+            let (name, namespace) = set.map(|set| (set.name.as_str(), set.namespace.as_str())).unwrap_or_default();
+            format!("every pod is verified, but currentRevision is behind; run: ondelete repair {name} -n {namespace}")
+        }
+        (Reason::AwaitingRemoval { outdated, .. }, ..) if snapshot.policy.is_implied() => {
+            format!(
+                "{}; no RolloutPolicy rolls this set",
+                Reason::AwaitingRemoval { outdated: outdated.clone(), next: None }
+            )
+        }
+        _ => reason.to_string(),
+    };
+    let unseen = !snapshot.policy.is_implied() && stored.is_none();
+    (
+        reason.code().into(),
+        if unseen { format!("{message} (the operator has not reported on this yet)") } else { message },
+    )
+}
+
+fn state(slot: &Slot) -> String {
+    match slot {
+        slot if slot.available && slot.held && slot.outdated => "available, held by partition".into(),
+        slot if slot.available && !slot.busy => "available".into(),
+        slot => {
+            let absence = slot.why_down().absence.to_string();
+            format!("{}{}", if slot.broken { "broken: " } else { "" }, absence.trim_start_matches("is "))
+        }
+    }
+}
