@@ -1,9 +1,10 @@
-//! Parses the names that people type.
+//! Parses the names and durations that people type.
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
-use crate::api::SetKind;
+use crate::api::{DurationText, SetKind};
 
 pub const HELP: &str = "A StatefulSet, as NAME or sts/NAME, or a policy, as rop/NAME";
 
@@ -51,6 +52,11 @@ pub fn namespace(text: &str) -> Result<String, String> {
     is_label(name, 63)
         .then(|| name.to_owned())
         .ok_or("a namespace has at most 63 lower-case letters, digits and dashes".into())
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = DurationText::from(text).parse("").ok().and_then(|duration| duration.try_into().ok());
+    parsed.ok_or_else(|| "expected a duration such as 90s or 1h30m".into())
 }
 
 fn is_label(text: &str, longest: usize) -> bool {

@@ -16,13 +16,13 @@ const ATTEMPTS: u32 = 5;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    #[arg(help = names::HELP, required_unless_present = "all")]
+    #[arg(help = names::HELP, required_unless_present_any = ["all", "all_namespaces"])]
     name: Option<Name>,
     /// Every OnDelete set; those in mid-rollout are listed and skipped
     #[arg(long, conflicts_with = "name")]
     all: bool,
     /// With --all: in every namespace
-    #[arg(short = 'A', long, conflicts_with = "name")]
+    #[arg(short = 'A', long, requires = "all", conflicts_with = "name")]
     all_namespaces: bool,
     /// Say what would be corrected, and change nothing
     #[arg(long)]

@@ -1,12 +1,15 @@
 //! Where one set stands, as the planner judges it. This is also the JSON that `status` prints.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::session::Subject;
 use crate::api::{Mode, PolicyStatus, READY, STALLED, SetKind};
 use crate::plan::{Action, Answers, Plan, Policy, Reason, Settings, Slot, Snapshot, Standing, Target, plan};
 use crate::text::printable;
+
+/// An API server that is starting refuses everyone until it has loaded the roles. That stall clears by itself.
+const FORBIDDEN_GRACE: SignedDuration = SignedDuration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,7 +59,7 @@ impl Report {
         // The planner must agree, or see work to try: a stored stall may be about to clear.
         let still_stuck = decided.reason.standing() == Standing::Stalled || !decided.actions.is_empty();
         let stalled =
-            !set.on_delete() || (corrects && stored.is_some_and(|status| status.holds(STALLED)) && still_stuck);
+            !set.on_delete() || (corrects && stored.is_some_and(|status| has_stalled(status, now)) && still_stuck);
         let pod = |pod: &crate::plan::PodView, available: bool, state: String| PodReport {
             name: printable(&pod.name),
             revision: printable(&pod.revision),
@@ -95,6 +98,13 @@ impl Report {
         let Self { name, updated_replicas, replicas, available_replicas, reason, message, .. } = self;
         format!("{name}: {updated_replicas}/{replicas} updated, {available_replicas} available: {reason}: {message}")
     }
+}
+
+fn has_stalled(status: &PolicyStatus, now: Timestamp) -> bool {
+    let may_pass = status.condition(STALLED).is_some_and(|stall| {
+        stall.reason == "Forbidden" && now.duration_since(stall.last_transition_time.0) < FORBIDDEN_GRACE
+    });
+    status.holds(STALLED) && !may_pass
 }
 
 /// The operator's word, if it is about the present generations of the policy and its sets.

@@ -11,6 +11,7 @@ use crate::api::Mode;
 use crate::cluster::resource;
 
 #[derive(clap::Args, Debug)]
+#[command(mut_arg("timeout", |timeout| timeout.requires("wait")))]
 pub struct Args {
     #[arg(help = names::HELP)]
     name: Name,

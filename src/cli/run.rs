@@ -3,15 +3,18 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tracing::info;
 
 use super::{Failure, names};
+use crate::cluster::cache::Change;
 use crate::cluster::feed::Watched;
-use crate::cluster::{Connection, Writer};
+use crate::cluster::{Connection, Election, Fence, Writer};
 use crate::operator::Operator;
 use crate::telemetry::{self, LogOptions, Metrics};
 
@@ -26,6 +29,18 @@ pub struct Args {
     /// Correct the status of OnDelete sets that have no policy, as mode StatusOnly does
     #[arg(long, env = "ONDELETE_REPAIR_UNMANAGED", value_parser = BoolishValueParser::new())]
     repair_unmanaged: bool,
+    /// Write only while holding a Lease, so that several replicas can run
+    #[arg(long, env = "ONDELETE_LEADER_ELECT", value_parser = BoolishValueParser::new())]
+    leader_elect: bool,
+    /// The name of the Lease
+    #[arg(long, env = "ONDELETE_LEASE_NAME", default_value = "ondelete", value_name = "NAME")]
+    lease_name: String,
+    /// The namespace of the Lease [default: the pod's own, or that of the context]
+    #[arg(long, env = "ONDELETE_LEASE_NAMESPACE", value_name = "NAME", value_parser = names::namespace)]
+    lease_namespace: Option<String>,
+    /// How long a standby waits for a leader that has gone silent
+    #[arg(long, env = "ONDELETE_LEASE_DURATION", default_value = "15s", value_name = "DURATION", value_parser = lease_duration)]
+    lease_duration: Duration,
     #[command(flatten)]
     logs: LogOptions,
 }
@@ -37,7 +52,8 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
     args.logs.install();
     let stop = stop_signal().map_err(|error| format!("signals can't be handled: {error}"))?;
     let cluster = connection.open().await?;
-    let metrics = Arc::new(Metrics::new().map_err(|error| error.to_string())?);
+    let fence = if args.leader_elect { Fence::standby() } else { Fence::default() };
+    let metrics = Arc::new(Metrics::new(fence.clone()).map_err(|error| error.to_string())?);
     let listener = TcpListener::bind(args.listen)
         .await
         .map_err(|error| format!("can't listen on {}: {error}\nchoose another address with --listen", args.listen))?;
@@ -54,11 +70,50 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
     tokio::spawn(telemetry::serve(listener, metrics.clone(), watched.clone()));
     info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
 
-    metrics.leader.set(1);
-    let writer = Writer::new(cluster.clone());
-    Operator { cluster, writer, watched, metrics, repair_unmanaged: args.repair_unmanaged }.run(changes, stop).await;
+    let election = args.leader_elect.then(|| {
+        let namespace = args.lease_namespace.unwrap_or_else(|| cluster.default_namespace().to_owned());
+        Election::new(cluster.clone(), fence.clone(), namespace, args.lease_name, args.lease_duration)
+    });
+    let writer = Writer::new(cluster.clone(), fence);
+    let operator =
+        Operator { cluster, writer, watched, metrics, repair_unmanaged: args.repair_unmanaged, stopping: false.into() };
+    match election {
+        Some(election) => lead(election, operator, changes, stop).await?,
+        None => operator.run(changes, stop).await,
+    }
     info!("stopped");
     Ok(())
+}
+
+async fn lead(
+    mut election: Election,
+    operator: Operator,
+    mut changes: UnboundedReceiver<Change>,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Failure> {
+    let mut stop = std::pin::pin!(stop);
+    let fence = operator.writer.fence.clone();
+    // A standby keeps its caches warm, and starts with a look at everything.
+    let ignore_changes = async { while changes.recv().await.is_some() {} };
+    let won = tokio::select! {
+        () = election.win() => true,
+        () = ignore_changes => false,
+        () = &mut stop => false,
+    };
+    if won {
+        tokio::select! {
+            holder = election.hold() => return Err(Failure::No(format!("the Lease was lost to {holder}"))),
+            () = operator.run(changes, stop) => {}
+        }
+    }
+    fence.close();
+    election.resign().await;
+    Ok(())
+}
+
+fn lease_duration(text: &str) -> Result<Duration, String> {
+    let whole = |duration: &Duration| duration.subsec_nanos() == 0 && (1..=3600).contains(&duration.as_secs());
+    names::duration(text).ok().filter(whole).ok_or_else(|| "expected whole seconds from 1s to 1h".into())
 }
 
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {

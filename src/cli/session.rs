@@ -6,7 +6,7 @@ use super::names::Name;
 use super::{Failure, output};
 use crate::api::Mode;
 use crate::cluster::cache::Cache;
-use crate::cluster::{ApiError, Cluster, Connection, Writer, read};
+use crate::cluster::{ApiError, Cluster, Connection, Fence, Writer, read};
 use crate::plan::{Policy, SetView, Snapshot, Workload};
 
 pub struct Session {
@@ -29,7 +29,7 @@ impl Session {
         let cluster = connection.open().await?;
         let namespace =
             namespace.filter(|name| !name.is_empty()).unwrap_or_else(|| cluster.default_namespace().to_owned());
-        Ok(Self { writer: Writer::new(cluster.clone()), cluster, namespace, sees_policies: None })
+        Ok(Self { writer: Writer::new(cluster.clone(), Fence::default()), cluster, namespace, sees_policies: None })
     }
 
     async fn policies(&mut self, scope: Option<&str>) -> Result<Vec<Arc<Policy>>, ApiError> {

@@ -10,7 +10,6 @@ use super::follow::{Follower, reports};
 use super::names::{self, Name};
 use super::report::Report;
 use super::{Failure, Session, output};
-use crate::api::DurationText;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -23,13 +22,8 @@ pub struct Args {
 #[derive(clap::Args, Debug)]
 pub struct Patience {
     /// How long to wait; 0 checks once
-    #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = duration)]
+    #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = names::duration)]
     timeout: Duration,
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = DurationText::from(text).parse("").ok().and_then(|duration| duration.try_into().ok());
-    parsed.ok_or_else(|| "expected a duration such as 90s or 1h30m".into())
 }
 
 pub async fn run(args: Args, session: Session) -> Result<(), Failure> {

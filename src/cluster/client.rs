@@ -42,7 +42,7 @@ impl Cluster {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, address: Address) -> Result<Option<T>, ApiError> {
-        match self.request(Verb::Get, address, None).await {
+        match self.request(Verb::Get, address, None, REQUEST_TIMEOUT).await {
             Err(error) if error.is_not_found() => Ok(None),
             reply => reply.map(Some),
         }
@@ -62,7 +62,7 @@ impl Cluster {
         let first = address.with("limit", PAGE_SIZE);
         let (mut items, mut next) = (Vec::new(), Some(first.clone()));
         while let Some(address) = next {
-            let page: Page<T> = self.request(Verb::List, address, None).await?;
+            let page: Page<T> = self.request(Verb::List, address, None, REQUEST_TIMEOUT).await?;
             items.extend(page.items.into_iter().flatten());
             next = page
                 .metadata
@@ -78,6 +78,7 @@ impl Cluster {
         verb: Verb,
         address: Address,
         body: Option<&Value>,
+        timeout: Duration,
     ) -> Result<T, ApiError> {
         let (method, content_type) = match verb {
             Verb::Get | Verb::List => (Method::GET, "application/json"),
@@ -88,7 +89,7 @@ impl Cluster {
         };
         let access = || address.access(&format!("{verb:?}").to_lowercase());
         // The server is told too, so that it does not go on with a request that we have given up.
-        let uri = address.clone().with("timeout", format!("{}s", REQUEST_TIMEOUT.as_secs())).uri();
+        let uri = address.clone().with("timeout", format!("{}ms", timeout.as_millis())).uri();
         let request = Request::builder()
             .method(method)
             .uri(uri)
@@ -99,9 +100,9 @@ impl Cluster {
             let (head, body) = self.client.send(request).await?.into_parts();
             Ok((head.status, body.collect().await?.to_bytes()))
         };
-        let (code, reply) = tokio::time::timeout(REQUEST_TIMEOUT, exchange)
+        let (code, reply) = tokio::time::timeout(timeout, exchange)
             .await
-            .map_err(|_| ApiError::Unreachable(format!("no answer within {} seconds", REQUEST_TIMEOUT.as_secs())))?
+            .map_err(|_| ApiError::Unreachable(format!("no answer within {} seconds", timeout.as_secs())))?
             .map_err(|error| ApiError::from_kube(&error, access()))?;
         if code.is_success() {
             return serde_json::from_slice(&reply).map_err(|error| ApiError::unreadable(&error));

@@ -19,6 +19,7 @@ pub const PODS: &Resource = &resource("", "Pod", "pods");
 pub const EVENTS: &Resource = &resource("", "Event", "events");
 pub const STATEFUL_SETS: &Resource = &resource("apps", "StatefulSet", "statefulsets");
 pub const BUDGETS: &Resource = &resource("policy", "PodDisruptionBudget", "poddisruptionbudgets");
+pub const LEASES: &Resource = &resource("coordination.k8s.io", "Lease", "leases");
 pub const POLICIES: &Resource = &resource("ondelete.dev", "RolloutPolicy", "rolloutpolicies");
 
 pub fn of_kind(kind: SetKind) -> &'static Resource {

@@ -1,16 +1,13 @@
 //! The one place that changes the cluster.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use jiff::Timestamp;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::client::Verb;
+use super::client::{REQUEST_TIMEOUT, Verb};
 use super::resource::{self, Address, EVENTS, PODS, POLICIES, STATEFUL_SETS};
 use super::slim::Slim;
-use super::{ApiError, Cluster};
+use super::{ApiError, Cluster, Fence};
 use crate::api::{API_VERSION, POLICY_KIND, PolicyStatus, Removal, Time};
 use crate::plan::{PodRemoval, Policy, SetView};
 use crate::text::excerpt;
@@ -20,7 +17,7 @@ const FIELD_MANAGER: &str = "ondelete";
 #[derive(Clone)]
 pub struct Writer {
     cluster: Cluster,
-    closed: Arc<AtomicBool>,
+    pub fence: Fence,
 }
 
 #[derive(Clone, Debug)]
@@ -53,25 +50,14 @@ fn reference(resource: &resource::Resource, namespace: &str, name: &str, uid: &s
 }
 
 impl Writer {
-    pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, closed: Arc::default() }
-    }
-
-    /// Refuses every later change. Events about earlier ones still go out.
-    pub fn close(&self) {
-        self.closed.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.closed.load(Ordering::Relaxed)
+    pub fn new(cluster: Cluster, fence: Fence) -> Self {
+        Self { cluster, fence }
     }
 
     async fn write<T: DeserializeOwned>(&self, verb: Verb, address: Address, body: &Value) -> Result<T, ApiError> {
-        if self.is_closed() && body["kind"] != "Event" {
-            return Err(ApiError::NotSent);
-        }
+        let timeout = self.fence.allowance().ok_or(ApiError::NotSent)?.min(REQUEST_TIMEOUT);
         let address = if verb == Verb::Delete { address } else { address.with("fieldManager", FIELD_MANAGER) };
-        self.cluster.request(verb, address, Some(body)).await
+        self.cluster.request(verb, address, Some(body), timeout).await
     }
 
     /// Fails with a conflict unless `policy` is the stored one, which so proves to have been up to date.

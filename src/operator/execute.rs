@@ -1,14 +1,14 @@
 //! Carries out a plan's actions, and turns what happened into answers, Events and metrics.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tracing::{info, warn};
 
 use super::Operator;
 use crate::api::Removal;
-use crate::cluster::{ApiError, Event, read};
+use crate::cluster::{ApiError, Event, Moment, read};
 use crate::plan::{Action, Answers, Milestone, Plan, PodRemoval, Refusal, RemovalOutcome, SetView, Snapshot, record};
 
 /// How long after its reply a live read is still grounds for an act. A process that was frozen reads again.
@@ -19,7 +19,7 @@ pub struct Execution<'a> {
     pub snapshot: &'a Snapshot,
     pub answers: &'a mut Answers,
     /// When the live read ended, if there was one.
-    pub read_at: Option<Instant>,
+    pub read_at: Option<Moment>,
 }
 
 impl Execution<'_> {
@@ -27,7 +27,7 @@ impl Execution<'_> {
         let mut events: Vec<Event> = Vec::new();
         for (index, action) in actions.iter().enumerate() {
             let go_on = match action {
-                _ if action.changes_the_cluster() && self.read_at.is_none_or(|at| at.elapsed() > GROUNDS_LAST) => {
+                _ if action.changes_the_cluster() && !self.may_act() => {
                     self.withdraw(&actions[index..]);
                     break;
                 }
@@ -50,6 +50,10 @@ impl Execution<'_> {
         for event in events {
             self.emit(event).await;
         }
+    }
+
+    fn may_act(&self) -> bool {
+        !self.operator.is_stopping() && self.read_at.is_some_and(|at| at.elapsed() <= GROUNDS_LAST)
     }
 
     /// Notes that these removals were not sent, unless an earlier try may still land.

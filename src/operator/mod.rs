@@ -5,6 +5,7 @@ mod pass;
 mod queue;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -21,6 +22,7 @@ pub struct Operator {
     pub watched: Arc<Watched>,
     pub metrics: Arc<Metrics>,
     pub repair_unmanaged: bool,
+    pub stopping: AtomicBool,
 }
 
 /// What one worker looks after.
@@ -44,10 +46,12 @@ impl Operator {
         let operator = Arc::new(self);
         let queue = Queue::new(operator.clone());
         let dispatch = async {
-            while let Some(change) = changes.recv().await {
+            let mut next = Some(Change::Everything);
+            while let Some(change) = next {
                 let wake = if matches!(change, Change::Budget { .. }) { Wake::Budget } else { Wake::Changed };
                 let keys = operator.affected(&operator.watched.cache(), &change);
                 keys.into_iter().for_each(|key| queue.wake(key, wake));
+                next = changes.recv().await;
             }
         };
         tokio::select! {
@@ -55,6 +59,10 @@ impl Operator {
             () = stop => {}
         }
         queue.drain().await;
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed) || self.writer.fence.is_closed()
     }
 
     fn affected(&self, cache: &Cache, change: &Change) -> Vec<Key> {

@@ -1,7 +1,7 @@
 //! One pass over one policy. The cache says whether there is work; a live read says what it is (rule 10).
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use tracing::{info, warn};
@@ -12,7 +12,7 @@ use super::{Key, Operator};
 use crate::api::{Mode, READY};
 use crate::cluster::cache::Cache;
 use crate::cluster::resource::POLICIES;
-use crate::cluster::{ApiError, read};
+use crate::cluster::{ApiError, Moment, read};
 use crate::plan::{self, Action, Answers, Plan, Policy, RemovalOutcome, Snapshot, plan};
 
 /// How long a write may take to come back through a watch before that watch is doubted.
@@ -81,6 +81,7 @@ impl Worker {
         if cached.policy.status.observed_generation != Some(cached.policy.generation) {
             self.answers.budget_changed();
         }
+        operator.writer.fence.allowance().ok_or(ApiError::NotSent)?;
         let recheck = self.forget_unconfirmed_removals(&cached);
         let mut decided = plan(&cached, &self.answers, Timestamp::now());
         let mut snapshot = cached.clone();
@@ -91,7 +92,7 @@ impl Worker {
         let read_policies = self.doubts > 0 || !changes_status;
         if self.doubts > 0 || acts(&decided) || (changes_status && decided.needs_live_read(stored)) {
             let Some(live) = read_live(operator, &cached, read_policies).await? else { return Ok(None) };
-            read_at = Some(Instant::now());
+            read_at = Some(Moment::now());
             let now = Timestamp::now();
             decided = plan(&live, &self.answers, now);
             let agrees = decided.status == plan(&cached, &self.answers, now).status;

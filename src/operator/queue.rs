@@ -1,6 +1,7 @@
 //! Runs one worker for each key that has work, and none for the settled ones.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -46,7 +47,7 @@ impl Queue {
         let mut worker = Worker::new(key.clone());
         loop {
             let Ok(permit) = self.passes.acquire().await else { return };
-            if self.operator.writer.is_closed() {
+            if self.operator.is_stopping() {
                 return;
             }
             while let Ok(wake) = inbox.try_recv() {
@@ -71,9 +72,9 @@ impl Queue {
         }
     }
 
-    /// Lets each pass finish the request that it has in flight, and starts no other.
+    /// Lets each pass finish the act that it has in flight, and starts no other.
     pub async fn drain(&self) {
-        self.operator.writer.close();
+        self.operator.stopping.store(true, Ordering::Relaxed);
         let _all = self.passes.acquire_many(CONCURRENCY).await;
         self.passes.close();
     }

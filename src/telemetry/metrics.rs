@@ -4,6 +4,7 @@ use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
 use super::gauges;
+use crate::cluster::Fence;
 use crate::cluster::cache::Cache;
 
 const REMOVAL_RESULTS: [&str; 3] = ["removed", "refused", "error"];
@@ -14,11 +15,12 @@ pub struct Metrics {
     pub status_corrections: IntCounterVec,
     pub rollout_duration: Histogram,
     pub reconcile_duration: Histogram,
-    pub leader: IntGauge,
+    leader: IntGauge,
+    fence: Fence,
 }
 
 impl Metrics {
-    pub fn new() -> prometheus::Result<Self> {
+    pub fn new(fence: Fence) -> prometheus::Result<Self> {
         let registry = Registry::new();
         let counter = |name: &str, help: &str, labels: &[&str]| {
             add(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
@@ -54,6 +56,7 @@ impl Metrics {
             )?,
             leader: add(&registry, IntGauge::new("ondelete_leader", "1 while this process is the one that writes.")?)?,
             registry,
+            fence,
         };
         for result in ["corrected", "conflict", "error"] {
             metrics.status_corrections.with_label_values(&[result]);
@@ -80,6 +83,7 @@ impl Metrics {
     }
 
     pub fn render(&self, cache: &Cache) -> prometheus::Result<String> {
+        self.leader.set(self.fence.allowance().is_some().into());
         self.forget_deleted_policies(cache);
         let mut text = TextEncoder::new().encode_to_string(&self.registry.gather())?;
         gauges::write(&mut text, cache);
