@@ -1,5 +1,6 @@
 //! The programs that tests need. To add one, describe it as a [`Tool`].
 
+mod debian;
 mod install;
 
 use std::env;
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Context;
+pub use debian::Debian;
 pub use install::{Release, cache, install_once};
 
 use crate::process::run_blocking;
@@ -136,5 +138,17 @@ pub fn helm() -> Tool {
             url,
             member: Some(format!("{system}-{processor}/helm")),
         }),
+    }
+}
+
+/// 5.1 is the dialect of Argo CD's health checks.
+pub fn lua() -> Tool {
+    Tool {
+        program: "lua",
+        package: "lua",
+        version: "5.1.5".into(),
+        probe: &["-e", "print(_VERSION)"],
+        proof: "Lua 5.1".into(),
+        release: None,
     }
 }

@@ -1,0 +1,31 @@
+//! `ondelete restart`
+
+use super::*;
+use crate::common::*;
+
+#[test]
+fn each_restart_replaces_every_pod_once_and_can_wait_for_that() {
+    scenario(async |t| {
+        settled(t, 2, json!({}), json!({})).await;
+        assert_has(&t.cli(&["restart", "db", "--wait"]).await.success(), &["db restarted", "db is verified"]);
+        assert_eq!(t.removals().await, ["db-1", "db-0"]);
+        let set = t.get(SET, "db").await;
+        assert!(has_true_status(&set));
+        assert!(set["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"].is_string());
+
+        assert_eq!(t.cli(&["restart", "rop/db"]).await.success(), "db restarted\n");
+        t.wait_until_done("db").await;
+        assert_eq!(t.removals().await, ["db-1", "db-0"].repeat(2));
+    });
+}
+
+#[test]
+fn it_warns_when_nothing_will_replace_the_pods() {
+    scenario(async |t| {
+        t.create_set("db", 1, json!({})).await;
+        let unmanaged = t.cli(&["restart", "db"]).await;
+        assert!(unmanaged.code == Some(0) && unmanaged.stderr.contains("no Manage policy"), "{unmanaged:?}");
+        t.apply(policy("db", json!({"paused": true}))).await;
+        assert_has(&t.cli(&["restart", "db"]).await.stderr, &["ondelete resume db"]);
+    });
+}
