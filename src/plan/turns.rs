@@ -24,7 +24,7 @@ pub fn advance(draft: &mut Draft, targets: &mut [Target]) {
         let Some(slot) = target.slots.iter_mut().find(|slot| slot.name == turn.slot) else { return false };
         let Some(pod) = slot.occupant() else { return true };
         if slot.removal_open {
-            if let Some(RemovalOutcome::Refused(_) | RemovalOutcome::Withdrawn) = draft.answers.removal(&pod.uid) {
+            if never_sent(draft, &pod.uid) {
                 slot.removal_open = false;
                 slot.busy = give_up(turn);
             }
@@ -40,6 +40,12 @@ pub fn advance(draft: &mut Draft, targets: &mut [Target]) {
         slot.busy
     });
     draft.status.turns = turns;
+}
+
+/// A refusal is no such proof: an earlier try, perhaps by an earlier process, may still land.
+fn never_sent(draft: &Draft, pod_uid: &str) -> bool {
+    let answer = draft.answers.removals.get(pod_uid);
+    answer.is_some_and(|answer| answer.value == RemovalOutcome::Withdrawn && answer.setbacks == 0)
 }
 
 pub fn begin_removal(draft: &mut Draft, target: &mut Target, index: usize) {

@@ -163,3 +163,26 @@ fn a_dry_run_needs_no_live_read() {
     assert!(matches!(plan.actions[..], [Action::AskRemoval(_)]));
     assert!(!plan.needs_live_read(&world.policy.status));
 }
+
+#[test]
+fn a_refusal_frees_no_slot_while_an_earlier_try_may_still_land() {
+    let refused = RemovalOutcome::Refused(Refusal::Other(BUDGET.into()));
+    let rows = [
+        vec![refused.clone()],
+        vec![RemovalOutcome::Uncertain("timeout".into()), refused.clone()],
+        vec![refused, RemovalOutcome::Allowed, RemovalOutcome::Withdrawn],
+    ];
+    for (row, outcomes) in rows.into_iter().enumerate() {
+        let mut world = killed_after_storing();
+        let uid = world.pod(2).uid.clone();
+        for outcome in outcomes {
+            record(&mut world.answers.removals, &uid, outcome, world.now);
+        }
+        world.template("a");
+        world.create(0, "b", Ready);
+        world.wait(29);
+        assert_eq!(world.removed, NONE, "row {row}");
+        world.wait(1);
+        assert_eq!(world.removed, [0], "row {row}");
+    }
+}

@@ -25,7 +25,8 @@ fn a_wait_writes_nothing_but_its_stall() {
     for (row, arrange) in waits.into_iter().enumerate() {
         let mut world = World::outdated(3);
         arrange(&mut world);
-        world.settle();
+        // A refused removal stays on record for this long.
+        world.wait(if world.budget_refuses { 30 } else { 0 });
         let before = world.status_writes;
         for _ in 0..200 {
             world.pass(7);
@@ -77,11 +78,13 @@ fn a_stall_that_only_the_cluster_can_end_asks_for_no_timer() {
 fn retries_of_a_refused_eviction_slow_down_to_a_bound() {
     let mut world = World::outdated(1);
     world.budget_refuses = true;
-    let mut pauses = Vec::new();
-    for _ in 0..10 {
+    let mut tries = Vec::new();
+    while tries.len() < 11 {
         let moment = world.settle().wake_at.unwrap();
-        pauses.push(moment.duration_since(world.now).as_millis());
+        tries.extend(world.answers.removals.values().map(|answer| answer.at));
+        tries.dedup();
         world.now = moment;
     }
+    let pauses: Vec<i128> = tries.windows(2).map(|pair| pair[1].duration_since(pair[0]).as_millis()).collect();
     assert_eq!(pauses, [250, 500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000, 30_000]);
 }
