@@ -10,6 +10,8 @@ mod report;
 mod rollout;
 mod safety;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod slots;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,220 @@
+//! Plays one history: its steps, then a calm in which no wait may be silent, then a cure after which it must finish.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::cluster::Cluster;
+use super::executor::Worker;
+use super::history::{Edit, Event, Health, History, Template};
+use super::server::Server;
+use super::watches::Cache;
+use super::{Verdict, oracle, require, seconds};
+use crate::api::{Mode, READY};
+
+/// Longer than the lapse of a removal on record, `brokenAfter` and the progress deadline, one after another.
+const CALM_SECONDS: i64 = 90;
+/// More requests than this at one moment are a hot loop.
+const MOST_REQUESTS: usize = 200;
+const MOST_ROUNDS: usize = 500;
+
+struct Run {
+    server: Server,
+    cache: Cache,
+    workers: [Worker; 2],
+    /// Which worker is asked first.
+    next: usize,
+}
+
+/// Returns the milestones that the history reached.
+pub fn play(history: &History, verbose: bool) -> Result<BTreeSet<&'static str>, String> {
+    let mut cluster = Cluster::new(&history.sets);
+    history.edits.iter().for_each(|edit| cluster.edit(*edit));
+    let mut run =
+        Run { cache: Cache::of(&cluster), server: Server::new(cluster, verbose), workers: workers(), next: 0 };
+    for step in &history.steps {
+        run.apply(step.event, step.set % history.sets.len())?;
+        run.requests(step.requests)?;
+    }
+    run.server.trace(format_args!("the faults stop"));
+    run.server.faults.clear();
+    run.apply(Event::Thaw, 0)?;
+    run.settle()?;
+    oracle::no_silent_wait(&run.server.cluster)?;
+    run.cure()?;
+    Ok(run.server.reached)
+}
+
+fn workers() -> [Worker; 2] {
+    ["main", "rival"].map(Worker::new)
+}
+
+impl Run {
+    fn now(&self) -> Timestamp {
+        self.server.cluster.now
+    }
+
+    fn apply(&mut self, event: Event, set: usize) -> Verdict {
+        self.server.trace(format_args!("{event:?} (set {set})"));
+        let (now, cluster) = (self.now(), &mut self.server.cluster);
+        let set = &mut cluster.sets[set];
+        let pods = set.pods.len();
+        match event {
+            Event::Wait(count) => self.server.advance_to(now + seconds(count)),
+            Event::Run(count) => {
+                for second in 1..=count {
+                    self.server.cluster.tick();
+                    self.follow();
+                    self.requests(12)?;
+                    self.server.advance_to(now + seconds(second));
+                }
+            }
+            Event::Sync { observes } => _ = set.sync(observes, now),
+            Event::Kubelet(_) | Event::Turn(..) | Event::HandDelete(_) if pods == 0 => {}
+            Event::Kubelet(pod) => _ = set.kubelet(pod % pods, now),
+            Event::Turn(pod, health) => set.pods[pod % pods].turn(health, now),
+            Event::HandDelete(pod) => set.pods[pod % pods].terminate(),
+            Event::Template(template) => set.apply(template),
+            Event::Revert => set.apply(set.previous_template),
+            Event::Scale(replicas) => set.scale(replicas),
+            Event::SlowTermination(slow) => set.slow_termination = slow,
+            Event::Mislabel(mislabels) => {
+                // A pod that came back right in between ends the loop.
+                if mislabels && !set.mislabels {
+                    self.server.ledgers.values_mut().for_each(|ledger| ledger.replaced.clear());
+                }
+                set.mislabels = mislabels;
+            }
+            Event::UndoCorrection => {
+                if let Some(revision) = set.corrected_from.take() {
+                    set.write().current_revision = revision;
+                    self.server.reach("a correction was undone");
+                }
+            }
+            Event::Edit(edit) => cluster.edit(edit),
+            Event::Rival(mode) => {
+                cluster.policies.truncate(1);
+                mode.into_iter().for_each(|mode| cluster.add_policy("rival", mode));
+            }
+            Event::BudgetRefuses(refuses) => {
+                if std::mem::replace(&mut cluster.budget_refuses, refuses) != refuses {
+                    self.workers.iter_mut().for_each(|worker| worker.answers.budget_changed());
+                    self.wake();
+                }
+            }
+            Event::Freeze(watch) => self.cache.frozen.push(watch),
+            Event::Deliver(watch) => {
+                if self.cache.deliver(watch, cluster) {
+                    self.wake();
+                }
+            }
+            Event::Thaw => self.cache.frozen.clear(),
+            Event::Fault(request, fault) => self.server.faults.push((request, fault)),
+            Event::Crash => self.crash(),
+        }
+        if matches!(event, Event::Edit(_) | Event::Rival(_)) {
+            self.workers
+                .iter_mut()
+                .filter_map(Worker::grounds)
+                .for_each(|grounds| grounds.witness(&self.server.cluster));
+        }
+        self.follow();
+        Ok(())
+    }
+
+    fn wake(&mut self) {
+        self.workers.iter_mut().for_each(|worker| worker.woken = true);
+    }
+
+    fn follow(&mut self) {
+        if self.cache.follow(&self.server.cluster) {
+            self.wake();
+        }
+    }
+
+    fn crash(&mut self) {
+        if !self.server.cluster.policies[0].status.turns.is_empty() {
+            self.server.reach("crashed with a removal on record");
+        }
+        (self.workers, self.cache) = (workers(), Cache::of(&self.server.cluster));
+    }
+
+    /// Lets the workers take turns. Returns whether they ran out of work.
+    fn requests(&mut self, most: usize) -> Result<bool, String> {
+        let now = self.now();
+        for _ in 0..most {
+            // Without a rival, its worker has no request to make.
+            if self.cache.policies.len() == 1 {
+                self.workers[1].woken = false;
+            }
+            let ready = |index: &usize| self.workers[*index].has_work(now);
+            let Some(index) = [self.next, 1 - self.next].into_iter().find(ready) else { return Ok(true) };
+            self.next = 1 - index;
+            self.workers[index].step(&self.cache, &mut self.server)?;
+            if std::mem::take(&mut self.server.kills) {
+                self.crash();
+            }
+            self.follow();
+        }
+        Ok(false)
+    }
+
+    /// Runs until no pod has moved for a long time. Only a change or its own timer wakes a worker.
+    fn settle(&mut self) -> Verdict {
+        let mut calm_at = self.now() + seconds(CALM_SECONDS);
+        for _ in 0..MOST_ROUNDS {
+            self.follow();
+            require(self.requests(MOST_REQUESTS)?, "the operator is in a hot loop")?;
+            let now = self.now();
+            if self.server.cluster.tick() {
+                calm_at = now + seconds(CALM_SECONDS);
+                self.server.advance_to(now + seconds(1));
+                continue;
+            }
+            let timers = self.workers.iter().filter_map(|worker| worker.wake_at);
+            match timers.chain(self.server.late.iter().map(|late| late.lands_at)).min() {
+                Some(moment) if moment <= calm_at => self.server.advance_to(moment),
+                _ => {
+                    self.server.advance_to(calm_at);
+                    return Ok(());
+                }
+            }
+        }
+        Err("pods are replaced without end".into())
+    }
+
+    /// Takes away every cause to wait. The pods of a bad template stay bad: replacing them is the operator's job.
+    fn cure(&mut self) -> Verdict {
+        let edits = [Edit::Mode(Mode::Manage), Edit::Paused(false), Edit::Partition(0)].map(Event::Edit);
+        for event in edits.into_iter().chain([Event::Rival(None), Event::BudgetRefuses(false)]) {
+            self.apply(event, 0)?;
+        }
+        let now = self.now();
+        for set in &mut self.server.cluster.sets {
+            (set.slow_termination, set.mislabels) = (false, false);
+            if set.template.1 != Health::Ready {
+                set.apply(Template(1, Health::Ready));
+            }
+            set.pods.iter_mut().filter(|pod| pod.health != pod.fate).for_each(|pod| pod.turn(pod.fate, now));
+        }
+        self.settle()?;
+        // The two waits that the rules leave to a person.
+        if self.reason() == "ReplacementLoop" {
+            self.apply(Event::Template(Template(9, Health::Ready)), 0)?;
+            self.settle()?;
+        }
+        if self.server.cluster.sets[0].pods.iter().any(|pod| pod.health == Health::Unready) {
+            self.apply(Event::Edit(Edit::ReplaceUnready(true)), 0)?;
+            self.settle()?;
+        }
+        require(self.reason() == "UpToDate", &format!("the rollout does not finish: {}", self.reason()))?;
+        let policy = &self.server.cluster.policies[0];
+        self.server.grounds(policy).ready(&policy.uid)?;
+        require(policy.status.turns.is_empty() && policy.status.open_rollout().is_none(), "the rollout is left open")?;
+        require(self.workers.iter().all(|worker| worker.wake_at.is_none()), "a finished policy keeps a timer")
+    }
+
+    fn reason(&self) -> &str {
+        self.server.cluster.policies[0].status.condition(READY).map_or("", |ready| &ready.reason)
+    }
+}
