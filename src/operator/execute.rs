@@ -11,14 +11,14 @@ use crate::api::Removal;
 use crate::cluster::{ApiError, Event, Moment, read};
 use crate::plan::{Action, Answers, Milestone, Plan, PodRemoval, Refusal, RemovalOutcome, SetView, Snapshot, record};
 
-/// How long after its reply a live read is still grounds for an act. A process that was frozen reads again.
+/// How long a live read is grounds for an act. It counts from the request, since a reply may be old when it arrives.
 const GROUNDS_LAST: Duration = Duration::from_secs(5);
 
 pub struct Execution<'a> {
     pub operator: &'a Operator,
     pub snapshot: &'a Snapshot,
     pub answers: &'a mut Answers,
-    /// When the live read ended, if there was one.
+    /// When the live read began, if there was one.
     pub read_at: Option<Moment>,
 }
 
@@ -53,7 +53,12 @@ impl Execution<'_> {
     }
 
     fn may_act(&self) -> bool {
-        !self.operator.is_stopping() && self.read_at.is_some_and(|at| at.elapsed() <= GROUNDS_LAST)
+        let Some(age) = self.read_at.map(Moment::elapsed) else { return false };
+        if age > GROUNDS_LAST {
+            let (namespace, name) = (&self.snapshot.policy.namespace, &self.snapshot.policy.name);
+            warn!(namespace, name, "the live read is {} seconds old; reading again before any act", age.as_secs());
+        }
+        age <= GROUNDS_LAST && !self.operator.is_stopping()
     }
 
     /// Notes that these removals were not sent, unless an earlier try may still land.

@@ -91,8 +91,8 @@ impl Worker {
         // A status write that comes back through the watch proves the policies as well as reading them would.
         let read_policies = self.doubts > 0 || !changes_status;
         if self.doubts > 0 || acts(&decided) || (changes_status && decided.needs_live_read(stored)) {
-            let Some(live) = read_live(operator, &cached, read_policies).await? else { return Ok(None) };
             read_at = Some(Moment::now());
+            let Some(live) = read_live(operator, &cached, read_policies).await? else { return Ok(None) };
             let now = Timestamp::now();
             decided = plan(&live, &self.answers, now);
             let agrees = decided.status == plan(&cached, &self.answers, now).status;
