@@ -8,6 +8,7 @@ mod cli;
 mod common;
 mod demo;
 mod deploy_tools;
+mod faults;
 mod harness;
 mod rollout;
 mod schema;
