@@ -2,11 +2,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: ondelete
-  namespace: ondelete-system
 spec:
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: ondelete
@@ -16,14 +13,26 @@ spec:
         app.kubernetes.io/name: ondelete
     spec:
       serviceAccountName: ondelete
+      # A Service's variables could be taken for flags: both are named ONDELETE_*.
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
+        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: ondelete
       containers:
         - name: ondelete
           image: ondelete
-          args: [run, "--listen=$(POD_IP):8080"]
+          args: [run, "--listen=$(POD_IP):8080", --leader-elect]
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
@@ -31,8 +40,13 @@ spec:
             - {name: metrics, containerPort: 8080}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 20m, memory: 64Mi}
+          terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,3 +1,4 @@
+# docs/permissions.md says why each rule is needed. A feature's component appends its rules to the role `ondelete`.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -42,6 +43,35 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: ondelete
+subjects:
+  - kind: ServiceAccount
+    name: ondelete
+    namespace: ondelete-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: ondelete-leader-election
+  namespace: ondelete-system
+rules:
+  # RBAC can't limit `create` to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [ondelete]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: ondelete-leader-election
+  namespace: ondelete-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ondelete-leader-election
 subjects:
   - kind: ServiceAccount
     name: ondelete

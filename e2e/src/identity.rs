@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::api::Kind;
 use crate::objects::{Object, from_yaml};
-use crate::{Api, Scenario, repository, until};
+use crate::{Api, Scenario, merged, repository, until};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const ACCOUNT: Kind = Kind("v1", "ServiceAccount");
@@ -25,7 +25,7 @@ pub struct Identity {
     pub api: Api,
 }
 
-/// The rules that deploy/base/rbac.yaml grants to the operator.
+/// The rules that deploy/base/rbac.yaml grants to the operator, but for a Lease of any name.
 pub fn shipped_rules() -> Vec<Value> {
     let objects = from_yaml(&std::fs::read_to_string(repository("deploy/base/rbac.yaml")).expect("the shipped RBAC"));
     let is_bound = |role: &&Value| {
@@ -33,7 +33,8 @@ pub fn shipped_rules() -> Vec<Value> {
             .iter()
             .any(|binding| binding["roleRef"]["kind"] == role["kind"] && binding["roleRef"]["name"] == role.name())
     };
-    objects.iter().filter(is_bound).flat_map(|role| role.items("/rules")).cloned().collect()
+    let rules = objects.iter().filter(is_bound).flat_map(|role| role.items("/rules"));
+    rules.map(|rule| merged(rule.clone(), json!({"resourceNames": null}))).collect()
 }
 
 pub fn all_rights() -> Vec<Value> {

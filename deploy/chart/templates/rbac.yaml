@@ -1,0 +1,39 @@
+{{- /* A role with the template `rules`, and its binding. Without a namespace, both are cluster-wide. */}}
+{{- define "ondelete.grant" }}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
+{{- range list $kind (print $kind "Binding") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}
+metadata:
+  name: {{ $.name }}
+  {{- with $.namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "ondelete.labels" $.root | nindent 4 }}
+{{- if eq . $kind }}
+rules:
+  {{- include $.rules $.root | nindent 2 }}
+{{- else }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $.name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "ondelete.name" $.root }}
+    namespace: {{ $.root.Release.Namespace | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- $name := include "ondelete.name" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "ondelete.metadata" . | nindent 2 }}
+{{- include "ondelete.grant" (dict "root" $ "name" (print $name "-leader-election") "namespace" .Release.Namespace "rules" "ondelete.leaseRules") }}
+{{- range .Values.watchNamespaces | default (list "") }}
+{{- include "ondelete.grant" (dict "root" $ "name" $name "namespace" . "rules" "ondelete.rules") }}
+{{- end }}

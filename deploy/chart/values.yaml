@@ -1,0 +1,50 @@
+image:
+  # Build the Dockerfile, push the image, and name it here.
+  repository: ondelete
+  # Empty means the chart's appVersion. A digest takes the place of the tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Empty means the whole cluster. With a list, the chart makes Roles in these namespaces and no ClusterRole.
+watchNamespaces: []
+
+crd:
+  # Upgraded with the release, and kept at uninstall. Switch it off if something else owns the CRD.
+  install: true
+
+# Correct the status of OnDelete sets that have no policy.
+repairUnmanaged: false
+log:
+  format: text
+  level: info
+# More for `ondelete run`, such as --lease-duration=30s.
+extraArgs: []
+extraEnv: []
+
+replicas: 2
+# Memory grows with the pods in scope, so there is no limit that suits every cluster.
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+podLabels: {}
+podAnnotations: {}
+# Where the platform assigns the ids, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+# Node labels over which the replicas are spread, where the scheduler can.
+spreadOver: [kubernetes.io/hostname]
+
+# The first two need the Prometheus Operator. Add the labels that your Prometheus and Grafana select by.
+monitoring:
+  serviceMonitor: {enabled: false, labels: {}}
+  alerts: {enabled: false, labels: {}}
+  dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}

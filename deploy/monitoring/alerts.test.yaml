@@ -1,0 +1,88 @@
+# For `promtool test rules`. rules.yaml is the `spec` of alerts.yaml.
+rule_files: [rules.yaml]
+tests:
+  - name: two replicas give one stale-revision alert, which outlasts one of them and clears
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_statefulset_stale_revision{namespace="shop",statefulset="db",pod="a"}', values: 1x9 stale}
+      - {series: 'ondelete_statefulset_stale_revision{namespace="shop",statefulset="db",pod="b"}', values: 1x19 0x10}
+      - {series: 'ondelete_statefulset_stale_revision{namespace="shop",statefulset="db",pod="c"}', values: _x11 1x8 0x10}
+      - {series: 'ondelete_statefulset_stale_revision{namespace="shop",statefulset="fine",pod="b"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: OnDeleteStaleRevision, eval_time: 14m}
+      - alertname: OnDeleteStaleRevision
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, statefulset: db}
+            exp_annotations:
+              summary: shop/db is rolled out, but its currentRevision is behind.
+              runbook: docs/runbooks.md#ondeletestalerevision
+      - {alertname: OnDeleteStaleRevision, eval_time: 21m}
+
+  - name: outdated pods alert after a day, and are counted once
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_statefulset_outdated_pods{namespace="shop",statefulset="db",pod="a"}', values: 3x700 2x749 0x9}
+      - {series: 'ondelete_statefulset_outdated_pods{namespace="shop",statefulset="db",pod="b"}', values: 3x700 2x749 0x9}
+      - {series: 'ondelete_statefulset_outdated_pods{namespace="shop",statefulset="fine",pod="a"}', values: 3x60 0x1400}
+    alert_rule_test:
+      - {alertname: OnDeletePodsOutdated, eval_time: 23h59m}
+      - alertname: OnDeletePodsOutdated
+        eval_time: 24h
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, statefulset: db}
+            exp_annotations:
+              summary: shop/db has had outdated pods for a day (2 now).
+              runbook: docs/runbooks.md#ondeletepodsoutdated
+      - {alertname: OnDeletePodsOutdated, eval_time: 24h15m}
+
+  - name: a stall alerts, and an ordinary wait does not
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_policy_state{namespace="shop",policy="db",reason="Conflict",pod="a"}', values: 1x9 stale}
+      - {series: 'ondelete_policy_state{namespace="shop",policy="db",reason="Conflict",pod="b"}', values: 1x9 stale}
+      - {series: 'ondelete_policy_state{namespace="shop",policy="cache",reason="Paused",pod="a"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: OnDeletePolicyStalled, eval_time: 4m}
+      - alertname: OnDeletePolicyStalled
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: db, reason: Conflict}
+            exp_annotations:
+              summary: "Policy shop/db is stalled: Conflict."
+              runbook: docs/runbooks.md#ondeletepolicystalled
+      - {alertname: OnDeletePolicyStalled, eval_time: 11m}
+
+  - name: a failover is silent, and one installation's leader does not hide that others have none
+    interval: 1m
+    input_series:
+      - {series: 'up{job="ondelete",namespace="fine",pod="a"}', values: 1 0x19}
+      - {series: 'up{job="ondelete",namespace="fine",pod="b"}', values: 1x20}
+      - {series: 'ondelete_leader{job="ondelete",namespace="fine",pod="a"}', values: 1 stale}
+      - {series: 'ondelete_leader{job="ondelete",namespace="fine",pod="b"}', values: 0 0 1x18}
+      - {series: 'ondelete_leader{job="ondelete",namespace="standbys",pod="a"}', values: 0x20}
+      - {series: 'ondelete_leader{job="ondelete",namespace="standbys",pod="b"}', values: 0x20}
+      - {series: 'up{job="ondelete",namespace="down",pod="a"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: OnDeleteNoLeader, eval_time: 4m}
+      - alertname: OnDeleteNoLeader
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: standbys}
+            exp_annotations: &no-leader
+              summary: No ondelete replica is seen to lead, so rollouts may be standing still.
+              runbook: docs/runbooks.md#ondeletenoleader
+          - exp_labels: {severity: warning, namespace: down}
+            exp_annotations: *no-leader
+
+  - name: an operator that has vanished has no leader
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_leader{job="ondelete",namespace="gone",pod="a"}', values: 1x4 stale}
+    alert_rule_test:
+      - {alertname: OnDeleteNoLeader, eval_time: 9m}
+      - alertname: OnDeleteNoLeader
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: *no-leader

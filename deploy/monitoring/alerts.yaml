@@ -1,0 +1,42 @@
+# Every replica serves the gauges, so each alert takes their maximum.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: ondelete
+spec:
+  groups:
+    - name: ondelete
+      rules:
+        - alert: OnDeleteStaleRevision
+          expr: max by (namespace, statefulset) (ondelete_statefulset_stale_revision) == 1
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.statefulset }} is rolled out, but its currentRevision is behind."
+            runbook: docs/runbooks.md#ondeletestalerevision
+        - alert: OnDeletePodsOutdated
+          expr: max by (namespace, statefulset) (ondelete_statefulset_outdated_pods) > 0
+          for: 24h
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.statefulset }} has had outdated pods for a day ({{ $value }} now)."
+            runbook: docs/runbooks.md#ondeletepodsoutdated
+        - alert: OnDeletePolicyStalled
+          expr: >-
+            max by (namespace, policy, reason) (ondelete_policy_state{
+            reason=~"ProgressDeadlineExceeded|ReplacementLoop|NotOnDelete|Conflict|InvalidSpec|Forbidden"}) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "Policy {{ $labels.namespace }}/{{ $labels.policy }} is stalled: {{ $labels.reason }}."
+            runbook: docs/runbooks.md#ondeletepolicystalled
+        - alert: OnDeleteNoLeader
+          # A replica that can't be scraped counts as a standby. Each installation is judged by itself.
+          expr: >-
+            max by (namespace, service) (ondelete_leader or 0 * up{job="ondelete"}) == 0
+            or on () absent(ondelete_leader)
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: No ondelete replica is seen to lead, so rollouts may be standing still.
+            runbook: docs/runbooks.md#ondeletenoleader
