@@ -11,6 +11,7 @@ pub mod objects;
 pub mod plane;
 pub mod process;
 pub mod product;
+pub mod prometheus;
 pub mod proxy;
 mod rollouts;
 mod scenario;

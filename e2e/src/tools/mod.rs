@@ -1,5 +1,6 @@
 //! The programs that tests need. To add one, describe it as a [`Tool`].
 
+mod debian;
 mod install;
 
 use std::env;
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Context;
+pub use debian::Debian;
 pub use install::{Release, cache, install_once};
 
 use crate::process::run_blocking;

@@ -10,6 +10,8 @@ mod demo;
 mod deploy_tools;
 mod faults;
 mod harness;
+mod monitoring;
+mod packaging;
 mod rollout;
 mod schema;
 mod stalls;
