@@ -21,6 +21,8 @@ pub struct Health {
     pub filled: bool,
     pub listing: bool,
     pub error: Option<ApiError>,
+    /// How many tries in a row have ended in that error.
+    pub repeats: u32,
 }
 
 #[derive(Default)]
@@ -49,6 +51,9 @@ pub enum Change {
     Everything,
 }
 
+/// An API server that is starting refuses everyone for a moment. Only a refusal that is repeated this often is RBAC's.
+pub const LASTING_REFUSAL: u32 = 3;
+
 const ESSENTIAL: [&Resource; 3] = [POLICIES, STATEFUL_SETS, PODS];
 
 impl Cache {
@@ -74,8 +79,8 @@ impl Cache {
     }
 
     pub fn denied(&self, namespace: &str) -> Option<String> {
-        ESSENTIAL.iter().find_map(|resource| match &self.health(resource, namespace)?.error {
-            Some(ApiError::Forbidden(access)) => Some(access.clone()),
+        ESSENTIAL.iter().find_map(|resource| match self.health(resource, namespace)? {
+            Health { error: Some(ApiError::Forbidden(access)), repeats: LASTING_REFUSAL.., .. } => Some(access.clone()),
             _ => None,
         })
     }

@@ -10,7 +10,7 @@ use kube::runtime::watcher::{self, Event};
 use tokio::sync::{Notify, mpsc};
 use tracing::{info, warn};
 
-use super::cache::{Cache, Cached, Change};
+use super::cache::{Cache, Cached, Change, LASTING_REFUSAL};
 use super::client::PAGE_SIZE;
 use super::resource::POLICIES;
 use super::slim::{Budget, Slim, StatefulSet};
@@ -153,8 +153,18 @@ impl Watched {
 
     /// Logs a failure once, however long it lasts.
     fn report<T: Cached>(&self, scope: Option<&str>, error: ApiError) {
-        let earlier = self.cache().health_mut(T::RESOURCE, scope).error.replace(error.clone());
-        if earlier.is_some_and(|earlier| earlier.to_string() == error.to_string()) {
+        let repeats = {
+            let mut cache = self.cache();
+            let health = cache.health_mut(T::RESOURCE, scope);
+            let same =
+                health.error.replace(error.clone()).is_some_and(|earlier| earlier.to_string() == error.to_string());
+            health.repeats = if same { health.repeats.saturating_add(1) } else { 0 };
+            health.repeats
+        };
+        if repeats == LASTING_REFUSAL {
+            self.announce::<T>(vec![Change::Everything]);
+        }
+        if repeats > 0 {
             return;
         }
         let resource = T::RESOURCE.plural;

@@ -10,7 +10,7 @@ use super::execute::Execution;
 use super::queue::Wake;
 use super::{Key, Operator};
 use crate::api::{Mode, READY};
-use crate::cluster::cache::Cache;
+use crate::cluster::cache::{Cache, LASTING_REFUSAL};
 use crate::cluster::resource::POLICIES;
 use crate::cluster::{ApiError, Moment, read};
 use crate::plan::{self, Action, Answers, Plan, Policy, RemovalOutcome, Snapshot, plan};
@@ -92,7 +92,16 @@ impl Worker {
         let read_policies = self.doubts > 0 || !changes_status;
         if self.doubts > 0 || acts(&decided) || (changes_status && decided.needs_live_read(stored)) {
             read_at = Some(Moment::now());
-            let Some(live) = read_live(operator, &cached, read_policies).await? else { return Ok(None) };
+            let live = match read_live(operator, &cached, read_policies).await {
+                Err(ApiError::Forbidden(access))
+                    if self.failures >= LASTING_REFUSAL || self.doubts > LASTING_REFUSAL =>
+                {
+                    self.doubts = self.doubts.max(LASTING_REFUSAL);
+                    Some(Snapshot { denied: Some(access), ..cached.clone() })
+                }
+                read => read?,
+            };
+            let Some(live) = live else { return Ok(None) };
             let now = Timestamp::now();
             decided = plan(&live, &self.answers, now);
             let agrees = decided.status == plan(&cached, &self.answers, now).status;
@@ -172,10 +181,7 @@ async fn read_live(operator: &Operator, cached: &Snapshot, read_policies: bool) 
     let policies = async {
         if read_policies { read::policies(cluster, Some(&cached.policy.namespace)).await.map(Some) } else { Ok(None) }
     };
-    let (workloads, policies) = match futures::try_join!(workloads, policies) {
-        Err(ApiError::Forbidden(access)) => return Ok(Some(Snapshot { denied: Some(access), ..cached.clone() })),
-        read => read?,
-    };
+    let (workloads, policies) = futures::try_join!(workloads, policies)?;
     let workloads = workloads.into_iter().flatten().collect();
     let Some(policies) = policies else { return Ok(Some(Snapshot { workloads, ..cached.clone() })) };
     let policy = match policies.iter().find(|policy| policy.uid == cached.policy.uid) {
