@@ -69,6 +69,8 @@ impl Plane {
             "--disable-admission-plugins=ServiceAccount",
             "--service-account-issuer=https://localhost",
             "--audit-log-maxsize=100000",
+            // The stand-in kubelet speaks WebSocket and no SPDY.
+            "--feature-gates=TranslateStreamCloseWebsocketRequests=false",
         ]);
         api_server.args([
             format!("--etcd-servers={clients}"),

@@ -124,7 +124,8 @@ impl Process {
         eventually(&format!("{} to end", self.name), async || self.output()).await
     }
 
-    fn output(&self) -> Option<Output> {
+    /// None while it runs.
+    pub fn output(&self) -> Option<Output> {
         let status = self.child.lock().unwrap().try_wait().expect("the child's state")?;
         self.kill();
         Some(Output { code: status.code(), stdout: self.stdout(), stderr: self.stderr() })

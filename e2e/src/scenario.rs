@@ -83,7 +83,7 @@ impl Scenario {
         let scope = api.within(if cluster == Cluster::Shared { &namespace } else { "" });
         Self {
             audit: Audit::start(plane.clone(), &scope),
-            kubelet: Kubelet::start(&scope, &format!("node-{namespace}")).await,
+            kubelet: Kubelet::start(&plane, &scope, &format!("node-{namespace}")).await,
             kubeconfig: plane.admin_kubeconfig(&namespace),
             cli_identity: OnceCell::new(),
             processes: Mutex::default(),
@@ -128,6 +128,7 @@ impl Scenario {
         for process in processes {
             eprintln!("--- process {}\n{}{}", process.id(), process.stdout(), process.stderr());
         }
+        self.kubelet.print_logs();
         let list = async |kind| self.try_request("GET", &self.collection(kind), &Value::Null).await.unwrap_or_default();
         for policy in list(POLICY).await.items("/items") {
             eprintln!("--- policy {}\n{}", policy.name(), policy["status"]);

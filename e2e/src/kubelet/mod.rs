@@ -1,18 +1,30 @@
-//! A stand-in for the scheduler and the kubelet. It starts no container: it reports what one would do.
+//! A stand-in for the scheduler and the kubelet. It starts no container: it reports what one would do, or, for an
+//! image that a test has installed, runs the container's command as a plain process.
 
+mod container;
+mod environment;
+mod exec;
 mod status;
 mod worker;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 
+pub use environment::Image;
+pub use exec::ExecCall;
+use futures::FutureExt;
 use serde_json::{Value, json};
 pub use status::{Fate, SCHEDULER_MESSAGE};
+use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch::Sender};
 use worker::{Worker, next_address};
 
-use crate::api::{Api, POD};
+use crate::Plane;
+use crate::api::{Api, NODE, POD};
 use crate::objects::Object;
+use crate::process::{Output, scratch};
 use crate::watch::{Task, watch};
 
 /// How a pod behaves while its termination is held.
@@ -28,23 +40,56 @@ struct Orders {
     fates: HashMap<String, Fate>,
     holds: HashMap<String, Hold>,
     nodes: HashMap<String, String>,
+    images: HashMap<String, Image>,
+    exec: Option<exec::Handler>,
+}
+
+impl Orders {
+    fn image_of(&self, container: &Value) -> Option<&Image> {
+        self.images.get(container.text("/image").split(':').next()?)
+    }
+}
+
+/// What outlasts a pod.
+#[derive(Default)]
+struct Host {
+    data: OnceLock<PathBuf>,
+    addresses: Mutex<HashMap<String, Ipv4Addr>>,
+    started: container::Started,
+}
+
+impl Host {
+    fn folder(&self, pod: &str) -> PathBuf {
+        let folder = self.data.get_or_init(|| scratch("pods")).join(pod);
+        std::fs::create_dir_all(&folder).expect("a data folder");
+        folder
+    }
 }
 
 pub struct Kubelet {
     /// The Node that pods are bound to, unless they are placed.
     pub node: String,
     orders: Sender<Arc<Orders>>,
-    _watch: Task,
+    host: Arc<Host>,
+    _tasks: [Task; 2],
 }
 
 impl Kubelet {
     /// Serves the pods that `api` sees: those of its namespace, or all.
-    pub async fn start(api: &Api, node: &str) -> Self {
+    pub async fn start(plane: &Plane, api: &Api, node: &str) -> Self {
         api.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node}})).await;
-        let orders = Sender::new(Arc::default());
+        let (orders, host) = (Sender::new(Arc::default()), Arc::<Host>::default());
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
+        let status = json!({
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": listener.local_addr().expect("its address").port()}},
+        });
+        api.patch(NODE, &format!("{node}/status"), json!({"status": status})).await;
+        let tls = crate::proxy::tls(plane);
+        let server = exec::Server { api: api.clone(), tls, host: host.clone(), orders: orders.subscribe() };
         let requests = Arc::new(Semaphore::new(16));
         let mut workers: HashMap<String, (Sender<Arc<Value>>, Task)> = HashMap::new();
-        let (client, home, given) = (api.clone(), node.to_owned(), orders.clone());
+        let (client, home, given, shared) = (api.clone(), node.to_owned(), orders.clone(), host.clone());
         let watch = watch(api, POD, move |change| {
             let (uid, mut pod) = (change.object.uid().to_owned(), change.object);
             // The bulk of a pod, and of no use here.
@@ -54,11 +99,14 @@ impl Kubelet {
             } else if let Some((latest, _)) = workers.get(&uid) {
                 latest.send_replace(Arc::new(pod));
             } else {
+                let fixed = shared.addresses.lock().unwrap().get(pod.name()).copied();
                 let worker = Worker {
                     api: client.within(pod.namespace()),
                     node: home.clone(),
                     requests: requests.clone(),
-                    address: pod.text("/status/podIP").parse().unwrap_or_else(|_| next_address()),
+                    address: pod.text("/status/podIP").parse().ok().or(fixed).unwrap_or_else(next_address),
+                    host: shared.clone(),
+                    processes: Default::default(),
                     reported: Vec::new(),
                 };
                 let latest = Sender::new(Arc::new(pod));
@@ -66,7 +114,41 @@ impl Kubelet {
                 workers.insert(uid, (latest, task));
             }
         });
-        Self { node: node.into(), orders, _watch: watch }
+        Self { node: node.into(), orders, host, _tasks: [watch, Task::spawn(server.serve(listener))] }
+    }
+
+    /// From now on, a container of this image, with any tag, is a real process: its `command` and `args`, with its
+    /// `env`, `readinessProbe` and `runAsUser`. It must listen on its pod's address alone. Nothing is mounted,
+    /// and a `runAsUser` reaches only the files that any user may read.
+    pub fn install(&self, name: &str, image: Image) {
+        self.order(|orders| orders.images.insert(name.into(), image));
+    }
+
+    /// The address of all future pods of this name. A test may serve on it in their place.
+    pub fn fix_address(&self, pod: &str) -> Ipv4Addr {
+        *self.host.addresses.lock().unwrap().entry(pod.into()).or_insert_with(next_address)
+    }
+
+    /// The folder that all pods of this name work in. They also know it as `POD_DATA` and `HOME`.
+    pub fn data_folder(&self, pod: &str) -> PathBuf {
+        self.host.folder(pod)
+    }
+
+    /// Answers every `pods/exec`, in place of running the command with the container's environment.
+    pub fn on_exec<F>(&self, handler: impl Fn(ExecCall) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Output> + Send + 'static,
+    {
+        self.order(|orders| orders.exec.replace(Arc::new(move |call| handler(call).boxed())));
+    }
+
+    /// The last lines of each process that was a container.
+    pub fn print_logs(&self) {
+        for (name, process) in self.host.started.lock().unwrap().iter() {
+            let log = process.stdout() + &process.stderr();
+            let lines: Vec<&str> = log.lines().collect();
+            eprintln!("--- container {name}\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+        }
     }
 
     /// Overrides the images. A UID means that one pod; a name also means its replacements.

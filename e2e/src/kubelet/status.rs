@@ -21,6 +21,21 @@ pub enum Fate {
     MissingImage,
     /// The whole pod finds no node: a nodeSelector with the value `nowhere`.
     Unschedulable,
+    /// Has ended for good, with this code. A Job's container does so at once: with 1 for `crash`, or else with 0,
+    /// unless it is `unready`.
+    Exited(i32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct State {
+    pub fate: Fate,
+    pub restarts: u32,
+}
+
+impl From<Fate> for State {
+    fn from(fate: Fate) -> Self {
+        Self { fate, restarts: if fate == Fate::CrashLoop { 3 } else { 0 } }
+    }
 }
 
 impl Fate {
@@ -33,7 +48,13 @@ impl Fate {
             let words = [("unready", Self::Unready), ("crash", Self::CrashLoop), ("missing", Self::MissingImage)];
             words.into_iter().find(|(word, _)| tag.starts_with(word)).map_or(Self::Ready, |(_, fate)| fate)
         };
-        pod.items("/spec/containers").iter().map(|container| given.unwrap_or_else(|| by_image(container))).collect()
+        let of_a_job = pod.items("/metadata/ownerReferences").iter().any(|owner| owner["kind"] == "Job");
+        let own = |container| match by_image(container) {
+            Self::Ready if of_a_job => Self::Exited(0),
+            Self::CrashLoop if pod["spec"]["restartPolicy"] == "Never" => Self::Exited(1),
+            fate => fate,
+        };
+        pod.items("/spec/containers").iter().map(|container| given.unwrap_or_else(|| own(container))).collect()
     }
 }
 
@@ -43,30 +64,40 @@ pub(super) fn unschedulable(pod: &Value) -> Value {
     json!({"conditions": [scheduled]})
 }
 
-pub(super) fn on_node(pod: &Value, fates: &[Fate], address: Ipv4Addr) -> Value {
+pub(super) fn on_node(pod: &Value, states: &[State], address: Ipv4Addr) -> Value {
+    let fates: Vec<Fate> = states.iter().map(|state| state.fate).collect();
+    let phase = match fates.iter().all(|fate| matches!(fate, Fate::Exited(_))) {
+        true if fates.iter().all(|fate| *fate == Fate::Exited(0)) => "Succeeded",
+        true => "Failed",
+        false if fates.contains(&Fate::MissingImage) => "Pending",
+        false => "Running",
+    };
     let ready = fates.iter().all(|fate| *fate == Fate::Ready);
     let own = [("PodScheduled", true), ("Initialized", true), ("ContainersReady", ready), ("Ready", ready)];
     let mut conditions = own.map(|(kind, holds)| condition(pod, kind, holds, "ContainersNotReady")).to_vec();
     let is_foreign = |condition: &&Value| own.iter().all(|(kind, _)| condition["type"] != *kind);
     conditions.extend(pod.items("/status/conditions").iter().filter(is_foreign).cloned());
     let started = pod["status"]["startTime"].as_str().map_or_else(now, str::to_owned);
-    let containers = pod.items("/spec/containers").iter().zip(fates);
+    let containers = pod.items("/spec/containers").iter().zip(states);
     json!({
-        "phase": if fates.contains(&Fate::MissingImage) { "Pending" } else { "Running" },
+        "phase": phase,
         "startTime": started,
         "hostIP": "127.0.0.1",
         "podIP": address,
         "podIPs": [{"ip": address}],
         "conditions": conditions,
-        "containerStatuses": containers.map(|(spec, fate)| container(spec, *fate, &started)).collect::<Vec<_>>(),
+        "containerStatuses": containers.map(|(spec, state)| container(spec, *state, &started)).collect::<Vec<_>>(),
     })
 }
 
-fn container(spec: &Value, fate: Fate, started: &str) -> Value {
+fn container(spec: &Value, State { fate, restarts }: State, started: &str) -> Value {
     let waiting = |reason: &str, message: String| json!({"waiting": {"reason": reason, "message": message}});
     let state = match fate {
         Fate::CrashLoop => waiting("CrashLoopBackOff", format!("back-off 10s restarting container {}", spec["name"])),
         Fate::MissingImage => waiting("ImagePullBackOff", format!("Back-off pulling image {}", spec["image"])),
+        Fate::Exited(code) => {
+            json!({"terminated": {"exitCode": code, "reason": if code == 0 { "Completed" } else { "Error" }}})
+        }
         _ => json!({"running": {"startedAt": started}}),
     };
     let crashed = fate == Fate::CrashLoop;
@@ -76,7 +107,7 @@ fn container(spec: &Value, fate: Fate, started: &str) -> Value {
         "imageID": "",
         "ready": fate == Fate::Ready,
         "started": state["running"].is_object(),
-        "restartCount": if crashed { 3 } else { 0 },
+        "restartCount": restarts,
         "state": state,
         "lastState": if crashed { json!({"terminated": {"exitCode": 1, "reason": "Error"}}) } else { json!({}) },
     })

@@ -1,5 +1,6 @@
 //! The life of one pod, from scheduling to its last delete.
 
+use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -8,21 +9,45 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
-use super::{Fate, Hold, Orders, status};
+use super::container::Container;
+use super::status::{self, State};
+use super::{Fate, Hold, Host, Orders};
 use crate::api::{Api, POD, Refusal};
 use crate::objects::Object;
+use crate::watch::Task;
 
 pub(super) struct Worker {
     pub api: Api,
     pub node: String,
     pub requests: Arc<Semaphore>,
     pub address: Ipv4Addr,
-    /// The fates in the last status that was written.
-    pub reported: Vec<Fate>,
+    pub host: Arc<Host>,
+    /// What the last status that was written says.
+    pub reported: Vec<State>,
+    pub processes: Processes,
+}
+
+/// The pod's containers that are real, by their place in its spec.
+#[derive(Default)]
+pub(super) struct Processes {
+    supervisors: HashMap<usize, Task>,
+    states: watch::Sender<HashMap<usize, State>>,
+    /// The grace period, once they are to stop.
+    stop: watch::Sender<Option<Duration>>,
+}
+
+impl Processes {
+    /// True once all have ended.
+    fn stop(&self, grace: Duration) -> bool {
+        self.stop.send_replace(Some(grace));
+        let states = self.states.borrow();
+        self.supervisors.keys().all(|index| matches!(states.get(index), Some(State { fate: Fate::Exited(_), .. })))
+    }
 }
 
 impl Worker {
     pub async fn run(mut self, mut pod: watch::Receiver<Arc<Value>>, mut orders: watch::Receiver<Arc<Orders>>) {
+        let mut states = self.processes.states.subscribe();
         loop {
             let permit = self.requests.clone().acquire_owned().await;
             let (latest, given) = (pod.borrow_and_update().clone(), orders.borrow_and_update().clone());
@@ -36,6 +61,7 @@ impl Worker {
             tokio::select! {
                 Ok(()) = pod.changed() => {}
                 Ok(()) = orders.changed() => {}
+                Ok(()) = states.changed() => {}
                 else => return,
             }
         }
@@ -46,24 +72,49 @@ impl Worker {
         let fates = Fate::of_containers(pod, given.copied());
         if pod.text("/spec/nodeName").is_empty() {
             return match fates.contains(&Fate::Unschedulable) {
-                true => self.report(pod, fates).await,
+                true => self.report(pod, fates.into_iter().map(State::from).collect()).await,
                 false => self.bind(pod, orders).await,
             };
         }
         if !pod.is_terminating() {
-            return self.report(pod, fates).await;
+            self.start_processes(pod, orders).await?;
         }
-        let stopping = fates.iter().map(|fate| if *fate == Fate::Ready { Fate::Unready } else { *fate }).collect();
+        let real = self.processes.states.borrow().clone();
+        let state =
+            |(index, fate): (usize, Fate)| real.get(&index).filter(|_| given.is_none()).copied().unwrap_or(fate.into());
+        let states = fates.into_iter().enumerate().map(state);
+        if !pod.is_terminating() {
+            return self.report(pod, states.collect()).await;
+        }
+        let stopping =
+            states.map(|state| if state.fate == Fate::Ready { State { fate: Fate::Unready, ..state } } else { state });
+        let (stopping, grace) = (stopping.collect(), pod.number("/metadata/deletionGracePeriodSeconds"));
         match orders.holds.get(pod.name()) {
             Some(Hold::StillReady) => Ok(()),
             Some(Hold::Unready) => self.report(pod, stopping).await,
+            None if !self.processes.stop(Duration::from_secs(grace as u64)) => self.report(pod, stopping).await,
             // Only a finalizer keeps it now.
-            None if pod.number("/metadata/deletionGracePeriodSeconds") == 0 => self.report(pod, stopping).await,
+            None if grace == 0 => self.report(pod, stopping).await,
             None => {
                 let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
                 self.api.try_request("DELETE", &self.api.path(POD, pod.name()), &options).await.map(drop)
             }
         }
+    }
+
+    async fn start_processes(&mut self, pod: &Value, orders: &Orders) -> Result<(), Refusal> {
+        for (index, spec) in pod.items("/spec/containers").iter().enumerate() {
+            let waiting = !self.processes.supervisors.contains_key(&index);
+            let Some(image) = orders.image_of(spec).filter(|_| waiting) else { continue };
+            let folder = self.host.folder(pod.name());
+            let container = Container::prepare(&self.api, pod, spec, image, self.address, folder).await?;
+            let states = self.processes.states.clone();
+            let report = move |state| states.send_modify(|states| _ = states.insert(index, state));
+            report(Fate::Unready.into());
+            let supervisor = container.supervise(report, self.processes.stop.subscribe(), self.host.started.clone());
+            self.processes.supervisors.insert(index, Task::spawn(supervisor));
+        }
+        Ok(())
     }
 
     async fn bind(&self, pod: &Value, orders: &Orders) -> Result<(), Refusal> {
@@ -76,15 +127,15 @@ impl Worker {
         self.api.try_request("POST", &self.api.path(POD, &format!("{}/binding", pod.name())), &binding).await.map(drop)
     }
 
-    async fn report(&mut self, pod: &Value, fates: Vec<Fate>) -> Result<(), Refusal> {
-        if fates != self.reported {
+    async fn report(&mut self, pod: &Value, states: Vec<State>) -> Result<(), Refusal> {
+        if states != self.reported {
             let status = match pod.text("/spec/nodeName") {
                 "" => status::unschedulable(pod),
-                _ => status::on_node(pod, &fates, self.address),
+                _ => status::on_node(pod, &states, self.address),
             };
             let patch = json!({"metadata": {"resourceVersion": pod.version().to_string()}, "status": status});
             self.api.try_patch(POD, &format!("{}/status", pod.name()), patch).await?;
-            self.reported = fates;
+            self.reported = states;
         }
         Ok(())
     }

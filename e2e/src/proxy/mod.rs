@@ -11,6 +11,7 @@ pub use call::Call;
 use tokio::net::TcpListener;
 use tokio::sync::watch::Sender;
 
+pub(crate) use self::server::tls;
 use crate::watch::Task;
 use crate::{Identity, Operator, Scenario, until};
 

@@ -12,6 +12,7 @@ mod faults;
 mod harness;
 mod monitoring;
 mod packaging;
+mod processes;
 mod rollout;
 mod schema;
 mod stalls;
