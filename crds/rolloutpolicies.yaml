@@ -56,6 +56,4636 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration that is not negative, such as 90s or 1h30m
                   rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+              gates:
+                description: >-
+                  Read-only checks. All must pass, in order, before a pod's turn, and once more
+                  after the last.
+                items:
+                  properties:
+                    anyOf:
+                      description: Passes when one of these checks passes.
+                      items:
+                        properties:
+                          exec:
+                            description: Runs a command in the pod. Needs run --allow-exec.
+                            properties:
+                              capture:
+                                additionalProperties:
+                                  maxLength: 1024
+                                  type: string
+                                description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                maxProperties: 8
+                                type: object
+                              command:
+                                description: The program and its arguments. No shell is started.
+                                items:
+                                  maxLength: 16384
+                                  type: string
+                                maxItems: 64
+                                minItems: 1
+                                type: array
+                              container:
+                                description: The default is the pod's first container, or the one that kubectl would take.
+                                maxLength: 63
+                                type: string
+                              expect:
+                                description: What a good answer looks like.
+                                properties:
+                                  count:
+                                    description: How many values the path must yield.
+                                    properties:
+                                      max:
+                                        description: "The most: a number, or a variable."
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      min:
+                                        description: "The fewest: a number, or a variable."
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  equals:
+                                    description: Each value must be this string, number or boolean.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  exitCodes:
+                                    description: Exit codes. The default is 0.
+                                    items:
+                                      format: int32
+                                      type: integer
+                                    maxItems: 16
+                                    type: array
+                                  jsonPath:
+                                    description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                    maxLength: 1024
+                                    type: string
+                                  matches:
+                                    description: A regular expression that must be found in the text.
+                                    maxLength: 1024
+                                    type: string
+                                  max:
+                                    description: Each value must be a number, and at most this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  min:
+                                    description: Each value must be a number, and at least this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  oneOf:
+                                    description: Each value must be one of these.
+                                    items:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 32
+                                    type: array
+                                type: object
+                            required:
+                            - command
+                            type: object
+                          http:
+                            description: Sends a request to the pod's own IP address.
+                            properties:
+                              basicAuth:
+                                description: Basic authentication, from a Secret.
+                                properties:
+                                  passwordKey:
+                                    description: The key that holds the password. The default is password.
+                                    maxLength: 253
+                                    type: string
+                                  secretName:
+                                    description: A Secret in the policy's namespace.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  username:
+                                    description: The user. The default is the Secret's key username.
+                                    maxLength: 253
+                                    type: string
+                                required:
+                                - secretName
+                                type: object
+                              body:
+                                description: The body. One that looks like JSON is sent as application/json.
+                                maxLength: 16384
+                                type: string
+                              bodyFrom:
+                                description: Takes the body from a Secret, as it is.
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the policy's namespace.
+                                    properties:
+                                      key:
+                                        description: The key.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: The Secret.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                required:
+                                - secretKeyRef
+                                type: object
+                              capture:
+                                additionalProperties:
+                                  maxLength: 1024
+                                  type: string
+                                description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                maxProperties: 8
+                                type: object
+                              expect:
+                                description: What a good answer looks like.
+                                properties:
+                                  count:
+                                    description: How many values the path must yield.
+                                    properties:
+                                      max:
+                                        description: "The most: a number, or a variable."
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      min:
+                                        description: "The fewest: a number, or a variable."
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    type: object
+                                  equals:
+                                    description: Each value must be this string, number or boolean.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  jsonPath:
+                                    description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                    maxLength: 1024
+                                    type: string
+                                  matches:
+                                    description: A regular expression that must be found in the text.
+                                    maxLength: 1024
+                                    type: string
+                                  max:
+                                    description: Each value must be a number, and at most this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  min:
+                                    description: Each value must be a number, and at least this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  oneOf:
+                                    description: Each value must be one of these.
+                                    items:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 32
+                                    type: array
+                                  status:
+                                    description: HTTP status codes. The default is any 2xx.
+                                    items:
+                                      format: int32
+                                      maximum: 599.0
+                                      minimum: 100.0
+                                      type: integer
+                                    maxItems: 16
+                                    type: array
+                                type: object
+                              headers:
+                                description: Further headers.
+                                items:
+                                  properties:
+                                    name:
+                                      description: The header's name.
+                                      maxLength: 256
+                                      minLength: 1
+                                      type: string
+                                    value:
+                                      description: Its value.
+                                      maxLength: 4096
+                                      type: string
+                                    valueFrom:
+                                      description: Takes its value from a Secret.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                  required:
+                                  - name
+                                  type: object
+                                maxItems: 16
+                                type: array
+                              method:
+                                description: The default is GET.
+                                enum:
+                                - GET
+                                - HEAD
+                                - POST
+                                - PUT
+                                - PATCH
+                                - DELETE
+                                - OPTIONS
+                                type: string
+                              path:
+                                description: The path, with any query. The default is /.
+                                maxLength: 2048
+                                type: string
+                              port:
+                                description: A number, or the name of a container's port.
+                                maxLength: 16
+                                x-kubernetes-int-or-string: true
+                              scheme:
+                                description: The default is HTTP, or HTTPS if tls is set.
+                                enum:
+                                - HTTP
+                                - HTTPS
+                                - http
+                                - https
+                                type: string
+                              tls:
+                                description: How to check the server, and what to show it.
+                                properties:
+                                  ca:
+                                    description: The certificates to trust, in PEM. The default is the system's.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                  cert:
+                                    description: The client's certificate, in PEM.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                  insecureSkipVerify:
+                                    description: Accept any certificate.
+                                    type: boolean
+                                  key:
+                                    description: The client's private key, in PEM.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                  serverName:
+                                    description: >-
+                                      The name that the server's certificate must have. The default is the pod's IP
+                                      address.
+                                    maxLength: 253
+                                    type: string
+                                type: object
+                            required:
+                            - port
+                            type: object
+                          pods:
+                            description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                            enum:
+                            - Subject
+                            - Others
+                            - All
+                            - Any
+                            type: string
+                          prometheus:
+                            description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                            properties:
+                              max:
+                                description: The highest value that passes.
+                                x-kubernetes-preserve-unknown-fields: true
+                              min:
+                                description: The lowest value that passes.
+                                x-kubernetes-preserve-unknown-fields: true
+                              query:
+                                description: An instant query.
+                                maxLength: 4096
+                                minLength: 1
+                                type: string
+                            required:
+                            - query
+                            type: object
+                          role:
+                            description: Narrows pods to those with this role. No such pod is a failure.
+                            maxLength: 63
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: needs exactly one of http, exec, prometheus
+                          rule: "[has(self.http), has(self.exec), has(self.prometheus)].exists_one(set, set)"
+                      maxItems: 8
+                      minItems: 1
+                      type: array
+                    deadline:
+                      description: The limit of the whole step. The default is progressDeadline.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration that is not negative, such as 90s or 1h30m
+                        rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                    delay:
+                      description: Passes when this long has passed.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration that is not negative, such as 90s or 1h30m
+                        rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                    exec:
+                      description: Runs a command in the pod. Needs run --allow-exec.
+                      properties:
+                        capture:
+                          additionalProperties:
+                            maxLength: 1024
+                            type: string
+                          description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                          maxProperties: 8
+                          type: object
+                        command:
+                          description: The program and its arguments. No shell is started.
+                          items:
+                            maxLength: 16384
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                        container:
+                          description: The default is the pod's first container, or the one that kubectl would take.
+                          maxLength: 63
+                          type: string
+                        expect:
+                          description: What a good answer looks like.
+                          properties:
+                            count:
+                              description: How many values the path must yield.
+                              properties:
+                                max:
+                                  description: "The most: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: "The fewest: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            equals:
+                              description: Each value must be this string, number or boolean.
+                              x-kubernetes-preserve-unknown-fields: true
+                            exitCodes:
+                              description: Exit codes. The default is 0.
+                              items:
+                                format: int32
+                                type: integer
+                              maxItems: 16
+                              type: array
+                            jsonPath:
+                              description: An RFC 9535 path. It must yield a value, or as many as count says.
+                              maxLength: 1024
+                              type: string
+                            matches:
+                              description: A regular expression that must be found in the text.
+                              maxLength: 1024
+                              type: string
+                            max:
+                              description: Each value must be a number, and at most this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: Each value must be a number, and at least this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            oneOf:
+                              description: Each value must be one of these.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              type: array
+                          type: object
+                      required:
+                      - command
+                      type: object
+                    http:
+                      description: Sends a request to the pod's own IP address.
+                      properties:
+                        basicAuth:
+                          description: Basic authentication, from a Secret.
+                          properties:
+                            passwordKey:
+                              description: The key that holds the password. The default is password.
+                              maxLength: 253
+                              type: string
+                            secretName:
+                              description: A Secret in the policy's namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            username:
+                              description: The user. The default is the Secret's key username.
+                              maxLength: 253
+                              type: string
+                          required:
+                          - secretName
+                          type: object
+                        body:
+                          description: The body. One that looks like JSON is sent as application/json.
+                          maxLength: 16384
+                          type: string
+                        bodyFrom:
+                          description: Takes the body from a Secret, as it is.
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret in the policy's namespace.
+                              properties:
+                                key:
+                                  description: The key.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The Secret.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                        capture:
+                          additionalProperties:
+                            maxLength: 1024
+                            type: string
+                          description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                          maxProperties: 8
+                          type: object
+                        expect:
+                          description: What a good answer looks like.
+                          properties:
+                            count:
+                              description: How many values the path must yield.
+                              properties:
+                                max:
+                                  description: "The most: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: "The fewest: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            equals:
+                              description: Each value must be this string, number or boolean.
+                              x-kubernetes-preserve-unknown-fields: true
+                            jsonPath:
+                              description: An RFC 9535 path. It must yield a value, or as many as count says.
+                              maxLength: 1024
+                              type: string
+                            matches:
+                              description: A regular expression that must be found in the text.
+                              maxLength: 1024
+                              type: string
+                            max:
+                              description: Each value must be a number, and at most this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: Each value must be a number, and at least this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            oneOf:
+                              description: Each value must be one of these.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              type: array
+                            status:
+                              description: HTTP status codes. The default is any 2xx.
+                              items:
+                                format: int32
+                                maximum: 599.0
+                                minimum: 100.0
+                                type: integer
+                              maxItems: 16
+                              type: array
+                          type: object
+                        headers:
+                          description: Further headers.
+                          items:
+                            properties:
+                              name:
+                                description: The header's name.
+                                maxLength: 256
+                                minLength: 1
+                                type: string
+                              value:
+                                description: Its value.
+                                maxLength: 4096
+                                type: string
+                              valueFrom:
+                                description: Takes its value from a Secret.
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the policy's namespace.
+                                    properties:
+                                      key:
+                                        description: The key.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: The Secret.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                required:
+                                - secretKeyRef
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          maxItems: 16
+                          type: array
+                        method:
+                          description: The default is GET.
+                          enum:
+                          - GET
+                          - HEAD
+                          - POST
+                          - PUT
+                          - PATCH
+                          - DELETE
+                          - OPTIONS
+                          type: string
+                        path:
+                          description: The path, with any query. The default is /.
+                          maxLength: 2048
+                          type: string
+                        port:
+                          description: A number, or the name of a container's port.
+                          maxLength: 16
+                          x-kubernetes-int-or-string: true
+                        scheme:
+                          description: The default is HTTP, or HTTPS if tls is set.
+                          enum:
+                          - HTTP
+                          - HTTPS
+                          - http
+                          - https
+                          type: string
+                        tls:
+                          description: How to check the server, and what to show it.
+                          properties:
+                            ca:
+                              description: The certificates to trust, in PEM. The default is the system's.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            cert:
+                              description: The client's certificate, in PEM.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            insecureSkipVerify:
+                              description: Accept any certificate.
+                              type: boolean
+                            key:
+                              description: The client's private key, in PEM.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            serverName:
+                              description: >-
+                                The name that the server's certificate must have. The default is the pod's IP
+                                address.
+                              maxLength: 253
+                              type: string
+                          type: object
+                      required:
+                      - port
+                      type: object
+                    name:
+                      description: Unique in the policy; shown in status, Events and metrics.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                      type: string
+                    optional:
+                      description: A failure is a Warning, and the rollout goes on.
+                      type: boolean
+                    pods:
+                      description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                      enum:
+                      - Subject
+                      - Others
+                      - All
+                      - Any
+                      type: string
+                    prometheus:
+                      description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                      properties:
+                        max:
+                          description: The highest value that passes.
+                          x-kubernetes-preserve-unknown-fields: true
+                        min:
+                          description: The lowest value that passes.
+                          x-kubernetes-preserve-unknown-fields: true
+                        query:
+                          description: An instant query.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                      required:
+                      - query
+                      type: object
+                    role:
+                      description: Narrows pods to those with this role. No such pod is a failure.
+                      maxLength: 63
+                      type: string
+                    stableFor:
+                      description: The gate must pass without a break for this long.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration that is not negative, such as 90s or 1h30m
+                        rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                    timeout:
+                      description: The limit of one attempt. The default is 30s, and 10m for a Job.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration that is not negative, such as 90s or 1h30m
+                        rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs exactly one of http, exec, prometheus, delay, anyOf
+                    rule: "[has(self.http), has(self.exec), has(self.prometheus), has(self.delay), has(self.anyOf)].exists_one(set, set)"
+                maxItems: 16
+                type: array
+              hooks:
+                description: Steps around the rollout, and around each pod. Each list runs in order.
+                properties:
+                  afterPod:
+                    description: Once the new pod is available.
+                    items:
+                      properties:
+                        always:
+                          description: "Clean-up: once a before-hook has started, it runs even if the turn or rollout is given up."
+                          type: boolean
+                        deadline:
+                          description: The limit of the whole step. The default is progressDeadline.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        delay:
+                          description: Passes when this long has passed.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        exec:
+                          description: Runs a command in the pod. Needs run --allow-exec.
+                          properties:
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            command:
+                              description: The program and its arguments. No shell is started.
+                              items:
+                                maxLength: 16384
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                            container:
+                              description: The default is the pod's first container, or the one that kubectl would take.
+                              maxLength: 63
+                              type: string
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                exitCodes:
+                                  description: Exit codes. The default is 0.
+                                  items:
+                                    format: int32
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                              type: object
+                          required:
+                          - command
+                          type: object
+                        http:
+                          description: Sends a request to the pod's own IP address.
+                          properties:
+                            basicAuth:
+                              description: Basic authentication, from a Secret.
+                              properties:
+                                passwordKey:
+                                  description: The key that holds the password. The default is password.
+                                  maxLength: 253
+                                  type: string
+                                secretName:
+                                  description: A Secret in the policy's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                username:
+                                  description: The user. The default is the Secret's key username.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
+                            body:
+                              description: The body. One that looks like JSON is sent as application/json.
+                              maxLength: 16384
+                              type: string
+                            bodyFrom:
+                              description: Takes the body from a Secret, as it is.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                                status:
+                                  description: HTTP status codes. The default is any 2xx.
+                                  items:
+                                    format: int32
+                                    maximum: 599.0
+                                    minimum: 100.0
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                              type: object
+                            headers:
+                              description: Further headers.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 4096
+                                    type: string
+                                  valueFrom:
+                                    description: Takes its value from a Secret.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              maxItems: 16
+                              type: array
+                            method:
+                              description: The default is GET.
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                              type: string
+                            path:
+                              description: The path, with any query. The default is /.
+                              maxLength: 2048
+                              type: string
+                            port:
+                              description: A number, or the name of a container's port.
+                              maxLength: 16
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: The default is HTTP, or HTTPS if tls is set.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              - http
+                              - https
+                              type: string
+                            tls:
+                              description: How to check the server, and what to show it.
+                              properties:
+                                ca:
+                                  description: The certificates to trust, in PEM. The default is the system's.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                cert:
+                                  description: The client's certificate, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                insecureSkipVerify:
+                                  description: Accept any certificate.
+                                  type: boolean
+                                key:
+                                  description: The client's private key, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                serverName:
+                                  description: >-
+                                    The name that the server's certificate must have. The default is the pod's IP
+                                    address.
+                                  maxLength: 253
+                                  type: string
+                              type: object
+                          required:
+                          - port
+                          type: object
+                        job:
+                          description: Runs a Job, and passes when it completes. Needs run --allow-jobs.
+                          properties:
+                            fromCronJob:
+                              description: A suspended CronJob that holds the Job's template.
+                              maxLength: 52
+                              minLength: 1
+                              type: string
+                          required:
+                          - fromCronJob
+                          type: object
+                        name:
+                          description: Unique in the policy; shown in status, Events and metrics.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        optional:
+                          description: A failure is a Warning, and the rollout goes on.
+                          type: boolean
+                        pods:
+                          description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                          enum:
+                          - Subject
+                          - Others
+                          - All
+                          - Any
+                          type: string
+                        prometheus:
+                          description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                          properties:
+                            max:
+                              description: The highest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: The lowest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            query:
+                              description: An instant query.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                        role:
+                          description: Narrows pods to those with this role. No such pod is a failure.
+                          maxLength: 63
+                          type: string
+                        timeout:
+                          description: The limit of one attempt. The default is 30s, and 10m for a Job.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        until:
+                          description: >-
+                            Says that the hook has done its job. Asked before each attempt, and polled
+                            after it.
+                          properties:
+                            exec:
+                              description: Runs a command in the pod. Needs run --allow-exec.
+                              properties:
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                command:
+                                  description: The program and its arguments. No shell is started.
+                                  items:
+                                    maxLength: 16384
+                                    type: string
+                                  maxItems: 64
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  maxLength: 63
+                                  type: string
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    exitCodes:
+                                      description: Exit codes. The default is 0.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                  type: object
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: Sends a request to the pod's own IP address.
+                              properties:
+                                basicAuth:
+                                  description: Basic authentication, from a Secret.
+                                  properties:
+                                    passwordKey:
+                                      description: The key that holds the password. The default is password.
+                                      maxLength: 253
+                                      type: string
+                                    secretName:
+                                      description: A Secret in the policy's namespace.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    username:
+                                      description: The user. The default is the Secret's key username.
+                                      maxLength: 253
+                                      type: string
+                                  required:
+                                  - secretName
+                                  type: object
+                                body:
+                                  description: The body. One that looks like JSON is sent as application/json.
+                                  maxLength: 16384
+                                  type: string
+                                bodyFrom:
+                                  description: Takes the body from a Secret, as it is.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                    status:
+                                      description: HTTP status codes. The default is any 2xx.
+                                      items:
+                                        format: int32
+                                        maximum: 599.0
+                                        minimum: 100.0
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                  type: object
+                                headers:
+                                  description: Further headers.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        maxLength: 256
+                                        minLength: 1
+                                        type: string
+                                      value:
+                                        description: Its value.
+                                        maxLength: 4096
+                                        type: string
+                                      valueFrom:
+                                        description: Takes its value from a Secret.
+                                        properties:
+                                          secretKeyRef:
+                                            description: A key of a Secret in the policy's namespace.
+                                            properties:
+                                              key:
+                                                description: The key.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                              name:
+                                                description: The Secret.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        required:
+                                        - secretKeyRef
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                                method:
+                                  description: The default is GET.
+                                  enum:
+                                  - GET
+                                  - HEAD
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  - DELETE
+                                  - OPTIONS
+                                  type: string
+                                path:
+                                  description: The path, with any query. The default is /.
+                                  maxLength: 2048
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 16
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: The default is HTTP, or HTTPS if tls is set.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - http
+                                  - https
+                                  type: string
+                                tls:
+                                  description: How to check the server, and what to show it.
+                                  properties:
+                                    ca:
+                                      description: The certificates to trust, in PEM. The default is the system's.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    cert:
+                                      description: The client's certificate, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    insecureSkipVerify:
+                                      description: Accept any certificate.
+                                      type: boolean
+                                    key:
+                                      description: The client's private key, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    serverName:
+                                      description: >-
+                                        The name that the server's certificate must have. The default is the pod's IP
+                                        address.
+                                      maxLength: 253
+                                      type: string
+                                  type: object
+                              required:
+                              - port
+                              type: object
+                            pods:
+                              description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                              enum:
+                              - Subject
+                              - Others
+                              - All
+                              - Any
+                              type: string
+                            prometheus:
+                              description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                              properties:
+                                max:
+                                  description: The highest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: The lowest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                query:
+                                  description: An instant query.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - query
+                              type: object
+                            role:
+                              description: Narrows pods to those with this role. No such pod is a failure.
+                              maxLength: 63
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs exactly one of http, exec, prometheus
+                            rule: "[has(self.http), has(self.exec), has(self.prometheus)].exists_one(set, set)"
+                        whenRole:
+                          description: "In beforePod: only while the pod has this role. In later hooks: only if it had it when its turn began."
+                          maxLength: 63
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs exactly one of http, exec, job, prometheus, delay
+                        rule: "[has(self.http), has(self.exec), has(self.job), has(self.prometheus), has(self.delay)].exists_one(set, set)"
+                    maxItems: 16
+                    type: array
+                  afterRollout:
+                    description: Once, after the last pod.
+                    items:
+                      properties:
+                        always:
+                          description: "Clean-up: once a before-hook has started, it runs even if the turn or rollout is given up."
+                          type: boolean
+                        deadline:
+                          description: The limit of the whole step. The default is progressDeadline.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        delay:
+                          description: Passes when this long has passed.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        exec:
+                          description: Runs a command in the pod. Needs run --allow-exec.
+                          properties:
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            command:
+                              description: The program and its arguments. No shell is started.
+                              items:
+                                maxLength: 16384
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                            container:
+                              description: The default is the pod's first container, or the one that kubectl would take.
+                              maxLength: 63
+                              type: string
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                exitCodes:
+                                  description: Exit codes. The default is 0.
+                                  items:
+                                    format: int32
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                              type: object
+                          required:
+                          - command
+                          type: object
+                        http:
+                          description: Sends a request to the pod's own IP address.
+                          properties:
+                            basicAuth:
+                              description: Basic authentication, from a Secret.
+                              properties:
+                                passwordKey:
+                                  description: The key that holds the password. The default is password.
+                                  maxLength: 253
+                                  type: string
+                                secretName:
+                                  description: A Secret in the policy's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                username:
+                                  description: The user. The default is the Secret's key username.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
+                            body:
+                              description: The body. One that looks like JSON is sent as application/json.
+                              maxLength: 16384
+                              type: string
+                            bodyFrom:
+                              description: Takes the body from a Secret, as it is.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                                status:
+                                  description: HTTP status codes. The default is any 2xx.
+                                  items:
+                                    format: int32
+                                    maximum: 599.0
+                                    minimum: 100.0
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                              type: object
+                            headers:
+                              description: Further headers.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 4096
+                                    type: string
+                                  valueFrom:
+                                    description: Takes its value from a Secret.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              maxItems: 16
+                              type: array
+                            method:
+                              description: The default is GET.
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                              type: string
+                            path:
+                              description: The path, with any query. The default is /.
+                              maxLength: 2048
+                              type: string
+                            port:
+                              description: A number, or the name of a container's port.
+                              maxLength: 16
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: The default is HTTP, or HTTPS if tls is set.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              - http
+                              - https
+                              type: string
+                            tls:
+                              description: How to check the server, and what to show it.
+                              properties:
+                                ca:
+                                  description: The certificates to trust, in PEM. The default is the system's.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                cert:
+                                  description: The client's certificate, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                insecureSkipVerify:
+                                  description: Accept any certificate.
+                                  type: boolean
+                                key:
+                                  description: The client's private key, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                serverName:
+                                  description: >-
+                                    The name that the server's certificate must have. The default is the pod's IP
+                                    address.
+                                  maxLength: 253
+                                  type: string
+                              type: object
+                          required:
+                          - port
+                          type: object
+                        job:
+                          description: Runs a Job, and passes when it completes. Needs run --allow-jobs.
+                          properties:
+                            fromCronJob:
+                              description: A suspended CronJob that holds the Job's template.
+                              maxLength: 52
+                              minLength: 1
+                              type: string
+                          required:
+                          - fromCronJob
+                          type: object
+                        name:
+                          description: Unique in the policy; shown in status, Events and metrics.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        optional:
+                          description: A failure is a Warning, and the rollout goes on.
+                          type: boolean
+                        pods:
+                          description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                          enum:
+                          - Subject
+                          - Others
+                          - All
+                          - Any
+                          type: string
+                        prometheus:
+                          description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                          properties:
+                            max:
+                              description: The highest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: The lowest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            query:
+                              description: An instant query.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                        role:
+                          description: Narrows pods to those with this role. No such pod is a failure.
+                          maxLength: 63
+                          type: string
+                        timeout:
+                          description: The limit of one attempt. The default is 30s, and 10m for a Job.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        until:
+                          description: >-
+                            Says that the hook has done its job. Asked before each attempt, and polled
+                            after it.
+                          properties:
+                            exec:
+                              description: Runs a command in the pod. Needs run --allow-exec.
+                              properties:
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                command:
+                                  description: The program and its arguments. No shell is started.
+                                  items:
+                                    maxLength: 16384
+                                    type: string
+                                  maxItems: 64
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  maxLength: 63
+                                  type: string
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    exitCodes:
+                                      description: Exit codes. The default is 0.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                  type: object
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: Sends a request to the pod's own IP address.
+                              properties:
+                                basicAuth:
+                                  description: Basic authentication, from a Secret.
+                                  properties:
+                                    passwordKey:
+                                      description: The key that holds the password. The default is password.
+                                      maxLength: 253
+                                      type: string
+                                    secretName:
+                                      description: A Secret in the policy's namespace.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    username:
+                                      description: The user. The default is the Secret's key username.
+                                      maxLength: 253
+                                      type: string
+                                  required:
+                                  - secretName
+                                  type: object
+                                body:
+                                  description: The body. One that looks like JSON is sent as application/json.
+                                  maxLength: 16384
+                                  type: string
+                                bodyFrom:
+                                  description: Takes the body from a Secret, as it is.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                    status:
+                                      description: HTTP status codes. The default is any 2xx.
+                                      items:
+                                        format: int32
+                                        maximum: 599.0
+                                        minimum: 100.0
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                  type: object
+                                headers:
+                                  description: Further headers.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        maxLength: 256
+                                        minLength: 1
+                                        type: string
+                                      value:
+                                        description: Its value.
+                                        maxLength: 4096
+                                        type: string
+                                      valueFrom:
+                                        description: Takes its value from a Secret.
+                                        properties:
+                                          secretKeyRef:
+                                            description: A key of a Secret in the policy's namespace.
+                                            properties:
+                                              key:
+                                                description: The key.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                              name:
+                                                description: The Secret.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        required:
+                                        - secretKeyRef
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                                method:
+                                  description: The default is GET.
+                                  enum:
+                                  - GET
+                                  - HEAD
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  - DELETE
+                                  - OPTIONS
+                                  type: string
+                                path:
+                                  description: The path, with any query. The default is /.
+                                  maxLength: 2048
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 16
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: The default is HTTP, or HTTPS if tls is set.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - http
+                                  - https
+                                  type: string
+                                tls:
+                                  description: How to check the server, and what to show it.
+                                  properties:
+                                    ca:
+                                      description: The certificates to trust, in PEM. The default is the system's.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    cert:
+                                      description: The client's certificate, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    insecureSkipVerify:
+                                      description: Accept any certificate.
+                                      type: boolean
+                                    key:
+                                      description: The client's private key, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    serverName:
+                                      description: >-
+                                        The name that the server's certificate must have. The default is the pod's IP
+                                        address.
+                                      maxLength: 253
+                                      type: string
+                                  type: object
+                              required:
+                              - port
+                              type: object
+                            pods:
+                              description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                              enum:
+                              - Subject
+                              - Others
+                              - All
+                              - Any
+                              type: string
+                            prometheus:
+                              description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                              properties:
+                                max:
+                                  description: The highest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: The lowest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                query:
+                                  description: An instant query.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - query
+                              type: object
+                            role:
+                              description: Narrows pods to those with this role. No such pod is a failure.
+                              maxLength: 63
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs exactly one of http, exec, prometheus
+                            rule: "[has(self.http), has(self.exec), has(self.prometheus)].exists_one(set, set)"
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs exactly one of http, exec, job, prometheus, delay
+                        rule: "[has(self.http), has(self.exec), has(self.job), has(self.prometheus), has(self.delay)].exists_one(set, set)"
+                    maxItems: 16
+                    type: array
+                  afterStart:
+                    description: Once the new pod runs, Ready or not.
+                    items:
+                      properties:
+                        deadline:
+                          description: The limit of the whole step. The default is progressDeadline.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        delay:
+                          description: Passes when this long has passed.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        exec:
+                          description: Runs a command in the pod. Needs run --allow-exec.
+                          properties:
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            command:
+                              description: The program and its arguments. No shell is started.
+                              items:
+                                maxLength: 16384
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                            container:
+                              description: The default is the pod's first container, or the one that kubectl would take.
+                              maxLength: 63
+                              type: string
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                exitCodes:
+                                  description: Exit codes. The default is 0.
+                                  items:
+                                    format: int32
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                              type: object
+                          required:
+                          - command
+                          type: object
+                        http:
+                          description: Sends a request to the pod's own IP address.
+                          properties:
+                            basicAuth:
+                              description: Basic authentication, from a Secret.
+                              properties:
+                                passwordKey:
+                                  description: The key that holds the password. The default is password.
+                                  maxLength: 253
+                                  type: string
+                                secretName:
+                                  description: A Secret in the policy's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                username:
+                                  description: The user. The default is the Secret's key username.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
+                            body:
+                              description: The body. One that looks like JSON is sent as application/json.
+                              maxLength: 16384
+                              type: string
+                            bodyFrom:
+                              description: Takes the body from a Secret, as it is.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                                status:
+                                  description: HTTP status codes. The default is any 2xx.
+                                  items:
+                                    format: int32
+                                    maximum: 599.0
+                                    minimum: 100.0
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                              type: object
+                            headers:
+                              description: Further headers.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 4096
+                                    type: string
+                                  valueFrom:
+                                    description: Takes its value from a Secret.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              maxItems: 16
+                              type: array
+                            method:
+                              description: The default is GET.
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                              type: string
+                            path:
+                              description: The path, with any query. The default is /.
+                              maxLength: 2048
+                              type: string
+                            port:
+                              description: A number, or the name of a container's port.
+                              maxLength: 16
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: The default is HTTP, or HTTPS if tls is set.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              - http
+                              - https
+                              type: string
+                            tls:
+                              description: How to check the server, and what to show it.
+                              properties:
+                                ca:
+                                  description: The certificates to trust, in PEM. The default is the system's.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                cert:
+                                  description: The client's certificate, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                insecureSkipVerify:
+                                  description: Accept any certificate.
+                                  type: boolean
+                                key:
+                                  description: The client's private key, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                serverName:
+                                  description: >-
+                                    The name that the server's certificate must have. The default is the pod's IP
+                                    address.
+                                  maxLength: 253
+                                  type: string
+                              type: object
+                          required:
+                          - port
+                          type: object
+                        job:
+                          description: Runs a Job, and passes when it completes. Needs run --allow-jobs.
+                          properties:
+                            fromCronJob:
+                              description: A suspended CronJob that holds the Job's template.
+                              maxLength: 52
+                              minLength: 1
+                              type: string
+                          required:
+                          - fromCronJob
+                          type: object
+                        name:
+                          description: Unique in the policy; shown in status, Events and metrics.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        optional:
+                          description: A failure is a Warning, and the rollout goes on.
+                          type: boolean
+                        pods:
+                          description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                          enum:
+                          - Subject
+                          - Others
+                          - All
+                          - Any
+                          type: string
+                        prometheus:
+                          description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                          properties:
+                            max:
+                              description: The highest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: The lowest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            query:
+                              description: An instant query.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                        role:
+                          description: Narrows pods to those with this role. No such pod is a failure.
+                          maxLength: 63
+                          type: string
+                        timeout:
+                          description: The limit of one attempt. The default is 30s, and 10m for a Job.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        until:
+                          description: >-
+                            Says that the hook has done its job. Asked before each attempt, and polled
+                            after it.
+                          properties:
+                            exec:
+                              description: Runs a command in the pod. Needs run --allow-exec.
+                              properties:
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                command:
+                                  description: The program and its arguments. No shell is started.
+                                  items:
+                                    maxLength: 16384
+                                    type: string
+                                  maxItems: 64
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  maxLength: 63
+                                  type: string
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    exitCodes:
+                                      description: Exit codes. The default is 0.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                  type: object
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: Sends a request to the pod's own IP address.
+                              properties:
+                                basicAuth:
+                                  description: Basic authentication, from a Secret.
+                                  properties:
+                                    passwordKey:
+                                      description: The key that holds the password. The default is password.
+                                      maxLength: 253
+                                      type: string
+                                    secretName:
+                                      description: A Secret in the policy's namespace.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    username:
+                                      description: The user. The default is the Secret's key username.
+                                      maxLength: 253
+                                      type: string
+                                  required:
+                                  - secretName
+                                  type: object
+                                body:
+                                  description: The body. One that looks like JSON is sent as application/json.
+                                  maxLength: 16384
+                                  type: string
+                                bodyFrom:
+                                  description: Takes the body from a Secret, as it is.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                    status:
+                                      description: HTTP status codes. The default is any 2xx.
+                                      items:
+                                        format: int32
+                                        maximum: 599.0
+                                        minimum: 100.0
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                  type: object
+                                headers:
+                                  description: Further headers.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        maxLength: 256
+                                        minLength: 1
+                                        type: string
+                                      value:
+                                        description: Its value.
+                                        maxLength: 4096
+                                        type: string
+                                      valueFrom:
+                                        description: Takes its value from a Secret.
+                                        properties:
+                                          secretKeyRef:
+                                            description: A key of a Secret in the policy's namespace.
+                                            properties:
+                                              key:
+                                                description: The key.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                              name:
+                                                description: The Secret.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        required:
+                                        - secretKeyRef
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                                method:
+                                  description: The default is GET.
+                                  enum:
+                                  - GET
+                                  - HEAD
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  - DELETE
+                                  - OPTIONS
+                                  type: string
+                                path:
+                                  description: The path, with any query. The default is /.
+                                  maxLength: 2048
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 16
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: The default is HTTP, or HTTPS if tls is set.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - http
+                                  - https
+                                  type: string
+                                tls:
+                                  description: How to check the server, and what to show it.
+                                  properties:
+                                    ca:
+                                      description: The certificates to trust, in PEM. The default is the system's.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    cert:
+                                      description: The client's certificate, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    insecureSkipVerify:
+                                      description: Accept any certificate.
+                                      type: boolean
+                                    key:
+                                      description: The client's private key, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    serverName:
+                                      description: >-
+                                        The name that the server's certificate must have. The default is the pod's IP
+                                        address.
+                                      maxLength: 253
+                                      type: string
+                                  type: object
+                              required:
+                              - port
+                              type: object
+                            pods:
+                              description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                              enum:
+                              - Subject
+                              - Others
+                              - All
+                              - Any
+                              type: string
+                            prometheus:
+                              description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                              properties:
+                                max:
+                                  description: The highest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: The lowest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                query:
+                                  description: An instant query.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - query
+                              type: object
+                            role:
+                              description: Narrows pods to those with this role. No such pod is a failure.
+                              maxLength: 63
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs exactly one of http, exec, prometheus
+                            rule: "[has(self.http), has(self.exec), has(self.prometheus)].exists_one(set, set)"
+                        whenRole:
+                          description: "In beforePod: only while the pod has this role. In later hooks: only if it had it when its turn began."
+                          maxLength: 63
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs exactly one of http, exec, job, prometheus, delay
+                        rule: "[has(self.http), has(self.exec), has(self.job), has(self.prometheus), has(self.delay)].exists_one(set, set)"
+                    maxItems: 16
+                    type: array
+                  beforePod:
+                    description: After the gates, before a pod is removed.
+                    items:
+                      properties:
+                        deadline:
+                          description: The limit of the whole step. The default is progressDeadline.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        delay:
+                          description: Passes when this long has passed.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        exec:
+                          description: Runs a command in the pod. Needs run --allow-exec.
+                          properties:
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            command:
+                              description: The program and its arguments. No shell is started.
+                              items:
+                                maxLength: 16384
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                            container:
+                              description: The default is the pod's first container, or the one that kubectl would take.
+                              maxLength: 63
+                              type: string
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                exitCodes:
+                                  description: Exit codes. The default is 0.
+                                  items:
+                                    format: int32
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                              type: object
+                          required:
+                          - command
+                          type: object
+                        http:
+                          description: Sends a request to the pod's own IP address.
+                          properties:
+                            basicAuth:
+                              description: Basic authentication, from a Secret.
+                              properties:
+                                passwordKey:
+                                  description: The key that holds the password. The default is password.
+                                  maxLength: 253
+                                  type: string
+                                secretName:
+                                  description: A Secret in the policy's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                username:
+                                  description: The user. The default is the Secret's key username.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
+                            body:
+                              description: The body. One that looks like JSON is sent as application/json.
+                              maxLength: 16384
+                              type: string
+                            bodyFrom:
+                              description: Takes the body from a Secret, as it is.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                                status:
+                                  description: HTTP status codes. The default is any 2xx.
+                                  items:
+                                    format: int32
+                                    maximum: 599.0
+                                    minimum: 100.0
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                              type: object
+                            headers:
+                              description: Further headers.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 4096
+                                    type: string
+                                  valueFrom:
+                                    description: Takes its value from a Secret.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              maxItems: 16
+                              type: array
+                            method:
+                              description: The default is GET.
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                              type: string
+                            path:
+                              description: The path, with any query. The default is /.
+                              maxLength: 2048
+                              type: string
+                            port:
+                              description: A number, or the name of a container's port.
+                              maxLength: 16
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: The default is HTTP, or HTTPS if tls is set.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              - http
+                              - https
+                              type: string
+                            tls:
+                              description: How to check the server, and what to show it.
+                              properties:
+                                ca:
+                                  description: The certificates to trust, in PEM. The default is the system's.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                cert:
+                                  description: The client's certificate, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                insecureSkipVerify:
+                                  description: Accept any certificate.
+                                  type: boolean
+                                key:
+                                  description: The client's private key, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                serverName:
+                                  description: >-
+                                    The name that the server's certificate must have. The default is the pod's IP
+                                    address.
+                                  maxLength: 253
+                                  type: string
+                              type: object
+                          required:
+                          - port
+                          type: object
+                        job:
+                          description: Runs a Job, and passes when it completes. Needs run --allow-jobs.
+                          properties:
+                            fromCronJob:
+                              description: A suspended CronJob that holds the Job's template.
+                              maxLength: 52
+                              minLength: 1
+                              type: string
+                          required:
+                          - fromCronJob
+                          type: object
+                        name:
+                          description: Unique in the policy; shown in status, Events and metrics.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        optional:
+                          description: A failure is a Warning, and the rollout goes on.
+                          type: boolean
+                        pods:
+                          description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                          enum:
+                          - Subject
+                          - Others
+                          - All
+                          - Any
+                          type: string
+                        prometheus:
+                          description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                          properties:
+                            max:
+                              description: The highest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: The lowest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            query:
+                              description: An instant query.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                        role:
+                          description: Narrows pods to those with this role. No such pod is a failure.
+                          maxLength: 63
+                          type: string
+                        timeout:
+                          description: The limit of one attempt. The default is 30s, and 10m for a Job.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        until:
+                          description: >-
+                            Says that the hook has done its job. Asked before each attempt, and polled
+                            after it.
+                          properties:
+                            exec:
+                              description: Runs a command in the pod. Needs run --allow-exec.
+                              properties:
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                command:
+                                  description: The program and its arguments. No shell is started.
+                                  items:
+                                    maxLength: 16384
+                                    type: string
+                                  maxItems: 64
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  maxLength: 63
+                                  type: string
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    exitCodes:
+                                      description: Exit codes. The default is 0.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                  type: object
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: Sends a request to the pod's own IP address.
+                              properties:
+                                basicAuth:
+                                  description: Basic authentication, from a Secret.
+                                  properties:
+                                    passwordKey:
+                                      description: The key that holds the password. The default is password.
+                                      maxLength: 253
+                                      type: string
+                                    secretName:
+                                      description: A Secret in the policy's namespace.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    username:
+                                      description: The user. The default is the Secret's key username.
+                                      maxLength: 253
+                                      type: string
+                                  required:
+                                  - secretName
+                                  type: object
+                                body:
+                                  description: The body. One that looks like JSON is sent as application/json.
+                                  maxLength: 16384
+                                  type: string
+                                bodyFrom:
+                                  description: Takes the body from a Secret, as it is.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                    status:
+                                      description: HTTP status codes. The default is any 2xx.
+                                      items:
+                                        format: int32
+                                        maximum: 599.0
+                                        minimum: 100.0
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                  type: object
+                                headers:
+                                  description: Further headers.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        maxLength: 256
+                                        minLength: 1
+                                        type: string
+                                      value:
+                                        description: Its value.
+                                        maxLength: 4096
+                                        type: string
+                                      valueFrom:
+                                        description: Takes its value from a Secret.
+                                        properties:
+                                          secretKeyRef:
+                                            description: A key of a Secret in the policy's namespace.
+                                            properties:
+                                              key:
+                                                description: The key.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                              name:
+                                                description: The Secret.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        required:
+                                        - secretKeyRef
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                                method:
+                                  description: The default is GET.
+                                  enum:
+                                  - GET
+                                  - HEAD
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  - DELETE
+                                  - OPTIONS
+                                  type: string
+                                path:
+                                  description: The path, with any query. The default is /.
+                                  maxLength: 2048
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 16
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: The default is HTTP, or HTTPS if tls is set.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - http
+                                  - https
+                                  type: string
+                                tls:
+                                  description: How to check the server, and what to show it.
+                                  properties:
+                                    ca:
+                                      description: The certificates to trust, in PEM. The default is the system's.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    cert:
+                                      description: The client's certificate, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    insecureSkipVerify:
+                                      description: Accept any certificate.
+                                      type: boolean
+                                    key:
+                                      description: The client's private key, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    serverName:
+                                      description: >-
+                                        The name that the server's certificate must have. The default is the pod's IP
+                                        address.
+                                      maxLength: 253
+                                      type: string
+                                  type: object
+                              required:
+                              - port
+                              type: object
+                            pods:
+                              description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                              enum:
+                              - Subject
+                              - Others
+                              - All
+                              - Any
+                              type: string
+                            prometheus:
+                              description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                              properties:
+                                max:
+                                  description: The highest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: The lowest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                query:
+                                  description: An instant query.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - query
+                              type: object
+                            role:
+                              description: Narrows pods to those with this role. No such pod is a failure.
+                              maxLength: 63
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs exactly one of http, exec, prometheus
+                            rule: "[has(self.http), has(self.exec), has(self.prometheus)].exists_one(set, set)"
+                        whenRole:
+                          description: "In beforePod: only while the pod has this role. In later hooks: only if it had it when its turn began."
+                          maxLength: 63
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs exactly one of http, exec, job, prometheus, delay
+                        rule: "[has(self.http), has(self.exec), has(self.job), has(self.prometheus), has(self.delay)].exists_one(set, set)"
+                    maxItems: 16
+                    type: array
+                  beforeRollout:
+                    description: Once, before the first Ready pod's turn.
+                    items:
+                      properties:
+                        deadline:
+                          description: The limit of the whole step. The default is progressDeadline.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        delay:
+                          description: Passes when this long has passed.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        exec:
+                          description: Runs a command in the pod. Needs run --allow-exec.
+                          properties:
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            command:
+                              description: The program and its arguments. No shell is started.
+                              items:
+                                maxLength: 16384
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                            container:
+                              description: The default is the pod's first container, or the one that kubectl would take.
+                              maxLength: 63
+                              type: string
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                exitCodes:
+                                  description: Exit codes. The default is 0.
+                                  items:
+                                    format: int32
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                              type: object
+                          required:
+                          - command
+                          type: object
+                        http:
+                          description: Sends a request to the pod's own IP address.
+                          properties:
+                            basicAuth:
+                              description: Basic authentication, from a Secret.
+                              properties:
+                                passwordKey:
+                                  description: The key that holds the password. The default is password.
+                                  maxLength: 253
+                                  type: string
+                                secretName:
+                                  description: A Secret in the policy's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                username:
+                                  description: The user. The default is the Secret's key username.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
+                            body:
+                              description: The body. One that looks like JSON is sent as application/json.
+                              maxLength: 16384
+                              type: string
+                            bodyFrom:
+                              description: Takes the body from a Secret, as it is.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                                status:
+                                  description: HTTP status codes. The default is any 2xx.
+                                  items:
+                                    format: int32
+                                    maximum: 599.0
+                                    minimum: 100.0
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                              type: object
+                            headers:
+                              description: Further headers.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 4096
+                                    type: string
+                                  valueFrom:
+                                    description: Takes its value from a Secret.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              maxItems: 16
+                              type: array
+                            method:
+                              description: The default is GET.
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                              type: string
+                            path:
+                              description: The path, with any query. The default is /.
+                              maxLength: 2048
+                              type: string
+                            port:
+                              description: A number, or the name of a container's port.
+                              maxLength: 16
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: The default is HTTP, or HTTPS if tls is set.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              - http
+                              - https
+                              type: string
+                            tls:
+                              description: How to check the server, and what to show it.
+                              properties:
+                                ca:
+                                  description: The certificates to trust, in PEM. The default is the system's.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                cert:
+                                  description: The client's certificate, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                insecureSkipVerify:
+                                  description: Accept any certificate.
+                                  type: boolean
+                                key:
+                                  description: The client's private key, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                serverName:
+                                  description: >-
+                                    The name that the server's certificate must have. The default is the pod's IP
+                                    address.
+                                  maxLength: 253
+                                  type: string
+                              type: object
+                          required:
+                          - port
+                          type: object
+                        job:
+                          description: Runs a Job, and passes when it completes. Needs run --allow-jobs.
+                          properties:
+                            fromCronJob:
+                              description: A suspended CronJob that holds the Job's template.
+                              maxLength: 52
+                              minLength: 1
+                              type: string
+                          required:
+                          - fromCronJob
+                          type: object
+                        name:
+                          description: Unique in the policy; shown in status, Events and metrics.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        optional:
+                          description: A failure is a Warning, and the rollout goes on.
+                          type: boolean
+                        pods:
+                          description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                          enum:
+                          - Subject
+                          - Others
+                          - All
+                          - Any
+                          type: string
+                        prometheus:
+                          description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                          properties:
+                            max:
+                              description: The highest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: The lowest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            query:
+                              description: An instant query.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                        role:
+                          description: Narrows pods to those with this role. No such pod is a failure.
+                          maxLength: 63
+                          type: string
+                        timeout:
+                          description: The limit of one attempt. The default is 30s, and 10m for a Job.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        until:
+                          description: >-
+                            Says that the hook has done its job. Asked before each attempt, and polled
+                            after it.
+                          properties:
+                            exec:
+                              description: Runs a command in the pod. Needs run --allow-exec.
+                              properties:
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                command:
+                                  description: The program and its arguments. No shell is started.
+                                  items:
+                                    maxLength: 16384
+                                    type: string
+                                  maxItems: 64
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  maxLength: 63
+                                  type: string
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    exitCodes:
+                                      description: Exit codes. The default is 0.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                  type: object
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: Sends a request to the pod's own IP address.
+                              properties:
+                                basicAuth:
+                                  description: Basic authentication, from a Secret.
+                                  properties:
+                                    passwordKey:
+                                      description: The key that holds the password. The default is password.
+                                      maxLength: 253
+                                      type: string
+                                    secretName:
+                                      description: A Secret in the policy's namespace.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    username:
+                                      description: The user. The default is the Secret's key username.
+                                      maxLength: 253
+                                      type: string
+                                  required:
+                                  - secretName
+                                  type: object
+                                body:
+                                  description: The body. One that looks like JSON is sent as application/json.
+                                  maxLength: 16384
+                                  type: string
+                                bodyFrom:
+                                  description: Takes the body from a Secret, as it is.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                    status:
+                                      description: HTTP status codes. The default is any 2xx.
+                                      items:
+                                        format: int32
+                                        maximum: 599.0
+                                        minimum: 100.0
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                  type: object
+                                headers:
+                                  description: Further headers.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        maxLength: 256
+                                        minLength: 1
+                                        type: string
+                                      value:
+                                        description: Its value.
+                                        maxLength: 4096
+                                        type: string
+                                      valueFrom:
+                                        description: Takes its value from a Secret.
+                                        properties:
+                                          secretKeyRef:
+                                            description: A key of a Secret in the policy's namespace.
+                                            properties:
+                                              key:
+                                                description: The key.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                              name:
+                                                description: The Secret.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        required:
+                                        - secretKeyRef
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                                method:
+                                  description: The default is GET.
+                                  enum:
+                                  - GET
+                                  - HEAD
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  - DELETE
+                                  - OPTIONS
+                                  type: string
+                                path:
+                                  description: The path, with any query. The default is /.
+                                  maxLength: 2048
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 16
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: The default is HTTP, or HTTPS if tls is set.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - http
+                                  - https
+                                  type: string
+                                tls:
+                                  description: How to check the server, and what to show it.
+                                  properties:
+                                    ca:
+                                      description: The certificates to trust, in PEM. The default is the system's.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    cert:
+                                      description: The client's certificate, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    insecureSkipVerify:
+                                      description: Accept any certificate.
+                                      type: boolean
+                                    key:
+                                      description: The client's private key, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    serverName:
+                                      description: >-
+                                        The name that the server's certificate must have. The default is the pod's IP
+                                        address.
+                                      maxLength: 253
+                                      type: string
+                                  type: object
+                              required:
+                              - port
+                              type: object
+                            pods:
+                              description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                              enum:
+                              - Subject
+                              - Others
+                              - All
+                              - Any
+                              type: string
+                            prometheus:
+                              description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                              properties:
+                                max:
+                                  description: The highest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: The lowest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                query:
+                                  description: An instant query.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - query
+                              type: object
+                            role:
+                              description: Narrows pods to those with this role. No such pod is a failure.
+                              maxLength: 63
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs exactly one of http, exec, prometheus
+                            rule: "[has(self.http), has(self.exec), has(self.prometheus)].exists_one(set, set)"
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs exactly one of http, exec, job, prometheus, delay
+                        rule: "[has(self.http), has(self.exec), has(self.job), has(self.prometheus), has(self.delay)].exists_one(set, set)"
+                    maxItems: 16
+                    type: array
+                type: object
               maxUnavailable:
                 default: 1
                 description: "How many slots may be unavailable after a removal: a number, or a percentage of the replicas, rounded down and never below 1."
@@ -127,6 +4757,478 @@ spec:
                   Count every outdated pod that stays unready as broken, even one that runs and
                   may be recovering its data.
                 type: boolean
+              roles:
+                description: Pods with no role go first, then each role in this order. The last match wins.
+                items:
+                  properties:
+                    exec:
+                      description: Asks each pod. It needs both expect (yes) and deny (no).
+                      properties:
+                        command:
+                          description: The program and its arguments. No shell is started.
+                          items:
+                            maxLength: 16384
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                        container:
+                          description: The default is the pod's first container, or the one that kubectl would take.
+                          maxLength: 63
+                          type: string
+                        deny:
+                          description: What a no looks like. Any other answer is unclear.
+                          properties:
+                            count:
+                              description: How many values the path must yield.
+                              properties:
+                                max:
+                                  description: "The most: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: "The fewest: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            equals:
+                              description: Each value must be this string, number or boolean.
+                              x-kubernetes-preserve-unknown-fields: true
+                            exitCodes:
+                              description: Exit codes. The default is 0.
+                              items:
+                                format: int32
+                                type: integer
+                              maxItems: 16
+                              type: array
+                            jsonPath:
+                              description: An RFC 9535 path. It must yield a value, or as many as count says.
+                              maxLength: 1024
+                              type: string
+                            matches:
+                              description: A regular expression that must be found in the text.
+                              maxLength: 1024
+                              type: string
+                            max:
+                              description: Each value must be a number, and at most this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: Each value must be a number, and at least this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            oneOf:
+                              description: Each value must be one of these.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              type: array
+                          type: object
+                        expect:
+                          description: What a good answer looks like.
+                          properties:
+                            count:
+                              description: How many values the path must yield.
+                              properties:
+                                max:
+                                  description: "The most: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: "The fewest: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            equals:
+                              description: Each value must be this string, number or boolean.
+                              x-kubernetes-preserve-unknown-fields: true
+                            exitCodes:
+                              description: Exit codes. The default is 0.
+                              items:
+                                format: int32
+                                type: integer
+                              maxItems: 16
+                              type: array
+                            jsonPath:
+                              description: An RFC 9535 path. It must yield a value, or as many as count says.
+                              maxLength: 1024
+                              type: string
+                            matches:
+                              description: A regular expression that must be found in the text.
+                              maxLength: 1024
+                              type: string
+                            max:
+                              description: Each value must be a number, and at most this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: Each value must be a number, and at least this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            oneOf:
+                              description: Each value must be one of these.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              type: array
+                          type: object
+                      required:
+                      - command
+                      - expect
+                      - deny
+                      type: object
+                    http:
+                      description: Asks each pod. It needs both expect (yes) and deny (no).
+                      properties:
+                        basicAuth:
+                          description: Basic authentication, from a Secret.
+                          properties:
+                            passwordKey:
+                              description: The key that holds the password. The default is password.
+                              maxLength: 253
+                              type: string
+                            secretName:
+                              description: A Secret in the policy's namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            username:
+                              description: The user. The default is the Secret's key username.
+                              maxLength: 253
+                              type: string
+                          required:
+                          - secretName
+                          type: object
+                        body:
+                          description: The body. One that looks like JSON is sent as application/json.
+                          maxLength: 16384
+                          type: string
+                        bodyFrom:
+                          description: Takes the body from a Secret, as it is.
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret in the policy's namespace.
+                              properties:
+                                key:
+                                  description: The key.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The Secret.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                        deny:
+                          description: What a no looks like. Any other answer is unclear.
+                          properties:
+                            count:
+                              description: How many values the path must yield.
+                              properties:
+                                max:
+                                  description: "The most: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: "The fewest: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            equals:
+                              description: Each value must be this string, number or boolean.
+                              x-kubernetes-preserve-unknown-fields: true
+                            jsonPath:
+                              description: An RFC 9535 path. It must yield a value, or as many as count says.
+                              maxLength: 1024
+                              type: string
+                            matches:
+                              description: A regular expression that must be found in the text.
+                              maxLength: 1024
+                              type: string
+                            max:
+                              description: Each value must be a number, and at most this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: Each value must be a number, and at least this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            oneOf:
+                              description: Each value must be one of these.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              type: array
+                            status:
+                              description: HTTP status codes. The default is any 2xx.
+                              items:
+                                format: int32
+                                maximum: 599.0
+                                minimum: 100.0
+                                type: integer
+                              maxItems: 16
+                              type: array
+                          type: object
+                        expect:
+                          description: What a good answer looks like.
+                          properties:
+                            count:
+                              description: How many values the path must yield.
+                              properties:
+                                max:
+                                  description: "The most: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: "The fewest: a number, or a variable."
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                            equals:
+                              description: Each value must be this string, number or boolean.
+                              x-kubernetes-preserve-unknown-fields: true
+                            jsonPath:
+                              description: An RFC 9535 path. It must yield a value, or as many as count says.
+                              maxLength: 1024
+                              type: string
+                            matches:
+                              description: A regular expression that must be found in the text.
+                              maxLength: 1024
+                              type: string
+                            max:
+                              description: Each value must be a number, and at most this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: Each value must be a number, and at least this.
+                              x-kubernetes-preserve-unknown-fields: true
+                            oneOf:
+                              description: Each value must be one of these.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              type: array
+                            status:
+                              description: HTTP status codes. The default is any 2xx.
+                              items:
+                                format: int32
+                                maximum: 599.0
+                                minimum: 100.0
+                                type: integer
+                              maxItems: 16
+                              type: array
+                          type: object
+                        headers:
+                          description: Further headers.
+                          items:
+                            properties:
+                              name:
+                                description: The header's name.
+                                maxLength: 256
+                                minLength: 1
+                                type: string
+                              value:
+                                description: Its value.
+                                maxLength: 4096
+                                type: string
+                              valueFrom:
+                                description: Takes its value from a Secret.
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the policy's namespace.
+                                    properties:
+                                      key:
+                                        description: The key.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        description: The Secret.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                required:
+                                - secretKeyRef
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          maxItems: 16
+                          type: array
+                        method:
+                          description: The default is GET.
+                          enum:
+                          - GET
+                          - HEAD
+                          - POST
+                          - PUT
+                          - PATCH
+                          - DELETE
+                          - OPTIONS
+                          type: string
+                        path:
+                          description: The path, with any query. The default is /.
+                          maxLength: 2048
+                          type: string
+                        port:
+                          description: A number, or the name of a container's port.
+                          maxLength: 16
+                          x-kubernetes-int-or-string: true
+                        scheme:
+                          description: The default is HTTP, or HTTPS if tls is set.
+                          enum:
+                          - HTTP
+                          - HTTPS
+                          - http
+                          - https
+                          type: string
+                        tls:
+                          description: How to check the server, and what to show it.
+                          properties:
+                            ca:
+                              description: The certificates to trust, in PEM. The default is the system's.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            cert:
+                              description: The client's certificate, in PEM.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            insecureSkipVerify:
+                              description: Accept any certificate.
+                              type: boolean
+                            key:
+                              description: The client's private key, in PEM.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            serverName:
+                              description: >-
+                                The name that the server's certificate must have. The default is the pod's IP
+                                address.
+                              maxLength: 253
+                              type: string
+                          type: object
+                      required:
+                      - port
+                      - expect
+                      - deny
+                      type: object
+                    name:
+                      description: The role's name.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                      type: string
+                    selector:
+                      description: Pods with these labels have the role.
+                      properties:
+                        matchExpressions:
+                          description: Further requirements, all of which must hold.
+                          items:
+                            properties:
+                              key:
+                                description: The label.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: In and NotIn need values; Exists and DoesNotExist take none.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values.
+                                items:
+                                  maxLength: 63
+                                  type: string
+                                maxItems: 64
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          maxItems: 16
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            maxLength: 63
+                            type: string
+                          description: Labels that must have these values.
+                          maxProperties: 16
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: may not be empty
+                        rule: >-
+                          (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                          (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a role needs exactly one of selector, http and exec
+                    rule: "[has(self.selector), has(self.http), has(self.exec)].exists_one(set, set)"
+                maxItems: 8
+                type: array
+              successorRole:
+                description: The role that a pod needs to be $(SUCCESSOR_NAME).
+                maxLength: 63
+                type: string
               targetRef:
                 description: The set to roll, in the policy's namespace. It can't be changed later.
                 properties:
@@ -164,7 +5266,9 @@ spec:
             description: What the operator saw and did. It is also the operator's only memory.
             properties:
               conditions:
-                description: Ready, Reconciling and Stalled, as kstatus defines them.
+                description: >-
+                  Ready, Reconciling and Stalled, as kstatus defines them; and ChecksPassing, if
+                  there are roles or gates.
                 items:
                   properties:
                     lastTransitionTime:
@@ -199,6 +5303,27 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              hookFailure:
+                description: Keeps the policy Stalled until a later try of that hook passes.
+                properties:
+                  at:
+                    description: When the turn was given up.
+                    format: date-time
+                    type: string
+                  error:
+                    description: Its last failure.
+                    type: string
+                  slot:
+                    description: The slot whose turn it was.
+                    type: string
+                  step:
+                    description: The before-hook that missed its deadline.
+                    type: string
+                required:
+                - at
+                - error
+                - step
+                type: object
               observedGeneration:
                 description: >-
                   The generation of the policy that this status describes; -1 until the operator
@@ -212,10 +5337,19 @@ spec:
                     description: When the policy became Ready.
                     format: date-time
                     type: string
+                  gatesPassed:
+                    description: The gates have passed since that removal.
+                    type: boolean
+                  hooksDone:
+                    description: The afterRollout hooks have run since that removal.
+                    type: boolean
                   id:
                     description: Counts up, by one for each new revision that leaves pods outdated.
                     format: int64
                     type: integer
+                  lastSlot:
+                    description: The slot whose pod was removed last.
+                    type: string
                   relapses:
                     description: Slots whose pod came back outdated.
                     items:
@@ -247,6 +5381,61 @@ spec:
                 - id
                 - revision
                 - startedAt
+                type: object
+              rolloutHooks:
+                description: The hooks around the rollout, from the first until the last has run.
+                properties:
+                  hooks:
+                    description: The progress of the hooks.
+                    properties:
+                      digest:
+                        description: A digest of the hooks as they were at the start, to notice an edit.
+                        type: string
+                      done:
+                        description: The hooks that need not run again.
+                        items:
+                          type: string
+                        type: array
+                      owed:
+                        description: Copies of the clean-up hooks that must still run.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      started:
+                        description: The hooks that have started and not passed.
+                        items:
+                          properties:
+                            at:
+                              description: When its first attempt began.
+                              format: date-time
+                              type: string
+                            error:
+                              description: Why its last attempt failed.
+                              type: string
+                            job:
+                              description: The Job of its present attempt.
+                              type: string
+                            step:
+                              description: The hook.
+                              type: string
+                          required:
+                          - at
+                          - step
+                          type: object
+                        type: array
+                      variables:
+                        additionalProperties:
+                          type: string
+                        description: What the steps have captured.
+                        type: object
+                    type: object
+                  phase:
+                    description: Absent between beforeRollout and afterRollout.
+                    enum:
+                    - Preparing
+                    - CleaningUp
+                    type: string
                 type: object
               target:
                 description: The target in a few words, for kubectl get.
@@ -300,6 +5489,57 @@ spec:
                 description: The slots that are being replaced. Each counts as unavailable.
                 items:
                   properties:
+                    hooks:
+                      description: The progress of its hooks.
+                      properties:
+                        digest:
+                          description: A digest of the hooks as they were at the start, to notice an edit.
+                          type: string
+                        done:
+                          description: The hooks that need not run again.
+                          items:
+                            type: string
+                          type: array
+                        owed:
+                          description: Copies of the clean-up hooks that must still run.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        started:
+                          description: The hooks that have started and not passed.
+                          items:
+                            properties:
+                              at:
+                                description: When its first attempt began.
+                                format: date-time
+                                type: string
+                              error:
+                                description: Why its last attempt failed.
+                                type: string
+                              job:
+                                description: The Job of its present attempt.
+                                type: string
+                              step:
+                                description: The hook.
+                                type: string
+                            required:
+                            - at
+                            - step
+                            type: object
+                          type: array
+                        variables:
+                          additionalProperties:
+                            type: string
+                          description: What the steps have captured.
+                          type: object
+                      type: object
+                    phase:
+                      description: Absent once the pod is being replaced.
+                      enum:
+                      - Preparing
+                      - CleaningUp
+                      type: string
                     podUid:
                       description: The pod that leaves. Any other pod in the slot is its replacement.
                       type: string
@@ -308,14 +5548,22 @@ spec:
                       format: date-time
                       type: string
                     removalAt:
-                      description: When the removal was last about to be sent.
+                      description: >-
+                        When the removal was last about to be sent; before that, when the turn last
+                        made progress.
                       format: date-time
                       type: string
                     repeated:
                       description: The pod that leaves is itself a replacement of this turn.
                       type: boolean
+                    replacementUid:
+                      description: The replacement that the after-hooks have been running for.
+                      type: string
                     revision:
                       description: The revision that the replacement should run.
+                      type: string
+                    role:
+                      description: The pod's role when the turn began.
                       type: string
                     setUid:
                       description: The UID of the slot's set.

@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::RolloutPolicy;
+use super::{ACTIONS, RolloutPolicy, foreign_fields};
 
 pub fn crd() -> Value {
     let mut crd = json!(RolloutPolicy::crd());
@@ -22,7 +22,52 @@ pub fn crd() -> Value {
     // Without a status, Helm takes a policy that nobody has seen as done.
     schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     drop_nullable(schema);
+    let spec = &mut schema["properties"]["spec"]["properties"];
+    narrow_steps("gates", &mut spec["gates"]);
+    for (list, steps) in spec["hooks"]["properties"].as_object_mut().into_iter().flatten() {
+        narrow_steps(list, steps);
+    }
+    for action in ["http", "exec"] {
+        narrow_reading(action, &mut spec["roles"]["items"]["properties"][action], "capture");
+    }
     crd
+}
+
+/// One type serves every list of steps. Each list shows only the fields that it takes.
+fn narrow_steps(list: &str, steps: &mut Value) {
+    let step = &mut steps["items"];
+    foreign_fields(list).iter().for_each(|field| remove_field(step, field));
+    narrow_check(step);
+    for inner in ["/properties/until", "/properties/anyOf/items"] {
+        step.pointer_mut(inner).into_iter().for_each(narrow_check);
+    }
+}
+
+fn narrow_check(check: &mut Value) {
+    for action in ["http", "exec"] {
+        narrow_reading(action, &mut check["properties"][action], "deny");
+    }
+    let actions: Vec<&str> = ACTIONS.into_iter().filter(|action| check["properties"].get(action).is_some()).collect();
+    let present: Vec<String> = actions.iter().map(|action| format!("has(self.{action})")).collect();
+    check["x-kubernetes-validations"] = json!([{
+        "rule": format!("[{}].exists_one(set, set)", present.join(", ")),
+        "message": format!("needs exactly one of {}", actions.join(", ")),
+    }]);
+}
+
+fn narrow_reading(action: &str, schema: &mut Value, foreign: &str) {
+    remove_field(schema, foreign);
+    for expect in ["/properties/expect", "/properties/deny"] {
+        let foreign = if action == "http" { "exitCodes" } else { "status" };
+        schema.pointer_mut(expect).into_iter().for_each(|expect| remove_field(expect, foreign));
+    }
+    if foreign == "capture" {
+        schema["required"] = json!([if action == "http" { "port" } else { "command" }, "expect", "deny"]);
+    }
+}
+
+fn remove_field(schema: &mut Value, field: &str) {
+    schema["properties"].as_object_mut().map(|fields| fields.remove(field));
 }
 
 /// The API server then reads `field: null`, which templates often produce, as an absent field.

@@ -1,18 +1,34 @@
 //! The RolloutPolicy as it is stored. The CRD is generated from these types.
 
+mod actions;
 mod conform;
 mod crd;
+pub mod expect;
 pub mod file;
+mod memory;
+mod selector;
 mod spec;
 mod status;
+mod steps;
+mod validate;
 mod values;
+pub mod variables;
 
+pub use actions::*;
 pub use crd::crd_yaml;
+pub use memory::*;
+pub use selector::Selector;
 pub use spec::*;
 pub use status::*;
+pub use steps::*;
+pub use validate::{Lacking, validate_steps};
 pub use values::*;
 
 pub const API_VERSION: &str = "ondelete.dev/v1";
 pub const POLICY_KIND: &str = "RolloutPolicy";
 /// On a target; compared with `spec.release`.
 pub const RELEASE_ANNOTATION: &str = "ondelete.dev/release";
+/// On a policy: `<rollout id>/<step>`, separated by commas.
+pub const SKIP_ANNOTATION: &str = "ondelete.dev/skip";
+/// Held while clean-up is owed.
+pub const FINALIZER: &str = "ondelete.dev/clean-up";

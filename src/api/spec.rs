@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AmountText, DurationText, PolicyStatus};
+use super::{AmountText, DurationText, Hooks, PolicyStatus, Role, Step};
 
 /// Which pods to replace, and how carefully.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +59,28 @@ pub struct PolicySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub release: Option<String>,
+    /// Pods with no role go first, then each role in this order. The last match wins.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub roles: Vec<Role>,
+    /// The role that a pod needs to be $(SUCCESSOR_NAME).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub successor_role: Option<String>,
+    /// Read-only checks. All must pass, in order, before a pod's turn, and once more after the last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub gates: Vec<Step>,
+    /// Steps around the rollout, and around each pod. Each list runs in order.
+    #[serde(skip_serializing_if = "Hooks::is_empty")]
+    pub hooks: Hooks,
+}
+
+impl PolicySpec {
+    /// Its gates and all its hooks.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.gates.iter().chain(self.hooks.lists().into_iter().flat_map(|(_, steps)| steps))
+    }
 }
 
 impl Default for PolicySpec {
@@ -76,6 +98,10 @@ impl Default for PolicySpec {
             progress_deadline: "10m".into(),
             removal: Removal::Evict,
             release: None,
+            roles: Vec::new(),
+            successor_role: None,
+            gates: Vec::new(),
+            hooks: Hooks::default(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SetKind, Time};
+use super::{HookFailure, RolloutHooks, SetKind, Time, Turn};
 
 /// What the operator saw and did. It is also the operator's only memory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,7 +12,7 @@ pub struct PolicyStatus {
     /// The generation of the policy that this status describes; -1 until the operator has seen it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling and Stalled, as kstatus defines them.
+    /// Ready, Reconciling and Stalled, as kstatus defines them; and ChecksPassing, if there are roles or gates.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -34,6 +34,12 @@ pub struct PolicyStatus {
     /// The wait that progressDeadline is measured on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
+    /// The hooks around the rollout, from the first until the last has run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout_hooks: Option<RolloutHooks>,
+    /// Keeps the policy Stalled until a later try of that hook passes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hook_failure: Option<HookFailure>,
 }
 
 impl PolicyStatus {
@@ -45,6 +51,11 @@ impl PolicyStatus {
         self.condition(kind).is_some_and(|condition| condition.status == "True")
     }
 
+    pub fn owes_clean_up(&self) -> bool {
+        let mut runs = self.turns.iter().map(|turn| &turn.hooks).chain(self.rollout_hooks.iter().map(|run| &run.hooks));
+        runs.any(|run| !run.owed.is_empty())
+    }
+
     pub fn open_rollout(&self) -> Option<&Rollout> {
         self.rollout.as_ref().filter(|rollout| rollout.finished_at.is_none())
     }
@@ -52,6 +63,7 @@ impl PolicyStatus {
 
 pub const READY: &str = "Ready";
 pub const RECONCILING: &str = "Reconciling";
+pub const CHECKS_PASSING: &str = "ChecksPassing";
 pub const STALLED: &str = "Stalled";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -108,6 +120,15 @@ pub struct Rollout {
     /// Slots whose pod came back outdated.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub relapses: Vec<Relapse>,
+    /// The slot whose pod was removed last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_slot: Option<String>,
+    /// The afterRollout hooks have run since that removal.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hooks_done: bool,
+    /// The gates have passed since that removal.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gates_passed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -119,27 +140,6 @@ pub struct Relapse {
     pub count: i32,
     /// The last pod that was counted.
     pub pod_uid: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Turn {
-    /// The UID of the slot's set.
-    pub set_uid: String,
-    /// The slot.
-    pub slot: String,
-    /// The pod that leaves. Any other pod in the slot is its replacement.
-    pub pod_uid: String,
-    /// The revision that the replacement should run.
-    pub revision: String,
-    /// When the removal was last about to be sent.
-    pub removal_at: Time,
-    /// The pod that leaves is itself a replacement of this turn.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub repeated: bool,
-    /// When the replacement last turned Ready, while it waits out minReadySeconds.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ready_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

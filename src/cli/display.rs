@@ -78,6 +78,17 @@ pub fn set(report: &Report, canvas: Canvas, now: Timestamp) -> Vec<String> {
         progress(report, canvas),
     ];
     lines.extend(canvas.wrap(&format!("{}: {}", canvas.reason(report), report.message)));
+    lines.extend(
+        report.failed_check.iter().flat_map(|failure| canvas.wrap(&format!("ChecksPassing is false: {failure}"))),
+    );
+    for steps in report.steps.chunk_by(|a, b| a.slot == b.slot) {
+        let states: Vec<String> = steps.iter().map(|step| format!("{} ({})", step.name, step.state)).collect();
+        lines.extend(canvas.wrap(&format!(
+            "Hooks of {}: {}",
+            steps[0].slot.as_deref().unwrap_or("the rollout"),
+            states.join(", ")
+        )));
+    }
     if !report.pods.is_empty() || !report.empty_slots.is_empty() {
         lines.push(String::new());
         lines.extend(pods(report, canvas.height.saturating_sub(lines.len() + 1), now));

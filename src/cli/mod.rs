@@ -2,6 +2,7 @@
 
 mod display;
 mod follow;
+mod itinerary;
 mod names;
 mod output;
 mod pause;
@@ -11,6 +12,7 @@ mod report;
 mod restart;
 mod run;
 mod session;
+mod skip;
 mod status;
 mod wait;
 
@@ -54,6 +56,8 @@ enum Command {
     Pause(pause::Args),
     /// Go on after a pause
     Resume(pause::Args),
+    /// Pass over one gate or hook for the present rollout
+    Skip(skip::Args),
     /// Print the RolloutPolicy CustomResourceDefinition
     Crd,
     /// Print completions for a shell
@@ -89,6 +93,7 @@ async fn dispatch(Cli { command, connection, namespace }: Cli) -> Result<(), Fai
         Command::Restart(args) => restart::run(args, session().await?).await,
         Command::Pause(args) => pause::run(args, session().await?, true).await,
         Command::Resume(args) => pause::run(args, session().await?, false).await,
+        Command::Skip(args) => skip::run(args, session().await?).await,
         Command::Crd => output::print(&crate::api::crd_yaml()?),
         Command::Completions { shell } => {
             let mut script: Vec<u8> = Vec::new();

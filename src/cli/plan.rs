@@ -9,11 +9,12 @@ use jiff::Timestamp;
 use super::follow::reports;
 use super::names::{self, Name};
 use super::session::Subject;
-use super::{Failure, Session, output};
+use super::{Failure, Session, itinerary, output};
+use crate::api::Mode;
 use crate::api::file::{self, FiledPolicy, LARGEST_FILE};
-use crate::api::{Mode, Removal};
-use crate::plan::preview::{Preview, preview};
-use crate::plan::{Answers, Policy, SetView, Snapshot, plan};
+use crate::plan::preview::preview;
+use crate::plan::{Answers, Policy, Roles, SetView, Snapshot, plan};
+use crate::steps::roles_by_label;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -54,7 +55,12 @@ pub async fn run(args: Args, open: impl AsyncFnOnce() -> Result<Session, Failure
         lines.push("No pod is outdated. This is what the next change of the template would bring.".into());
     }
     let now = Timestamp::now();
-    lines.extend(describe(&preview(&snapshot, now).map_err(|error| format!("policy {}: {error}", policy.name))?));
+    let mut roles = Roles::new();
+    for workload in snapshot.workloads.iter().filter(|_| policy.spec.roles.iter().any(|role| role.selector.is_some())) {
+        roles.extend(roles_by_label(&session.cluster, &workload.set, &policy.spec.roles).await?);
+    }
+    let preview = preview(&snapshot, &roles, now).map_err(|error| format!("policy {}: {error}", policy.name))?;
+    lines.extend(itinerary::describe(&preview, &policy.spec));
     let first = plan(&snapshot, &Answers::default(), now);
     if first.actions.is_empty() {
         lines.push(format!("Nothing would be removed just now. {}: {}", first.reason.code(), first.reason));
@@ -115,21 +121,4 @@ fn suppose_a_change(snapshot: &mut Snapshot) -> bool {
         workload.set = Arc::new(SetView { update_revision: "next".into(), ..SetView::clone(&workload.set) });
     }
     settled
-}
-
-fn describe(preview: &Preview) -> Vec<String> {
-    let budget = preview.budgets.iter().max().unwrap_or(&1);
-    let mut lines = vec![format!("At most {budget} unavailable at a time."), String::new()];
-    for (index, stop) in preview.stops.iter().enumerate() {
-        let verb = if stop.by == Removal::Evict { "evict" } else { "delete" };
-        lines.push(format!("{:>3}. {verb} {}{}", index + 1, stop.pod, if stop.broken { " (broken)" } else { "" }));
-    }
-    if !preview.left_alone.is_empty() {
-        lines.push(format!("     once they are Ready or broken: {}", preview.left_alone.join(", ")));
-    }
-    lines.push(match preview.held.is_empty() {
-        true => "     correct currentRevision, once every pod is verified".into(),
-        false => format!("     held by the partition: {}", preview.held.join(", ")),
-    });
-    lines
 }

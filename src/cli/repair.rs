@@ -83,6 +83,11 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
 
 /// Asks the planner what a StatusOnly policy would do. The set's own policy still says what is available, and what is owed.
 fn examine(Subject { workload, snapshot }: &Subject) -> Finding {
+    let (stored, spec) = (&snapshot.policy.status, &snapshot.policy.spec);
+    let in_a_turn = !stored.turns.is_empty() && spec.hooks.around_a_pod().next().is_some();
+    if in_a_turn || stored.owes_clean_up() || stored.rollout_hooks.is_some() {
+        return Finding::InTheWay(format!("policy {} still has hooks to run", snapshot.policy.name));
+    }
     let mut policy = Policy::implied(&workload.set, Mode::StatusOnly);
     policy.spec.min_ready_seconds = Settings::or_default(&snapshot.policy).spec.min_ready_seconds;
     policy.status.turns.clone_from(&snapshot.policy.status.turns);

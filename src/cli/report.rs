@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::session::Subject;
-use crate::api::{Mode, PolicyStatus, READY, STALLED, SetKind};
+use crate::api::{CHECKS_PASSING, Mode, PolicyStatus, READY, STALLED, SetKind};
 use crate::plan::{Action, Answers, Plan, Policy, Reason, Settings, Slot, Snapshot, Standing, Target, plan};
 use crate::text::printable;
 
@@ -32,6 +32,12 @@ pub struct Report {
     pub reason: String,
     pub message: String,
     pub pods: Vec<PodReport>,
+    /// The hooks of the turns under way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepReport>,
+    /// Why `ChecksPassing` is false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_check: Option<String>,
     #[serde(skip)]
     pub empty_slots: Vec<String>,
 }
@@ -47,6 +53,32 @@ pub struct PodReport {
     pub created: Timestamp,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StepReport {
+    pub name: String,
+    /// Absent for a rollout-wide hook.
+    pub slot: Option<String>,
+    pub state: &'static str,
+}
+
+fn steps(status: &PolicyStatus, set_uid: &str) -> Vec<StepReport> {
+    let turns = status.turns.iter().filter(|turn| turn.set_uid == set_uid).map(|turn| (Some(&turn.slot), &turn.hooks));
+    let mut steps: Vec<StepReport> = Vec::new();
+    for (slot, run) in status.rollout_hooks.iter().map(|run| (None, &run.hooks)).chain(turns) {
+        let done = run.done.iter().map(|name| (name, "done"));
+        let started =
+            run.started.iter().map(|step| (&step.step, if step.error.is_some() { "failing" } else { "running" }));
+        let owed = run.owed.iter().filter(|step| run.started.iter().all(|started| started.step != step.name));
+        let all = done.chain(started).chain(owed.map(|step| (&step.name, "owed")));
+        steps.extend(all.map(|(name, state)| StepReport {
+            name: printable(name),
+            slot: slot.map(|slot| printable(slot)),
+            state,
+        }));
+    }
+    steps
+}
+
 impl Report {
     pub fn of(Subject { workload, snapshot }: &Subject, now: Timestamp) -> Self {
         let (set, policy, answers) = (&workload.set, &snapshot.policy, Answers::default());
@@ -57,7 +89,9 @@ impl Report {
         let corrects = !policy.is_implied() && policy.spec.mode != Mode::Observe;
         let ready = stored.is_some_and(|status| status.holds(READY)) && decided.reason == Reason::UpToDate;
         // The planner must agree, or see work to try: a stored stall may be about to clear.
-        let still_stuck = decided.reason.standing() == Standing::Stalled || !decided.actions.is_empty();
+        let still_stuck = decided.reason.standing() == Standing::Stalled
+            || !decided.actions.is_empty()
+            || stored.is_some_and(is_blind);
         let stalled =
             !set.on_delete() || (corrects && stored.is_some_and(|status| has_stalled(status, now)) && still_stuck);
         let pod = |pod: &crate::plan::PodView, available: bool, state: String| PodReport {
@@ -89,6 +123,12 @@ impl Report {
             pods: seated
                 .chain(target.departing.iter().map(|departing| pod(departing, false, "departing".into())))
                 .collect(),
+            steps: steps(&policy.status, &set.uid),
+            failed_check: policy
+                .status
+                .condition(CHECKS_PASSING)
+                .filter(|checks| checks.status == "False")
+                .map(|checks| printable(&checks.message)),
             empty_slots: target.slots.iter().filter(|slot| slot.pod.is_none()).map(|slot| slot.name.clone()).collect(),
         }
     }
@@ -112,10 +152,13 @@ fn current_status(snapshot: &Snapshot) -> Option<&PolicyStatus> {
     let Policy { status, generation, .. } = snapshot.policy.as_ref();
     let sets = snapshot.workloads.iter().map(|workload| (&workload.set.uid, workload.set.generation));
     let same_sets = sets.eq(status.targets.iter().map(|target| (&target.uid, target.observed_generation)));
-    // With these two the operator does not get as far as the sets.
-    let blind =
-        status.condition(READY).is_some_and(|ready| matches!(ready.reason.as_str(), "Forbidden" | "InvalidSpec"));
-    (status.observed_generation == Some(*generation) && (same_sets || blind)).then_some(status)
+
+    (status.observed_generation == Some(*generation) && (same_sets || is_blind(status))).then_some(status)
+}
+
+/// With these two the operator does not get as far as the sets, and they may be due to its own rights and flags.
+fn is_blind(status: &PolicyStatus) -> bool {
+    status.condition(READY).is_some_and(|ready| matches!(ready.reason.as_str(), "Forbidden" | "InvalidSpec"))
 }
 
 /// Where the planner would act or ask, only the operator knows what came of it.
@@ -125,7 +168,9 @@ fn explain(snapshot: &Snapshot, decided: &Plan, stored: Option<&PolicyStatus>) -
     let said = said
         .filter(|said| !matches!(said.reason.as_str(), "UpToDate" | "Replacing" | "PodUnavailable" | "StaleRevision"));
     let message = match (reason, decided.actions.first(), said) {
-        (_, Some(_), Some(said)) => return (said.reason.clone(), said.message.clone()),
+        (_, action, Some(said)) if action.is_some() || stored.is_some_and(is_blind) => {
+            return (said.reason.clone(), said.message.clone());
+        }
         (Reason::Replacing { .. }, Some(Action::Remove(next)), None) => {
             return ("AwaitingRemoval".into(), format!("the operator has yet to remove {}", next.pod.name));
         }

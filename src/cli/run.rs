@@ -16,6 +16,7 @@ use crate::cluster::cache::Change;
 use crate::cluster::feed::Watched;
 use crate::cluster::{Connection, Election, Fence, Writer};
 use crate::operator::Operator;
+use crate::steps::{Asker, StepOptions};
 use crate::telemetry::{self, LogOptions, Metrics};
 
 #[derive(clap::Args, Debug)]
@@ -41,6 +42,8 @@ pub struct Args {
     /// How long a standby waits for a leader that has gone silent
     #[arg(long, env = "ONDELETE_LEASE_DURATION", default_value = "15s", value_name = "DURATION", value_parser = lease_duration)]
     lease_duration: Duration,
+    #[command(flatten)]
+    steps: StepOptions,
     #[command(flatten)]
     logs: LogOptions,
 }
@@ -75,8 +78,16 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         Election::new(cluster.clone(), fence.clone(), namespace, args.lease_name, args.lease_duration)
     });
     let writer = Writer::new(cluster.clone(), fence);
-    let operator =
-        Operator { cluster, writer, watched, metrics, repair_unmanaged: args.repair_unmanaged, stopping: false.into() };
+    let asker = Arc::new(Asker::new(args.steps, cluster.clone(), writer.clone(), metrics.clone()));
+    let operator = Operator {
+        cluster,
+        writer,
+        watched,
+        metrics,
+        repair_unmanaged: args.repair_unmanaged,
+        asker,
+        stopping: false.into(),
+    };
     match election {
         Some(election) => lead(election, operator, changes, stop).await?,
         None => operator.run(changes, stop).await,

@@ -4,6 +4,7 @@ pub mod cache;
 mod client;
 mod connect;
 mod error;
+pub mod exec;
 pub mod feed;
 mod fence;
 mod lease;
@@ -14,7 +15,7 @@ mod writer;
 
 pub use client::Cluster;
 pub use connect::Connection;
-pub use error::ApiError;
+pub use error::{ApiError, root_cause};
 pub use fence::{Fence, Moment};
 pub use lease::Election;
 pub use writer::{Event, Writer};

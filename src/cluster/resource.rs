@@ -1,8 +1,7 @@
 //! The resources that are used, and their addresses.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
 use crate::api::SetKind;
+use crate::api::variables::escape_for_url;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {
@@ -20,6 +19,9 @@ pub const EVENTS: &Resource = &resource("", "Event", "events");
 pub const STATEFUL_SETS: &Resource = &resource("apps", "StatefulSet", "statefulsets");
 pub const BUDGETS: &Resource = &resource("policy", "PodDisruptionBudget", "poddisruptionbudgets");
 pub const LEASES: &Resource = &resource("coordination.k8s.io", "Lease", "leases");
+pub const SECRETS: &Resource = &resource("", "Secret", "secrets");
+pub const JOBS: &Resource = &resource("batch", "Job", "jobs");
+pub const CRON_JOBS: &Resource = &resource("batch", "CronJob", "cronjobs");
 pub const POLICIES: &Resource = &resource("ondelete.dev", "RolloutPolicy", "rolloutpolicies");
 
 pub fn of_kind(kind: SetKind) -> &'static Resource {
@@ -80,10 +82,10 @@ impl Address {
             self.subresource,
         ];
         for segment in segments.into_iter().flatten() {
-            uri += &format!("/{}", escape(segment));
+            uri += &format!("/{}", escape_for_url(segment));
         }
         for (index, (parameter, value)) in self.query.iter().enumerate() {
-            uri += &format!("{}{parameter}={}", if index == 0 { '?' } else { '&' }, escape(value));
+            uri += &format!("{}{parameter}={}", if index == 0 { '?' } else { '&' }, escape_for_url(value));
         }
         uri
     }
@@ -94,13 +96,6 @@ impl Address {
         let scope = self.namespace.as_ref().map_or("across the cluster".into(), |name| format!("in namespace {name}"));
         format!("{verb} {}{subresource} {scope}", self.resource.plural)
     }
-}
-
-/// Makes text one segment of a path, or one value of a query.
-pub fn escape(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-    let escaped = utf8_percent_encode(text, RESERVED).to_string();
-    if matches!(text, "." | "..") { escaped.replace('.', "%2E") } else { escaped }
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::client::{REQUEST_TIMEOUT, Verb};
 use super::resource::{self, Address, EVENTS, PODS, POLICIES, STATEFUL_SETS};
 use super::slim::Slim;
 use super::{ApiError, Cluster, Fence};
-use crate::api::{API_VERSION, POLICY_KIND, PolicyStatus, Removal, Time};
+use crate::api::{API_VERSION, FINALIZER, POLICY_KIND, PolicyStatus, Removal, Time};
 use crate::plan::{PodRemoval, Policy, SetView};
 use crate::text::excerpt;
 
@@ -78,6 +78,25 @@ impl Writer {
         stored.view.ok_or_else(|| ApiError::Unreadable("it is not a policy".into()))
     }
 
+    pub async fn set_finalizer(&self, policy: &Policy, held: bool) -> Result<Option<Policy>, ApiError> {
+        let others = policy.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
+        let finalizers: Vec<&str> = others.chain(held.then_some(FINALIZER)).collect();
+        let patch = json!({"metadata": {"resourceVersion": policy.resource_version, "finalizers": finalizers}});
+        let stored: Slim<Policy> =
+            self.write(Verb::Patch, POLICIES.named(&policy.namespace, &policy.name), &patch).await?;
+        Ok(stored.view)
+    }
+
+    pub async fn create(&self, collection: Address, object: &Value) -> Result<(), ApiError> {
+        self.write(Verb::Create, collection, object).await.map(|IgnoredAny| ())
+    }
+
+    /// With all that it owns.
+    pub async fn delete(&self, address: Address) -> Result<(), ApiError> {
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background"});
+        self.write(Verb::Delete, address, &options).await.map(|IgnoredAny| ())
+    }
+
     /// Rule 8: by UID, and with the pod's own grace period.
     pub async fn remove(&self, namespace: &str, removal: &PodRemoval, dry_run: bool) -> Result<(), ApiError> {
         let pod = &removal.pod;
@@ -132,6 +151,6 @@ impl Writer {
             "lastTimestamp": Time::rounded(now),
             "count": 1,
         });
-        self.write(Verb::Create, EVENTS.within(about["namespace"].as_str()), &body).await.map(|IgnoredAny| ())
+        self.create(EVENTS.within(about["namespace"].as_str()), &body).await
     }
 }

@@ -7,9 +7,12 @@ use jiff::Timestamp;
 use tracing::{info, warn};
 
 use super::Operator;
+use super::inquiries::Inquiries;
 use crate::api::Removal;
 use crate::cluster::{ApiError, Event, Moment, read};
-use crate::plan::{Action, Answers, Milestone, Plan, PodRemoval, Refusal, RemovalOutcome, SetView, Snapshot, record};
+use crate::plan::{
+    Action, Answers, Milestone, Plan, PodRemoval, Policy, Refusal, RemovalOutcome, SetView, Snapshot, record,
+};
 
 /// How long a live read is grounds for an act. It counts from the request, since a reply may be old when it arrives.
 const GROUNDS_LAST: Duration = Duration::from_secs(5);
@@ -18,6 +21,9 @@ pub struct Execution<'a> {
     pub operator: &'a Operator,
     pub snapshot: &'a Snapshot,
     pub answers: &'a mut Answers,
+    pub inquiries: &'a mut Inquiries,
+    /// The policy as last written, if that is newer than the snapshot's.
+    pub latest: &'a mut Option<Arc<Policy>>,
     /// When the live read began, if there was one.
     pub read_at: Option<Moment>,
 }
@@ -34,6 +40,11 @@ impl Execution<'_> {
                 Action::Remove(removal) => self.remove(removal, &mut events).await,
                 Action::Correct(set) => self.correct(set, &mut events).await,
                 Action::AskRemoval(removal) => self.ask_removal(removal).await,
+                Action::Ask(question) => {
+                    self.inquiries.start(&self.operator.asker, question, self.answers);
+                    true
+                }
+                Action::Finalizer(held) => self.set_finalizer(*held).await,
                 Action::AskCreateFailure(set) => {
                     let failure = read::create_failure(&self.operator.cluster, set).await;
                     let failure = failure.unwrap_or_else(|error| Some(format!("unknown ({error})")));
@@ -61,25 +72,26 @@ impl Execution<'_> {
         age <= GROUNDS_LAST && !self.operator.is_stopping()
     }
 
-    /// Notes that these removals were not sent, unless an earlier try may still land.
+    /// Notes that these removals were not sent.
     pub fn withdraw(&mut self, actions: &[Action]) {
         for action in actions {
-            if let Action::Remove(removal) = action
-                && !self.was_on_record(removal)
-            {
+            if let Action::Remove(removal) = action {
                 self.note(removal, RemovalOutcome::Withdrawn);
             }
         }
     }
 
-    fn was_on_record(&self, removal: &PodRemoval) -> bool {
-        let uid = &removal.pod.uid;
-        self.snapshot.policy.status.turns.iter().any(|turn| turn.pod_uid == *uid)
-            && matches!(self.answers.removal(uid), None | Some(RemovalOutcome::Uncertain(_)))
+    fn note(&mut self, removal: &PodRemoval, outcome: RemovalOutcome) {
+        self.answers.note_removal(&self.snapshot.policy.status, &removal.pod.uid, outcome, Timestamp::now());
     }
 
-    fn note(&mut self, removal: &PodRemoval, outcome: RemovalOutcome) {
-        record(&mut self.answers.removals, &removal.pod.uid, outcome, Timestamp::now());
+    async fn set_finalizer(&mut self, held: bool) -> bool {
+        let policy = self.latest.clone().unwrap_or_else(|| self.snapshot.policy.clone());
+        match self.operator.writer.set_finalizer(&policy, held).await {
+            Ok(stored) => (*self.latest, self.answers.finalizers) = (stored.map(Arc::new), Default::default()),
+            Err(error) => _ = record(&mut self.answers.finalizers, &policy.uid, refusal(error), Timestamp::now()),
+        }
+        true
     }
 
     async fn remove(&mut self, removal: &PodRemoval, events: &mut Vec<Event>) -> bool {
@@ -136,8 +148,7 @@ impl Execution<'_> {
                 self.answers.corrections.remove(&set.uid);
                 return true;
             }
-            Err(ApiError::Forbidden(access)) => Refusal::Forbidden(access),
-            Err(error) => Refusal::Other(error.to_string()),
+            Err(error) => refusal(error),
         };
         if policy.is_implied() && result == "error" && !self.answers.corrections.contains_key(&set.uid) {
             warn!(namespace = set.namespace, statefulset = set.name, "the status can't be corrected: {refusal:?}");
@@ -153,6 +164,9 @@ impl Execution<'_> {
         for milestone in &plan.milestones {
             let event = match milestone {
                 Milestone::Stalled => Event::on_policy(policy, plan.reason.code(), plan.reason.to_string()).warning(),
+                Milestone::StepPassedOver { step, why } => {
+                    Event::on_policy(policy, "StepPassedOver", format!("Went on without step {step}: {why}")).warning()
+                }
                 Milestone::Finished { id, took } => {
                     self.operator.metrics.rollout_duration.observe(took.as_secs_f64());
                     let took = jiff::SignedDuration::from_secs(took.as_secs());
@@ -169,6 +183,13 @@ impl Execution<'_> {
         if let Err(error) = self.operator.writer.record(&event).await {
             warn!(namespace, name, event = event.reason, "the Event was not recorded: {error}");
         }
+    }
+}
+
+fn refusal(error: ApiError) -> Refusal {
+    match error {
+        ApiError::Forbidden(access) => Refusal::Forbidden(access),
+        error => Refusal::Other(error.to_string()),
     }
 }
 

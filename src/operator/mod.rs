@@ -1,6 +1,7 @@
 //! The loop: snapshot, plan, execute, report.
 
 mod execute;
+mod inquiries;
 mod pass;
 mod queue;
 
@@ -13,6 +14,7 @@ use crate::cluster::cache::{Cache, Change};
 use crate::cluster::feed::Watched;
 use crate::cluster::{Cluster, Writer};
 use crate::plan::SetView;
+use crate::steps::Asker;
 use crate::telemetry::Metrics;
 use queue::{Queue, Wake};
 
@@ -22,6 +24,7 @@ pub struct Operator {
     pub watched: Arc<Watched>,
     pub metrics: Arc<Metrics>,
     pub repair_unmanaged: bool,
+    pub asker: Arc<Asker>,
     pub stopping: AtomicBool,
 }
 

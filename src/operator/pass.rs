@@ -7,9 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use tracing::{info, warn};
 
 use super::execute::Execution;
+use super::inquiries::Inquiries;
 use super::queue::Wake;
 use super::{Key, Operator};
-use crate::api::{Mode, READY};
+use crate::api::{Lacking, Mode, READY};
 use crate::cluster::cache::{Cache, LASTING_REFUSAL};
 use crate::cluster::resource::POLICIES;
 use crate::cluster::{ApiError, Moment, read};
@@ -22,6 +23,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 pub struct Worker {
     key: Key,
     answers: Answers,
+    inquiries: Inquiries,
     /// The policy as last written or read, until the cache has caught up.
     latest: Option<Arc<Policy>>,
     /// How many passes in a row have found the cache behind. While it is, nothing rests on it.
@@ -32,7 +34,15 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(key: Key) -> Self {
-        Self { key, answers: Answers::default(), latest: None, doubts: 0, failures: 0, last_error: String::new() }
+        Self {
+            key,
+            answers: Answers::default(),
+            inquiries: Inquiries::default(),
+            latest: None,
+            doubts: 0,
+            failures: 0,
+            last_error: String::new(),
+        }
     }
 
     pub fn note(&mut self, wake: Wake) {
@@ -40,6 +50,10 @@ impl Worker {
             Wake::Changed => {}
             Wake::Budget => self.answers.budget_changed(),
         }
+    }
+
+    pub async fn hear_a_reply(&mut self) {
+        self.inquiries.hear_one(&mut self.answers).await;
     }
 
     pub fn is_idle(&self) -> bool {
@@ -74,7 +88,8 @@ impl Worker {
     }
 
     async fn try_pass(&mut self, operator: &Operator) -> Result<Option<Duration>, ApiError> {
-        let Some(cached) = self.snapshot(&operator.watched.cache()) else {
+        self.inquiries.hear_all(&mut self.answers);
+        let Some(cached) = self.snapshot(&operator.watched.cache(), operator.asker.lacking) else {
             *self = Self::new(self.key.clone());
             return Ok(None);
         };
@@ -114,14 +129,16 @@ impl Worker {
         if self.doubts == 0 {
             self.answers.retain(&snapshot.workloads);
         }
-        let mut execution = Execution { operator, snapshot: &snapshot, answers: &mut self.answers, read_at };
+        self.inquiries.keep_only(&decided.wanted, &mut self.answers);
+        let (answers, inquiries, latest) = (&mut self.answers, &mut self.inquiries, &mut self.latest);
+        let mut execution = Execution { operator, snapshot: &snapshot, answers, inquiries, latest, read_at };
         let mut proven = read_policies;
         if !snapshot.policy.is_implied() && decided.status != snapshot.policy.status {
             let stored = Arc::new(operator.writer.store_status(&snapshot.policy, &decided.status).await?);
             log_reason(&snapshot.policy, &decided);
             execution.announce(&decided).await;
             proven = proven || (acts(&decided) && echoed(operator, &stored, &snapshot).await);
-            self.latest = Some(stored);
+            *execution.latest = Some(stored);
         }
         if acts(&decided) && !proven {
             execution.withdraw(&decided.actions);
@@ -136,7 +153,7 @@ impl Worker {
         Ok(decided.wake_at.into_iter().chain(recheck).min().map(until))
     }
 
-    fn snapshot(&mut self, cache: &Cache) -> Option<Snapshot> {
+    fn snapshot(&mut self, cache: &Cache, lacking: Lacking) -> Option<Snapshot> {
         let Key { namespace, name, unmanaged } = &self.key;
         let held = cache.namespace(namespace);
         let policy = if *unmanaged {
@@ -151,7 +168,7 @@ impl Worker {
             return None;
         }
         let workloads = held.targets_of(&policy).iter().map(|set| held.workload(set)).collect();
-        Some(Snapshot { denied, ..Snapshot::new(policy, workloads, held.policies()) })
+        Some(Snapshot { denied, lacking, ..Snapshot::new(policy, workloads, held.policies()) })
     }
 
     /// A removal that the pod watch has not shown in time is left to a live read. Returns when to look again.
@@ -189,7 +206,7 @@ async fn read_live(operator: &Operator, cached: &Snapshot, read_policies: bool) 
         None if cached.policy.is_implied() => cached.policy.clone(),
         None => return Ok(None),
     };
-    Ok(Some(Snapshot::new(policy, workloads, policies.iter())))
+    Ok(Some(Snapshot { lacking: cached.lacking, ..Snapshot::new(policy, workloads, policies.iter()) }))
 }
 
 /// Waits for `stored` to come back through the watch. The cache has then seen every earlier change to any policy.

@@ -66,8 +66,12 @@ impl Queue {
             // After a failure, events don't cut the pause short: they would make a hot loop of it.
             if worker.is_failing() {
                 tokio::time::sleep(pause.unwrap_or_default()).await;
-            } else if let Ok(Some(wake)) = tokio::time::timeout(pause.unwrap_or(Duration::MAX), inbox.recv()).await {
-                worker.note(wake);
+            } else {
+                tokio::select! {
+                    Some(wake) = inbox.recv() => worker.note(wake),
+                    () = worker.hear_a_reply() => {}
+                    () = tokio::time::sleep(pause.unwrap_or(Duration::MAX)) => {}
+                }
             }
         }
     }

@@ -1,8 +1,11 @@
 //! What the executor has learnt by asking or acting. Losing it costs a repeated question, never safety.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
+
+use super::{Question, Reply, Task};
+use crate::api::PolicyStatus;
 
 #[derive(Clone, Debug, Default)]
 pub struct Answers {
@@ -12,6 +15,14 @@ pub struct Answers {
     pub corrections: HashMap<String, Answer<Refusal>>,
     /// The set's last FailedCreate Event, by the set's UID.
     pub create_failures: HashMap<String, Answer<Option<String>>>,
+    /// The pods of which no removal can still land.
+    pub unsent: HashSet<String>,
+    /// Why the finalizer could not be set, by the policy's UID.
+    pub finalizers: HashMap<String, Answer<Refusal>>,
+    /// By the question's key.
+    pub replies: HashMap<String, Answer<Reply>>,
+    /// The keys of the questions in flight.
+    pub asking: HashSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,8 +79,41 @@ impl Answers {
         self.removals.get(pod_uid).map(|answer| &answer.value)
     }
 
+    /// `stored` is the status from before the plan. A refusal answers one try: an earlier one may still land.
+    pub fn note_removal(&mut self, stored: &PolicyStatus, pod_uid: &str, outcome: RemovalOutcome, at: Timestamp) {
+        let on_record = stored.turns.iter().any(|turn| turn.pod_uid == pod_uid && turn.phase.is_none());
+        let earlier_may_land = on_record && !self.unsent.contains(pod_uid);
+        match outcome {
+            RemovalOutcome::Withdrawn if earlier_may_land => return,
+            RemovalOutcome::Refused(_) | RemovalOutcome::Withdrawn if !earlier_may_land => {
+                _ = self.unsent.insert(pod_uid.to_owned())
+            }
+            RemovalOutcome::Removed | RemovalOutcome::Uncertain(_) => _ = self.unsent.remove(pod_uid),
+            _ => {}
+        }
+        record(&mut self.removals, pod_uid, outcome, at);
+    }
+
+    pub fn hear(&mut self, question: &Question, reply: Reply, at: Timestamp) {
+        self.asking.remove(&question.key);
+        if let Task::Gates { roles_key, .. } = &question.task {
+            record(&mut self.replies, roles_key, Reply::of_roles(reply.roles.clone(), &question.stage.members), at);
+        }
+        record(&mut self.replies, &question.key, reply, at);
+    }
+
+    /// Drops the replies that a plan no longer wants, so that none is taken up again when it is old.
+    pub fn keep_only(&mut self, wanted: &[String]) {
+        self.replies.retain(|key, _| wanted.contains(key));
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.removals.is_empty() && self.corrections.is_empty() && self.create_failures.is_empty()
+        self.replies.is_empty()
+            && self.asking.is_empty()
+            && self.finalizers.is_empty()
+            && self.removals.is_empty()
+            && self.corrections.is_empty()
+            && self.create_failures.is_empty()
     }
 
     /// A disruption budget or the policy has changed, so a refused eviction may pass now.
@@ -82,6 +126,7 @@ impl Answers {
     /// Drops answers about objects that are gone.
     pub fn retain(&mut self, workloads: &[super::Workload]) {
         self.removals.retain(|uid, _| workloads.iter().flat_map(|workload| &workload.pods).any(|pod| pod.uid == *uid));
+        self.unsent.retain(|uid| self.removals.contains_key(uid));
         let set = |uid: &str| workloads.iter().find(|workload| workload.set.uid == uid);
         self.corrections.retain(|uid, _| set(uid).is_some_and(|workload| workload.set.revisions_differ()));
         self.create_failures

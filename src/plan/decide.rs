@@ -4,28 +4,71 @@ use jiff::SignedDuration;
 
 use super::reason::Blocker;
 use super::slots::Target;
+use super::steps::{gates, hooks, rollout_hooks};
+use super::turns::Stance;
 use super::{Action, Draft, Reason, Refusal, Settings, Standing};
 use super::{progress, removals, report, rollout, safety, turns};
 use crate::api::Mode;
 
-pub fn decide(draft: &mut Draft, settings: &Settings) -> Reason {
+fn survey<'a>(draft: &mut Draft<'a>, settings: &Settings) -> Vec<Target<'a>> {
     let survey = |workload| Target::survey(workload, settings, &draft.status.turns, draft.answers, draft.now);
-    let mut targets: Vec<Target> = draft.snapshot.workloads.iter().map(survey).collect();
+    let targets: Vec<Target> = draft.snapshot.workloads.iter().map(survey).collect();
     for moment in targets.iter().flat_map(|target| &target.slots).filter_map(|slot| slot.changes_at) {
         draft.reached(moment);
     }
-    turns::advance(draft, &mut targets);
-    let reason = match obstacle(draft, settings, &targets) {
-        Some(obstacle) => obstacle,
-        None => roll(draft, settings, &mut targets),
+    targets
+}
+
+pub fn decide(draft: &mut Draft, settings: &Settings) -> Reason {
+    let mut targets = survey(draft, settings);
+    let obstacle = obstacle(draft, settings, &targets);
+    let stance = match &obstacle {
+        _ if draft.snapshot.policy.deleting || settings.spec.mode != Mode::Manage => Stance::Leaving,
+        None | Some(Reason::NotObserved { .. }) if !settings.spec.paused => Stance::Rolling,
+        _ => Stance::Held,
     };
+    if draft.status.observed_generation != Some(draft.snapshot.policy.generation) {
+        draft.status.hook_failure = None;
+    }
+    turns::advance(draft, settings, &mut targets, stance);
+    rollout_hooks::advance(draft, settings, &targets, stance);
+    gates::check_after_edit(draft, settings, &targets);
+    let reason = obstacle.unwrap_or_else(|| {
+        let reason = roll(draft, settings, &mut targets, stance);
+        with_hooks(draft, reason)
+    });
     turns::give_up_unused(draft, &targets);
     report::targets(draft, settings, &targets);
+    let reason = hooks::keep_finalizer(draft).unwrap_or(reason);
     let reason = progress::bound(draft, settings, &targets, awaited_release(settings, &targets).unwrap_or(reason));
-    if reason.standing() == Standing::Done {
-        rollout::finish(draft);
+    match &reason {
+        Reason::UpToDate => rollout::finish(draft),
+        Reason::Partitioned { .. } => rollout_hooks::give_up(draft),
+        Reason::ProgressDeadlineExceeded { cause, .. }
+            if matches!(**cause, Reason::Replacing { .. } | Reason::PodUnavailable(_)) =>
+        {
+            rollout_hooks::give_up(draft);
+        }
+        _ => {}
     }
     reason
+}
+
+/// A spec that can't be used stops everything but the clean-up that is owed.
+pub fn only_clean_up(draft: &mut Draft) {
+    let policy = &draft.snapshot.policy;
+    if draft.snapshot.denied.is_some()
+        || policy.unreadable.as_ref().is_some_and(|unreadable| !unreadable.status.is_null())
+    {
+        return;
+    }
+    if draft.status.owes_clean_up() {
+        let settings = Settings::or_default(policy);
+        let mut targets = survey(draft, &settings);
+        turns::advance(draft, &settings, &mut targets, Stance::Blind);
+        rollout_hooks::advance(draft, &settings, &targets, Stance::Blind);
+    }
+    hooks::keep_finalizer(draft);
 }
 
 /// What keeps the policy from acting at all.
@@ -47,28 +90,52 @@ fn obstacle(draft: &Draft, settings: &Settings, targets: &[Target]) -> Option<Re
     sets.find(|set| !set.observed()).map(|set| Reason::NotObserved { set: set.name.clone() })
 }
 
-fn roll(draft: &mut Draft, settings: &Settings, targets: &mut [Target]) -> Reason {
+/// A hook that has failed for good outranks all but another stall, and one that runs outranks an ordinary wait.
+fn with_hooks(draft: &Draft, reason: Reason) -> Reason {
+    let failed = draft.hook_waits.iter().find(|wait| wait.standing() == Standing::Stalled).cloned();
+    match (failed.or_else(|| hooks::earlier_failure(draft)), draft.hook_waits.first()) {
+        _ if reason.standing() == Standing::Stalled => reason,
+        (Some(failed), _) => failed,
+        (None, Some(running)) => running.clone(),
+        (None, None) => reason,
+    }
+}
+
+fn roll(draft: &mut Draft, settings: &Settings, targets: &mut [Target], stance: Stance) -> Reason {
     rollout::track(draft, targets);
-    let stale: Vec<Reason> = targets.iter().filter_map(|target| correct(draft, settings, target)).collect();
     let slots = || targets.iter().flat_map(|target| &target.slots);
     let outdated: Vec<String> = slots().filter(|slot| slot.needs_removal()).map(|slot| slot.name.clone()).collect();
     if outdated.is_empty() {
-        return unfinished(draft, targets).or(stale.into_iter().next()).unwrap_or(Reason::UpToDate);
+        draft.status.hook_failure = None;
+        if let Err(wait) = conclude(draft, settings, targets, stance) {
+            return wait;
+        }
+        let stale: Vec<Reason> = targets.iter().filter_map(|target| correct(draft, settings, target)).collect();
+        return stale.into_iter().next().unwrap_or(Reason::UpToDate);
     }
     match settings.spec.mode {
         Mode::Manage => manage(draft, settings, targets, outdated.len()),
         Mode::StatusOnly => Reason::AwaitingRemoval { outdated, next: None },
         Mode::Observe => {
-            let mut trial =
-                Draft { status: draft.status.clone(), actions: Vec::new(), milestones: Vec::new(), ..*draft };
-            let reason = manage(&mut trial, settings, &mut targets.to_vec(), outdated.len());
-            let next = match trial.actions.first() {
-                Some(Action::Remove(removal)) => Ok(removal.pod.name.clone()),
-                _ => Err(Box::new(reason)),
-            };
+            let mut trial = draft.trial();
+            let next =
+                match (manage(&mut trial, settings, &mut targets.to_vec(), outdated.len()), trial.actions.first()) {
+                    (_, Some(Action::Remove(removal))) => Ok(removal.pod.name.clone()),
+                    (Reason::Checking { before: Some(pod), .. }, _) => Ok(pod),
+                    (reason, _) => Err(Box::new(reason)),
+                };
             Reason::AwaitingRemoval { outdated, next: Some(next) }
         }
     }
+}
+
+/// All that stands between the last removal and the correction.
+fn conclude(draft: &mut Draft, settings: &Settings, targets: &[Target], stance: Stance) -> Result<(), Reason> {
+    unfinished(draft, targets).map_or(Ok(()), Err)?;
+    // The turn of a slot that is gone may still be cleaning up.
+    draft.hook_waits.first().cloned().map_or(Ok(()), Err)?;
+    rollout_hooks::after(draft, settings, targets, stance)?;
+    if settings.spec.mode == Mode::Observe { Ok(()) } else { gates::pass_at_the_end(draft, settings, targets) }
 }
 
 fn manage(draft: &mut Draft, settings: &Settings, targets: &mut [Target], outdated: usize) -> Reason {
@@ -79,7 +146,10 @@ fn manage(draft: &mut Draft, settings: &Settings, targets: &mut [Target], outdat
         return stall;
     }
     match removals::schedule(draft, settings, targets) {
-        Some(Reason::PodUnavailable(blocker)) => {
+        // A pod that is prepared and held back is not being replaced.
+        Some(Reason::PodUnavailable(blocker))
+            if targets.iter().all(|target| target.count(|slot| slot.prepared) == 0) =>
+        {
             turns::replacing(draft, targets).unwrap_or(Reason::PodUnavailable(blocker))
         }
         Some(wait) => wait,

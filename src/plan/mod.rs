@@ -2,6 +2,7 @@
 
 mod answers;
 mod decide;
+mod order;
 pub mod preview;
 mod progress;
 mod reason;
@@ -13,6 +14,7 @@ mod settings;
 #[cfg(test)]
 mod simulation;
 mod slots;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod turns;
@@ -27,6 +29,7 @@ pub use answers::{Answers, Refusal, RemovalOutcome, record};
 pub use reason::{Reason, Standing};
 pub use settings::Settings;
 pub use slots::{Slot, Target};
+pub use steps::question::{Failure, Member, Question, Reply, Roles, Stage, Task};
 pub use view::*;
 
 /// The executor stores `status` first, and only then takes the actions, in order.
@@ -39,6 +42,8 @@ pub struct Plan {
     pub milestones: Vec<Milestone>,
     /// When time alone changes the plan.
     pub wake_at: Option<Timestamp>,
+    /// The keys of the questions that still matter. Other answers are dropped, and other read-only questions too.
+    pub wanted: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +54,10 @@ pub enum Action {
     /// A dry run of the removal.
     AskRemoval(PodRemoval),
     AskCreateFailure(Arc<SetView>),
+    /// It is answered in the background, however long that takes.
+    Ask(Box<Question>),
+    /// Adds the finalizer, or removes it.
+    Finalizer(bool),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,12 +70,18 @@ pub struct PodRemoval {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Milestone {
     Stalled,
+    StepPassedOver { step: String, why: String },
     Finished { id: i64, took: SignedDuration },
 }
 
 impl Action {
     pub fn changes_the_cluster(&self) -> bool {
-        matches!(self, Self::Remove(_) | Self::Correct(_))
+        match self {
+            Self::Remove(_) | Self::Correct(_) => true,
+            Self::Ask(question) => question.task.changes_something(),
+            // The finalizer follows the stored status alone, and is written by compare-and-swap.
+            Self::AskRemoval(_) | Self::AskCreateFailure(_) | Self::Finalizer(_) => false,
+        }
     }
 }
 
@@ -77,6 +92,8 @@ impl Plan {
         self.actions.iter().any(Action::changes_the_cluster)
             || self.status.turns != stored.turns
             || self.status.rollout != stored.rollout
+            || self.status.rollout_hooks != stored.rollout_hooks
+            || self.status.hook_failure != stored.hook_failure
             || (self.status.holds(READY) && self.status != *stored)
             || (matches!(self.reason, Reason::ProgressDeadlineExceeded { .. })
                 && self.milestones.contains(&Milestone::Stalled))
@@ -92,9 +109,22 @@ struct Draft<'a> {
     actions: Vec<Action>,
     milestones: Vec<Milestone>,
     wake_at: Option<Timestamp>,
+    wanted: Vec<String>,
+    /// What the turns under way are waiting for.
+    hook_waits: Vec<Reason>,
 }
 
-impl Draft<'_> {
+impl<'a> Draft<'a> {
+    fn new(snapshot: &'a Snapshot, answers: &'a Answers, now: Timestamp, status: PolicyStatus) -> Self {
+        let (actions, milestones, wanted, hook_waits) = Default::default();
+        Self { snapshot, answers, now, status, actions, milestones, wake_at: None, wanted, hook_waits }
+    }
+
+    /// A copy to try something on.
+    fn trial(&self) -> Self {
+        Self::new(self.snapshot, self.answers, self.now, self.status.clone())
+    }
+
     /// Whether `moment` has come. If not, the plan asks to be made again then.
     fn reached(&mut self, moment: Timestamp) -> bool {
         if moment > self.now {
@@ -102,20 +132,27 @@ impl Draft<'_> {
         }
         moment <= self.now
     }
+
+    /// The status has changed in a way that this plan has not followed up.
+    fn plan_again(&mut self) {
+        self.wake_at = Some(self.now);
+    }
 }
 
 pub fn plan(snapshot: &Snapshot, answers: &Answers, now: Timestamp) -> Plan {
-    let status = snapshot.policy.status.clone();
-    let mut draft =
-        Draft { snapshot, answers, now, status, actions: Vec::new(), milestones: Vec::new(), wake_at: None };
-    let reason = match (Settings::of(&snapshot.policy), &snapshot.denied) {
-        (Err(error), _) => Reason::InvalidSpec(error),
+    let mut draft = Draft::new(snapshot, answers, now, snapshot.policy.status.clone());
+    let reason = match (Settings::of(&snapshot.policy, snapshot.lacking), &snapshot.denied) {
+        (Err(error), _) => {
+            decide::only_clean_up(&mut draft);
+            Reason::InvalidSpec(error)
+        }
         (_, Some(access)) => Reason::Forbidden(access.clone()),
         (Ok(settings), None) => decide::decide(&mut draft, &settings),
     };
+    steps::hooks::keep_answers(&mut draft);
     report::conditions(&mut draft, &reason);
-    let Draft { status, actions, milestones, wake_at, .. } = draft;
-    Plan { reason, status, actions, milestones, wake_at }
+    let Draft { status, actions, milestones, wake_at, wanted, .. } = draft;
+    Plan { reason, status, actions, milestones, wake_at, wanted }
 }
 
 fn after(start: Timestamp, span: SignedDuration) -> Timestamp {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::slots::{Slot, Target};
-use super::{Answers, Settings, Snapshot, removals};
+use super::{Answers, Roles, Settings, Snapshot, order, removals};
 use crate::api::Removal;
 
 #[derive(Debug, PartialEq)]
@@ -22,21 +22,28 @@ pub struct Stop {
     pub pod: String,
     pub by: Removal,
     pub broken: bool,
+    pub role: Option<String>,
 }
 
-pub fn preview(snapshot: &Snapshot, now: Timestamp) -> Result<Preview, String> {
-    let (settings, answers) = (Settings::of(&snapshot.policy)?, Answers::default());
+/// `roles` may be incomplete: a pod that is not in it is taken to have none.
+pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Preview, String> {
+    let (settings, answers) = (Settings::of(&snapshot.policy, snapshot.lacking)?, Answers::default());
     let survey = |workload| Target::survey(workload, &settings, &snapshot.policy.status.turns, &answers, now);
-    let targets: Vec<Target> = snapshot.workloads.iter().map(survey).collect();
-    let stop =
-        |slot: &Slot| Stop { pod: slot.name.clone(), by: removals::method(&settings, slot), broken: slot.broken };
+    let mut targets: Vec<Target> = snapshot.workloads.iter().map(survey).collect();
+    super::steps::gates::assign_roles(&settings, &mut targets, roles);
+    let stop = |slot: &Slot| Stop {
+        pod: slot.name.clone(),
+        by: removals::method(&settings, slot),
+        broken: slot.broken,
+        role: settings.role(slot.rank).map(str::to_owned),
+    };
     let outdated = |test: fn(&Slot) -> bool| {
         let slots = targets.iter().flat_map(|target| &target.slots);
         slots.filter(|slot| slot.needs_removal() && test(slot)).map(|slot| slot.name.clone()).collect()
     };
     Ok(Preview {
         budgets: targets.iter().map(|target| target.budget).collect(),
-        stops: removals::queue(&settings, &targets)
+        stops: order::queue(&settings, &targets)
             .into_iter()
             .map(|(set, index)| stop(&targets[set].slots[index]))
             .collect(),

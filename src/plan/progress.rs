@@ -15,14 +15,19 @@ pub fn bound(draft: &mut Draft, settings: &Settings, targets: &[Target], reason:
     let mark = mark(targets);
     let unchanged = draft.status.waiting.take().filter(|waiting| mark <= waiting.mark && same_specs(draft));
     let waiting = unchanged.unwrap_or(Waiting { since: Time(draft.now), mark });
-    let overdue = draft.reached(after(waiting.since.0, settings.progress_deadline));
+    let (deadline, soak) = match &reason {
+        Reason::GateFailed { deadline: Some(own), .. } => (own.clone(), SignedDuration::ZERO),
+        Reason::Checking { soak, .. } => (settings.spec.progress_deadline.clone(), *soak),
+        _ => (settings.spec.progress_deadline.clone(), SignedDuration::ZERO),
+    };
+    let overdue =
+        draft.reached(after(waiting.since.0, deadline.parse("").unwrap_or(settings.progress_deadline) + soak));
     draft.status.waiting = Some(waiting);
     if !overdue || only_time_is_needed(targets) || about_to_move(draft) {
         return reason;
     }
     let create_failure = targets.iter().find_map(|target| create_failure(draft, target));
-    let deadline = settings.spec.progress_deadline.0.clone();
-    Reason::ProgressDeadlineExceeded { deadline, cause: Box::new(reason), create_failure }
+    Reason::ProgressDeadlineExceeded { deadline: deadline.0, cause: Box::new(reason), create_failure }
 }
 
 /// Rises as each slot loses its old pod, gains a new one and sees it become available.

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::{NOT_STARTED, Rival};
-use crate::api::{RELEASE_ANNOTATION, SetKind};
+use jiff::SignedDuration;
+
+use crate::api::{DurationText, RELEASE_ANNOTATION, SetKind};
 use crate::text::some_of;
 
 const ON_DELETE_PATCH: &str = r#"{"spec":{"updateStrategy":{"type":"OnDelete","rollingUpdate":null}}}"#;
@@ -14,6 +16,31 @@ pub enum Reason {
     Replacing {
         own: Vec<Down>,
         others: Vec<Down>,
+    },
+    /// Roles or gates are being asked. `soak` is how long a gate must hold.
+    Checking {
+        before: Option<String>,
+        soak: SignedDuration,
+    },
+    RoleUnknown {
+        pod: String,
+        error: String,
+    },
+    GateFailed {
+        gate: String,
+        before: Option<String>,
+        error: String,
+        deadline: Option<DurationText>,
+    },
+    HookRunning {
+        hook: String,
+        slot: Option<String>,
+        error: Option<String>,
+    },
+    HookFailed {
+        hook: String,
+        slot: Option<String>,
+        error: String,
     },
     NotObserved {
         set: String,
@@ -87,6 +114,11 @@ pub enum Blocker {
         next: String,
         down: Down,
     },
+    /// A pod of an earlier role, or a turn that may not overlap.
+    Earlier {
+        next: String,
+        down: Down,
+    },
     /// Nothing is left that may be removed.
     Unavailable(Vec<Down>),
 }
@@ -133,6 +165,12 @@ impl Reason {
         match self {
             Self::UpToDate => ("UpToDate", Done),
             Self::Replacing { .. } => ("Replacing", Waiting),
+            Self::Checking { .. } => ("Checking", Waiting),
+            Self::RoleUnknown { .. } => ("RoleUnknown", Waiting),
+            Self::GateFailed { .. } => ("GateFailed", Waiting),
+            // A hook has a deadline of its own.
+            Self::HookRunning { .. } => ("HookRunning", Asked),
+            Self::HookFailed { .. } => ("HookFailed", Stalled),
             Self::NotObserved { .. } => ("NotObserved", Waiting),
             Self::PodUnavailable(_) => ("PodUnavailable", Waiting),
             Self::DisruptionBudget { .. } => ("DisruptionBudget", Waiting),
@@ -165,6 +203,24 @@ impl fmt::Display for Reason {
                     absence => matches!(absence, Absence::RemovalFailed(_)),
                 };
                 own.iter().find(alarming).or(others.first()).map_or(Ok(()), |down| write!(f, "; {down}"))
+            }
+            Self::Checking { before: Some(pod), .. } => write!(f, "checking that {pod} may go"),
+            Self::Checking { .. } => write!(f, "asking the pods"),
+            Self::RoleUnknown { pod, error } => write!(f, "the role of {pod} is unclear: {error}"),
+            Self::GateFailed { gate, before: Some(pod), error, .. } => {
+                write!(f, "gate {gate} holds back {pod}: {error}")
+            }
+            Self::GateFailed { gate, error, .. } => write!(f, "gate {gate} fails after the last pod: {error}"),
+            Self::HookRunning { hook, slot, error: None } => write!(f, "running hook {hook}{}", For(slot)),
+            Self::HookRunning { hook, slot, error: Some(error) } => {
+                write!(f, "retrying hook {hook}{}: {error}", For(slot))
+            }
+            Self::HookFailed { hook, slot, error } => {
+                write!(
+                    f,
+                    "hook {hook}{} has missed its deadline: {error}; mend that, or use `ondelete skip`",
+                    For(slot)
+                )
             }
             Self::NotObserved { set } => write!(f, "the controller manager has not yet seen the new spec of {set}"),
             Self::PodUnavailable(blocker) => write!(f, "{blocker}"),
@@ -238,6 +294,7 @@ impl fmt::Display for Blocker {
                 write!(f, "removing {next} would exceed maxUnavailable ({budget}): {}", some_of(down, "; "))
             }
             Self::LowerSlot { next, down } => write!(f, "OrderedReady would not re-create {next}: {down}"),
+            Self::Earlier { next, down } => write!(f, "the turn of {next} has not come: {down}"),
             Self::Unavailable(down) => write!(f, "{}", some_of(down, "; ")),
         }
     }
@@ -269,6 +326,14 @@ struct Pods(usize);
 impl fmt::Display for Pods {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} outdated pod{}", self.0, if self.0 == 1 { "" } else { "s" })
+    }
+}
+
+struct For<'a>(&'a Option<String>);
+
+impl fmt::Display for For<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_ref().map_or(Ok(()), |slot| write!(f, " for {slot}"))
     }
 }
 

@@ -52,7 +52,7 @@ pub fn conditions(draft: &mut Draft, reason: &Reason) {
     draft.status.observed_generation = Some(draft.snapshot.policy.generation);
 }
 
-fn set_condition(draft: &mut Draft, kind: &str, status: &str, reason: &str, message: &str) {
+pub fn set_condition(draft: &mut Draft, kind: &str, status: &str, reason: &str, message: &str) {
     let unchanged = draft.status.condition(kind).filter(|earlier| earlier.status == status);
     let condition = Condition {
         kind: kind.to_owned(),

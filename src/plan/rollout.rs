@@ -16,8 +16,10 @@ pub fn track(draft: &mut Draft, targets: &[Target]) {
     };
     if begins {
         let id = draft.status.rollout.as_ref().map_or(1, |last| last.id.saturating_add(1));
+        let last_slot = draft.status.open_rollout().and_then(|open| open.last_slot.clone());
+        draft.status.hook_failure = None;
         draft.status.rollout =
-            Some(Rollout { id, revision, started_at: Time::rounded(draft.now), ..Rollout::default() });
+            Some(Rollout { id, revision, last_slot, started_at: Time::rounded(draft.now), ..Rollout::default() });
         // What these turns bring back says nothing about the new revision.
         draft.status.turns.iter_mut().for_each(|turn| turn.revision.clear());
     }

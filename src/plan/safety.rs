@@ -1,11 +1,13 @@
 //! Rules 3 to 6: whether one pod may go now.
 
+use super::Settings;
 use super::reason::Blocker;
-use super::slots::{Slot, Target};
+use super::slots::{Place, Slot, Target};
+use crate::api::{Pods, Step};
 
 /// The caller has made sure that the set is observed, and the pod outdated and either Ready or broken.
-pub fn may_remove(target: &Target, index: usize) -> Result<(), Blocker> {
-    let slot = &target.slots[index];
+pub fn may_remove(targets: &[Target], (set, index): Place) -> Result<(), Blocker> {
+    let (target, slot) = (&targets[set], &targets[set].slots[index]);
     if has_nothing_to_lose(slot) {
         return Ok(());
     }
@@ -16,6 +18,23 @@ pub fn may_remove(target: &Target, index: usize) -> Result<(), Blocker> {
         within_budget(target, slot)?;
     }
     lower_slots_available(target, index)
+}
+
+/// What the steps ask of a new turn, beyond the budget.
+pub fn may_begin_turn(settings: &Settings, targets: &[Target], (set, index): Place) -> Result<(), Blocker> {
+    let (slot, hooks) = (&targets[set].slots[index], &settings.spec.hooks);
+    let mut checks = hooks.around_a_pod().flat_map(Step::checks);
+    let one_at_a_time = checks.any(|check| check.pods.is_some_and(|pods| pods != Pods::Subject));
+    let comes_first = |other: &&Slot| match std::ptr::eq(*other, slot) {
+        // Its last turn's hooks, owed ones too, come before its next.
+        true => other.busy && (other.available || hooks.around_a_pod().next().is_some()),
+        // An unavailable pod's role can't be read, unless its turn has it on record.
+        false => (other.busy && one_at_a_time) || (other.down() && !other.held && other.rank < slot.rank),
+    };
+    match targets.iter().flat_map(|target| &target.slots).find(comes_first) {
+        Some(other) => Err(Blocker::Earlier { next: slot.name.clone(), down: other.why_down() }),
+        None => Ok(()),
+    }
 }
 
 /// Rule 5: a broken pod with no running container goes whatever the budget, and by delete.
@@ -43,13 +62,15 @@ fn within_budget_for_broken(target: &Target, index: usize) -> Result<(), Blocker
     let slot = &target.slots[index];
     let stuck_behind = target.slots[index..].iter().filter(|higher| target.set.ordered_ready && higher.pod.is_none());
     let still_waiting = target.count(|other| other.broken && !other.removal_open && other.name != slot.name);
-    let others = target.unavailable() - 1 - still_waiting - stuck_behind.count();
+    let only_in_a_hook = target.count(|other| other.down() && !other.absent());
+    let others = target.unavailable() - 1 - still_waiting - stuck_behind.count() - only_in_a_hook;
     if others < target.budget { Ok(()) } else { Err(over_budget(target, slot)) }
 }
 
 /// Rule 6: an `OrderedReady` set re-creates a pod only when every lower slot is available.
 fn lower_slots_available(target: &Target, index: usize) -> Result<(), Blocker> {
-    match target.slots[..index].iter().find(|lower| target.set.ordered_ready && lower.down()) {
+    let in_the_way = |lower: &&Slot| if target.slots[index].broken { lower.absent() } else { lower.down() };
+    match target.slots[..index].iter().filter(|_| target.set.ordered_ready).find(in_the_way) {
         Some(lower) => Err(Blocker::LowerSlot { next: target.slots[index].name.clone(), down: lower.why_down() }),
         None => Ok(()),
     }

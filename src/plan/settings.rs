@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jiff::SignedDuration;
 
 use super::Policy;
-use crate::api::{Amount, PolicySpec};
+use crate::api::{Amount, Lacking, PolicySpec, validate_steps};
 
 pub struct Settings<'a> {
     pub spec: &'a PolicySpec,
@@ -16,20 +16,29 @@ pub struct Settings<'a> {
 }
 
 impl<'a> Settings<'a> {
+    /// Pods with no role have rank 0, and go first.
+    pub fn rank(&self, role: Option<&str>) -> usize {
+        self.spec.roles.iter().position(|known| Some(known.name.as_str()) == role).map_or(0, |index| index + 1)
+    }
+
+    pub fn role(&self, rank: usize) -> Option<&'a str> {
+        Some(&self.spec.roles.get(rank.checked_sub(1)?)?.name)
+    }
+
     /// For those who only look: an invalid policy must not hide its set.
     pub fn or_default(policy: &'a Policy) -> Self {
         static DEFAULT: LazyLock<PolicySpec> = LazyLock::new(PolicySpec::default);
-        Self::of(policy).unwrap_or(Self {
+        Self::of(policy, Lacking::default()).unwrap_or(Self {
             spec: &DEFAULT,
             max_unavailable: Amount::Count(1),
             partition: 0,
             broken_after: SignedDuration::MAX / 2,
-            progress_deadline: SignedDuration::MAX,
+            progress_deadline: SignedDuration::from_mins(10),
         })
     }
 
     /// Repeats the schema's checks: a policy may come from a file, or from under an older schema.
-    pub fn of(policy: &'a Policy) -> Result<Self, String> {
+    pub fn of(policy: &'a Policy, lacking: Lacking) -> Result<Self, String> {
         if let Some(unreadable) = &policy.unreadable {
             return Err(format!("the stored policy can't be read: {}", unreadable.error));
         }
@@ -40,6 +49,7 @@ impl<'a> Settings<'a> {
         if spec.min_ready_seconds < 0 {
             return Err("minReadySeconds must not be negative".into());
         }
+        validate_steps(spec, lacking)?;
         let progress_deadline = spec.progress_deadline.parse("progressDeadline")?;
         if progress_deadline.is_zero() {
             return Err("progressDeadline must be longer than 0s".into());

@@ -7,12 +7,19 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::reason::{Absence, Down};
 use super::{Answers, PodView, RemovalOutcome, SetView, Settings, Workload, after};
-use crate::api::Turn;
+use crate::api::{Phase, Turn};
 
 /// Empty slots past this many are counted and not listed, so that an absurd `replicas` costs no memory.
 const MOST_EMPTY_SLOTS: usize = 10_000;
 
-#[derive(Clone, Debug)]
+/// A slot, by the index of its target and its own.
+pub type Place = (usize, usize);
+
+pub fn places(targets: &[Target]) -> impl DoubleEndedIterator<Item = Place> {
+    targets.iter().enumerate().flat_map(|(set, target)| (0..target.slots.len()).map(move |index| (set, index)))
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Slot<'a> {
     pub name: String,
     pub pod: Option<&'a Arc<PodView>>,
@@ -27,6 +34,11 @@ pub struct Slot<'a> {
     pub busy: bool,
     /// The removal of its pod is on record, and may land at any moment.
     pub removal_open: bool,
+    /// Its before-hooks are running, or are through.
+    pub preparing: bool,
+    pub prepared: bool,
+    /// Of its role. Known only in its turn, or once the roles have been read.
+    pub rank: usize,
     /// When time alone will make it available or broken.
     pub changes_at: Option<Timestamp>,
 }
@@ -35,6 +47,23 @@ impl<'a> Slot<'a> {
     /// Counts against the budget.
     pub fn down(&self) -> bool {
         !self.available || self.busy
+    }
+
+    /// Out of service, or about to be. A turn that only waits for a hook is not.
+    pub fn absent(&self) -> bool {
+        !self.available || self.removal_open
+    }
+
+    /// Brings the slot in line with its turn.
+    pub fn follow(&mut self, turn: Option<&Turn>, settings: &Settings) {
+        let own = turn.filter(|turn| self.occupant().is_some_and(|pod| pod.uid == turn.pod_uid));
+        self.busy = turn.is_some();
+        self.removal_open = own.is_some_and(|turn| turn.phase.is_none());
+        self.preparing = own.is_some_and(|turn| turn.phase == Some(Phase::Preparing));
+        self.prepared &= self.preparing;
+        // Its own hook may be why it is unready.
+        self.broken &= !self.preparing;
+        self.rank = turn.map_or(0, |turn| settings.rank(turn.role.as_deref()));
     }
 
     /// Its pod, unless that is on its way out.
@@ -95,32 +124,22 @@ impl<'a> Target<'a> {
         let (seats, departing) = seat_by_ordinal(workload);
         let slots = seats.into_iter().enumerate().map(|(index, (name, pod))| {
             let turn = turns.get(name.as_str()).copied();
-            let mut slot = Slot {
-                name,
-                pod,
-                leaving: false,
-                outdated: false,
-                available: false,
-                broken: false,
-                held: index < settings.partition,
-                busy: turn.is_some(),
-                removal_open: false,
-                changes_at: None,
-            };
+            let mut slot = Slot { name, pod, held: index < settings.partition, ..Slot::default() };
+            slot.leaving =
+                pod.is_some_and(|pod| pod.terminating || answers.removal(&pod.uid) == Some(&RemovalOutcome::Removed));
+            slot.follow(turn, settings);
             let Some(pod) = pod else { return slot };
             slot.outdated = pod.revision != set.update_revision;
-            slot.leaving = pod.terminating || answers.removal(&pod.uid) == Some(&RemovalOutcome::Removed);
             if slot.leaving {
                 return slot;
             }
-            slot.removal_open = turn.is_some_and(|turn| turn.pod_uid == pod.uid);
             let hopeless = pod.trouble.is_some()
-                || settings.spec.replace_unready
+                || (settings.spec.replace_unready && turn.is_none_or(|turn| turn.phase.is_none()))
                 || turn.is_some_and(|turn| never_available_replacement(pod, turn, min_ready));
             if pod.ready {
                 slot.changes_at = not_yet(pod.ready_changed, min_ready, now);
                 slot.available = slot.changes_at.is_none();
-            } else if slot.outdated && hopeless {
+            } else if slot.outdated && hopeless && !slot.preparing {
                 slot.changes_at = not_yet(pod.ready_changed, settings.broken_after, now);
                 slot.broken = slot.changes_at.is_none();
             }

@@ -1,73 +1,233 @@
-//! The record of each replacement under way. It is stored before the removal is sent (rule 10).
+//! A pod's turn, from its first hook until its replacement is available and its last hook has run.
+//! Each stage is stored before it is acted on (rule 10).
 
 use jiff::SignedDuration;
 
 use super::reason::{Absence, Down};
-use super::slots::{Slot, Target};
-use super::{Action, Draft, Reason, RemovalOutcome, after, rollout};
-use crate::api::{Time, Turn};
+use super::slots::{Place, Slot, Target};
+use super::steps::gates;
+use super::steps::hooks::{self, Progress, Scope};
+use super::{Action, Draft, Reason, RemovalOutcome, Settings, after, rollout};
+use crate::api::variables::Variables;
+use crate::api::{HookRun, Phase, Time, Turn};
 
 /// How long a removal whose reply never came is still expected to land. Well past the timeout of any request.
+/// A prepared pod waits as long for the safety rules to let it go.
 pub const REMOVAL_MAY_LAND_FOR: SignedDuration = SignedDuration::from_secs(30);
 
-fn slot_of<'t, 'a>(targets: &'t [Target<'a>], turn: &Turn) -> Option<&'t Slot<'a>> {
-    let target = targets.iter().find(|target| target.set.uid == turn.set_uid)?;
-    target.slots.iter().find(|slot| slot.name == turn.slot)
+/// How far the policy still stands behind its turns.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stance {
+    Rolling,
+    /// No pod goes, but those that went get their after-hooks.
+    Held,
+    /// It is being deleted, or no longer manages: only clean-up runs.
+    Leaving,
+    /// Its spec is invalid. Clean-up runs, and the other hooks wait until they can be read.
+    Blind,
 }
 
-/// Ends the turns whose replacement is available, and those that certainly removed nothing.
-pub fn advance(draft: &mut Draft, targets: &mut [Target]) {
+fn place_of(targets: &[Target], turn: &Turn) -> Option<Place> {
+    let set = targets.iter().position(|target| target.set.uid == turn.set_uid)?;
+    Some((set, targets[set].slots.iter().position(|slot| slot.name == turn.slot)?))
+}
+
+pub fn advance(draft: &mut Draft, settings: &Settings, targets: &mut [Target], stance: Stance) {
     let mut turns = std::mem::take(&mut draft.status.turns);
     turns.retain_mut(|turn| {
-        let Some(target) = targets.iter_mut().find(|target| target.set.uid == turn.set_uid) else { return false };
-        let (set, ripens) = (target.set, !target.min_ready.is_zero());
-        let Some(slot) = target.slots.iter_mut().find(|slot| slot.name == turn.slot) else { return false };
-        let Some(pod) = slot.occupant() else { return true };
-        if slot.removal_open {
-            if never_sent(draft, &pod.uid) {
-                slot.removal_open = false;
-                slot.busy = give_up(turn);
-            }
-            return slot.busy;
+        let subject = place_of(targets, turn);
+        let (slot, role) = (turn.slot.clone(), turn.role.clone());
+        let scope = Scope { settings, targets, slot: Some(&slot), subject, role: role.as_deref() };
+        let (goes_on, prepared) = step(draft, &scope, turn, stance);
+        if let Some((set, index)) = subject {
+            targets[set].slots[index].follow(goes_on.then_some(turn), settings);
+            targets[set].slots[index].prepared = prepared;
         }
-        if slot.outdated && set.observed() && turn.revision == set.update_revision {
-            rollout::count_relapse(draft, &turn.slot, &pod.uid);
-        }
-        if pod.ready && ripens {
-            turn.ready_at = Some(Time(pod.ready_changed));
-        }
-        slot.busy = !slot.available;
-        slot.busy
+        goes_on
     });
     draft.status.turns = turns;
 }
 
-/// A refusal is no such proof: an earlier try, perhaps by an earlier process, may still land.
-fn never_sent(draft: &Draft, pod_uid: &str) -> bool {
-    let answer = draft.answers.removals.get(pod_uid);
-    answer.is_some_and(|answer| answer.value == RemovalOutcome::Withdrawn && answer.setbacks == 0)
+/// Whether the turn goes on, and whether its pod is now prepared to go.
+fn step(draft: &mut Draft, scope: &Scope, turn: &mut Turn, stance: Stance) -> (bool, bool) {
+    let Some((set, index)) = scope.subject else { return (!clean_up(draft, scope, turn), false) };
+    let (target, slot) = (&scope.targets[set], &scope.targets[set].slots[index]);
+    let stays = slot.occupant().is_some_and(|pod| pod.uid == turn.pod_uid);
+    if turn.phase == Some(Phase::Preparing) && !stays {
+        // Someone else has removed it.
+        note_removal(draft, turn);
+    }
+    if stays && turn.phase.is_none() && draft.answers.unsent.contains(&turn.pod_uid) {
+        let refused = matches!(draft.answers.removal(&turn.pod_uid), Some(RemovalOutcome::Refused(_)));
+        if refused || turn.repeated || turn.hooks.digest.is_empty() {
+            give_up(turn);
+        } else {
+            turn.phase = Some(Phase::Preparing);
+        }
+    }
+    if turn.phase == Some(Phase::Preparing) {
+        let wanted = stance == Stance::Rolling
+            && slot.outdated
+            && !slot.held
+            && turn.hooks.digest == hooks::digest_of(scope.settings);
+        match wanted.then(|| prepare(draft, scope, turn, (set, index))).flatten() {
+            Some(prepared) => return (true, prepared),
+            None => give_up(turn),
+        }
+    }
+    if turn.phase == Some(Phase::CleaningUp) {
+        return (!clean_up(draft, scope, turn), false);
+    }
+    let removal_open = slot.occupant().is_some_and(|pod| pod.uid == turn.pod_uid);
+    (removal_open || !replace(draft, scope, turn, (target, slot), stance), false)
 }
 
-pub fn begin_removal(draft: &mut Draft, target: &mut Target, index: usize) {
+/// Whether the before-hooks are through. `None` if the turn must be given up.
+fn prepare(draft: &mut Draft, scope: &Scope, turn: &mut Turn, place: Place) -> Option<bool> {
+    let done_before = turn.hooks.done.len();
+    let progress = hooks::run_before(draft, scope, &mut turn.hooks, &scope.settings.spec.hooks.before_pod);
+    if turn.hooks.done.len() > done_before {
+        turn.removal_at = Time(draft.now);
+    }
+    let wait = match progress {
+        Progress::Failed(_) => return None,
+        Progress::Running(reason) => reason,
+        Progress::Done if draft.reached(after(turn.removal_at.0, REMOVAL_MAY_LAND_FOR)) => return None,
+        Progress::Done => match gates::rank_after_hooks(draft, scope.settings, scope.targets, place) {
+            Ok(rank) => return (rank <= scope.settings.rank(scope.role)).then_some(true),
+            Err(reason) => reason,
+        },
+    };
+    draft.hook_waits.push(wait);
+    Some(false)
+}
+
+/// Follows the replacement. Returns whether the turn is over.
+fn replace(
+    draft: &mut Draft,
+    scope: &Scope,
+    turn: &mut Turn,
+    (target, slot): (&Target, &Slot),
+    stance: Stance,
+) -> bool {
+    let lists = &scope.settings.spec.hooks;
+    if let Some(pod) = slot.occupant() {
+        if slot.outdated && target.set.observed() && turn.revision == target.set.update_revision {
+            rollout::count_relapse(draft, &turn.slot, &pod.uid);
+        }
+        if pod.ready && !target.min_ready.is_zero() {
+            turn.ready_at = Some(Time(pod.ready_changed));
+        }
+        if !lists.after_start.is_empty() && turn.replacement_uid != pod.uid {
+            turn.replacement_uid.clone_from(&pod.uid);
+            turn.hooks.done.retain(|name| lists.after_start.iter().all(|step| step.name != *name));
+        }
+    }
+    if matches!(stance, Stance::Leaving | Stance::Blind) {
+        return clean_up(draft, scope, turn) && slot.available && stance == Stance::Leaving;
+    }
+    let mut progress = Progress::Done;
+    if slot.occupant().is_some_and(|pod| pod.launched || pod.ready) {
+        progress = hooks::run_list(draft, scope, &mut turn.hooks, &lists.after_start, false);
+        if progress == Progress::Done && slot.available {
+            progress = hooks::run_after(draft, scope, &mut turn.hooks, &lists.after_pod);
+        }
+    }
+    let missed_deadline = !turn.hooks.owed.is_empty()
+        && !slot.ready()
+        && draft.reached(after(turn.removal_at.0, scope.settings.progress_deadline));
+    match progress {
+        Progress::Done if slot.available => return true,
+        // A newer template may be the fix, and must not wait for a hook that the last one broke.
+        Progress::Failed(_) if slot.outdated && slot.available => {
+            turn.phase = Some(Phase::CleaningUp);
+            draft.plan_again();
+        }
+        Progress::Running(reason) => draft.hook_waits.push(reason),
+        Progress::Failed(reason) => {
+            draft.hook_waits.push(reason);
+            hooks::run_after(draft, scope, &mut turn.hooks, &[]);
+        }
+        // The pod's own stall stays the reason, unless the clean-up fails too.
+        Progress::Done if missed_deadline => {
+            if let Progress::Failed(reason) = hooks::run_after(draft, scope, &mut turn.hooks, &[]) {
+                draft.hook_waits.push(reason);
+            }
+        }
+        Progress::Done => {}
+    }
+    false
+}
+
+/// Whether nothing is owed any more.
+fn clean_up(draft: &mut Draft, scope: &Scope, turn: &mut Turn) -> bool {
+    match hooks::clean_up(draft, scope, &mut turn.hooks) {
+        Progress::Done => return true,
+        Progress::Running(reason) | Progress::Failed(reason) => draft.hook_waits.push(reason),
+    }
+    false
+}
+
+/// A turn whose pod is its own replacement goes back to waiting for that pod.
+fn give_up(turn: &mut Turn) {
+    turn.revision.clear();
+    if std::mem::take(&mut turn.repeated) {
+        turn.pod_uid.clear();
+    } else {
+        turn.phase = Some(Phase::CleaningUp);
+    }
+}
+
+/// Opens the turn of a Ready pod whose gates have passed.
+pub fn begin(draft: &mut Draft, settings: &Settings, target: &mut Target, index: usize, captured: Variables) {
+    let (slot, lists) = (&mut target.slots[index], &settings.spec.hooks);
+    let Some(pod) = slot.pod else { return };
+    let role = settings.role(slot.rank);
+    let prepares = !lists.before_pod.is_empty();
+    let run = if prepares { hooks::open_run(settings, &lists.after_pod, role) } else { HookRun::default() };
+    let turn = Turn {
+        set_uid: target.set.uid.clone(),
+        slot: slot.name.clone(),
+        pod_uid: pod.uid.clone(),
+        revision: target.set.update_revision.clone(),
+        removal_at: Time(draft.now),
+        phase: prepares.then_some(Phase::Preparing),
+        role: role.map(str::to_owned),
+        hooks: HookRun { variables: captured, ..run },
+        ..Turn::default()
+    };
+    // Without hooks, a replacement that is outdated itself may go before it is available. Its turn then goes on.
+    if !slot.busy {
+        slot.follow(Some(&turn), settings);
+        draft.status.turns.push(turn);
+    }
+}
+
+/// Puts the removal on record. A broken pod takes over the turn that its slot has, with all that is owed.
+pub fn begin_removal(draft: &mut Draft, settings: &Settings, target: &mut Target, index: usize) {
     let (set, slot) = (target.set, &mut target.slots[index]);
     let Some(pod) = slot.pod else { return };
-    let turns = &mut draft.status.turns;
-    let existing = turns.iter().position(|turn| turn.set_uid == set.uid && turn.slot == slot.name);
-    let position = existing.unwrap_or_else(|| {
-        turns.push(Turn {
-            set_uid: set.uid.clone(),
-            slot: slot.name.clone(),
-            pod_uid: pod.uid.clone(),
-            ..Turn::default()
-        });
-        turns.len() - 1
-    });
-    let turn = &mut turns[position];
-    turn.repeated |= turn.pod_uid != pod.uid;
+    let existing = draft.status.turns.iter().position(|turn| turn.set_uid == set.uid && turn.slot == slot.name);
+    let new =
+        || Turn { set_uid: set.uid.clone(), slot: slot.name.clone(), pod_uid: pod.uid.clone(), ..Turn::default() };
+    let mut turn = existing.map_or_else(new, |position| draft.status.turns.remove(position));
+    if turn.pod_uid != pod.uid {
+        turn.repeated = true;
+        turn.hooks.done.clear();
+    }
     turn.pod_uid.clone_from(&pod.uid);
     turn.revision.clone_from(&set.update_revision);
-    turn.removal_at = Time(draft.now);
-    (slot.busy, slot.removal_open) = (true, true);
+    turn.hooks.started.retain(|started| turn.hooks.owed.iter().any(|owed| owed.name == started.step));
+    note_removal(draft, &mut turn);
+    slot.follow(Some(&turn), settings);
+    draft.status.turns.insert(existing.unwrap_or(draft.status.turns.len()), turn);
+}
+
+fn note_removal(draft: &mut Draft, turn: &mut Turn) {
+    (turn.phase, turn.removal_at) = (None, Time(draft.now));
+    if let Some(rollout) = &mut draft.status.rollout {
+        (rollout.last_slot, rollout.hooks_done, rollout.gates_passed) = (Some(turn.slot.clone()), false, false);
+    }
 }
 
 /// A removal that is on record and no longer wanted keeps its slot until it can't land any more.
@@ -75,22 +235,17 @@ pub fn give_up_unused(draft: &mut Draft, targets: &[Target]) {
     let mut turns = std::mem::take(&mut draft.status.turns);
     turns.retain_mut(|turn| {
         let planned = |action: &Action| matches!(action, Action::Remove(removal) if removal.pod.uid == turn.pod_uid);
-        let unused = slot_of(targets, turn).is_some_and(|slot| slot.removal_open) && !draft.actions.iter().any(planned);
-        if !unused || !draft.reached(after(turn.removal_at.0, REMOVAL_MAY_LAND_FOR)) {
+        let open = place_of(targets, turn).is_some_and(|(set, index)| targets[set].slots[index].removal_open);
+        if !open || draft.actions.iter().any(planned) || !draft.reached(after(turn.removal_at.0, REMOVAL_MAY_LAND_FOR))
+        {
             return true;
         }
         // This plan still counted the slot as taken.
-        draft.wake_at = Some(draft.now);
-        give_up(turn)
+        draft.plan_again();
+        give_up(turn);
+        turn.phase.is_none() || !turn.hooks.owed.is_empty()
     });
     draft.status.turns = turns;
-}
-
-/// Whether the turn goes on: it does if the pod that stays is its own replacement.
-fn give_up(turn: &mut Turn) -> bool {
-    turn.pod_uid.clear();
-    turn.revision.clear();
-    std::mem::take(&mut turn.repeated)
 }
 
 /// `Replacing`, while there is a turn. Other unavailable slots follow, since they may be why a pod is not back.

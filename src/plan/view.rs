@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::api::{Mode, PolicySpec, PolicyStatus, SetKind, TargetRef};
+use crate::api::{FINALIZER, Lacking, Mode, PolicySpec, PolicyStatus, SetKind, TargetRef};
 
 /// The trouble of a pod that has not started any container. Every new pod has it for a moment.
 pub const NOT_STARTED: &str = "has not started a container (ContainerCreating)";
@@ -25,6 +25,8 @@ pub struct PodView {
     pub ready_changed: Timestamp,
     /// Some container runs, init containers included.
     pub running: bool,
+    /// Its init containers are through.
+    pub launched: bool,
     /// It can't be scheduled, or a container can't start or crash-loops; in the cluster's own words.
     pub trouble: Option<Box<str>>,
     pub terminating: bool,
@@ -84,6 +86,9 @@ pub struct Policy {
     pub resource_version: String,
     pub generation: i64,
     pub deleting: bool,
+    pub finalizers: Vec<String>,
+    /// The entries of its skip annotation.
+    pub skips: Vec<String>,
     /// Of an unreadable policy, only the target and the mode.
     pub spec: PolicySpec,
     pub status: PolicyStatus,
@@ -93,7 +98,7 @@ pub struct Policy {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unreadable {
     pub error: String,
-    /// The status as stored, so that reporting the error loses none of it.
+    /// The status as stored, if that is what can't be read, so that reporting the error loses none of it.
     pub status: serde_json::Value,
 }
 
@@ -106,6 +111,10 @@ impl Policy {
             spec: PolicySpec { target_ref: Some(target), mode, ..PolicySpec::default() },
             ..Self::default()
         }
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == FINALIZER)
     }
 
     pub fn is_implied(&self) -> bool {
@@ -132,6 +141,7 @@ pub struct Snapshot {
     pub rivals: Vec<Rival>,
     /// A read that RBAC refused. The rest of the snapshot may then be incomplete.
     pub denied: Option<String>,
+    pub lacking: Lacking,
 }
 
 impl Snapshot {
@@ -142,7 +152,7 @@ impl Snapshot {
         neighbours: impl Iterator<Item = &'a Policy>,
     ) -> Self {
         let rivals = rivals(&policy, &workloads, neighbours);
-        Self { policy, workloads, rivals, denied: None }
+        Self { policy, workloads, rivals, denied: None, lacking: Lacking::default() }
     }
 }
 

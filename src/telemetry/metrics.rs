@@ -1,5 +1,7 @@
 //! Counters and histograms, and the text that a scrape gets.
 
+use std::collections::HashMap;
+
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
@@ -12,6 +14,7 @@ const REMOVAL_RESULTS: [&str; 3] = ["removed", "refused", "error"];
 pub struct Metrics {
     registry: Registry,
     pod_removals: IntCounterVec,
+    pub step_attempts: IntCounterVec,
     pub status_corrections: IntCounterVec,
     pub rollout_duration: Histogram,
     pub reconcile_duration: Histogram,
@@ -38,6 +41,11 @@ impl Metrics {
                 "ondelete_pod_removals_total",
                 "Attempts to remove a pod.",
                 &["namespace", "policy", "result"],
+            )?,
+            step_attempts: counter(
+                "ondelete_step_attempts_total",
+                "Attempts at a gate or hook.",
+                &["namespace", "policy", "step", "result"],
             )?,
             status_corrections: counter(
                 "ondelete_status_corrections_total",
@@ -72,12 +80,14 @@ impl Metrics {
 
     /// A series goes when its object goes.
     fn forget_deleted_policies(&self, cache: &Cache) {
-        for series in self.pod_removals.collect().iter().flat_map(|family| family.get_metric()) {
-            let labels: Vec<&str> = series.get_label().iter().map(|label| label.value()).collect();
-            if let [namespace, policy, _] = labels[..]
-                && cache.namespace(namespace).and_then(|held| held.policy(policy)).is_none()
-            {
-                let _ = self.pod_removals.remove_label_values(&labels);
+        for counter in [&self.pod_removals, &self.step_attempts] {
+            for series in counter.collect().iter().flat_map(|family| family.get_metric()) {
+                let labels: HashMap<&str, &str> =
+                    series.get_label().iter().map(|label| (label.name(), label.value())).collect();
+                let label = |name: &str| labels.get(name).copied().unwrap_or_default();
+                if cache.namespace(label("namespace")).and_then(|held| held.policy(label("policy"))).is_none() {
+                    let _ = counter.remove(&labels);
+                }
             }
         }
     }

@@ -10,6 +10,7 @@ use crate::text::excerpt;
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PodStatus {
+    phase: String,
     start_time: Option<Timestamp>,
     conditions: Vec<Condition>,
     init_container_statuses: Vec<Container>,
@@ -72,6 +73,7 @@ impl View for PodView {
             ready,
             ready_changed: changed.or(metadata.creation_timestamp).unwrap_or_default(),
             running: status.running(),
+            launched: status.phase == "Running" && status.running(),
             trouble: status.trouble().filter(|_| !ready).map(|trouble| excerpt(&trouble, 300).into()),
             terminating,
             finalizers: if terminating { metadata.finalizers.into() } else { Box::default() },

@@ -2,7 +2,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Metadata, View};
-use crate::api::{PolicySpec, PolicyStatus};
+use crate::api::{PolicySpec, PolicyStatus, SKIP_ANNOTATION};
 use crate::cluster::resource::{POLICIES, Resource};
 use crate::plan::{Policy, Unreadable};
 
@@ -16,21 +16,20 @@ impl View for Policy {
         let status = Option::<PolicyStatus>::deserialize(&stored).map(Option::unwrap_or_default);
         let (spec, status, unreadable) = match (PolicySpec::deserialize(&spec), status) {
             (Ok(spec), Ok(status)) => (spec, status, None),
-            (Err(error), _) | (_, Err(error)) => {
-                // It still claims its set (rule 9), and its conditions keep their times.
-                let spec = PolicySpec {
-                    target_ref: field(&spec, "targetRef"),
-                    mode: field(&spec, "mode"),
-                    ..Default::default()
-                };
+            (Err(error), Ok(status)) => {
+                (claim(&spec), status, Some(Box::new(Unreadable { error: error.to_string(), status: Value::Null })))
+            }
+            (_, Err(error)) => {
+                // Its conditions keep their times.
                 let status = PolicyStatus {
                     observed_generation: field(&stored, "observedGeneration"),
                     conditions: field(&stored, "conditions"),
                     ..PolicyStatus::default()
                 };
-                (spec, status, Some(Box::new(Unreadable { error: error.to_string(), status: stored })))
+                (claim(&spec), status, Some(Box::new(Unreadable { error: error.to_string(), status: stored })))
             }
         };
+        let skips = metadata.annotations.get(SKIP_ANNOTATION).into_iter().flat_map(|skips| skips.split(','));
         Some(Self {
             namespace: metadata.namespace,
             name: metadata.name,
@@ -38,11 +37,18 @@ impl View for Policy {
             resource_version: metadata.resource_version,
             generation: metadata.generation,
             deleting: metadata.deletion_timestamp.is_some(),
+            finalizers: metadata.finalizers,
+            skips: skips.map(|skip| skip.trim().to_owned()).collect(),
             spec,
             status,
             unreadable,
         })
     }
+}
+
+/// An unreadable policy still claims its set (rule 9).
+fn claim(spec: &Value) -> PolicySpec {
+    PolicySpec { target_ref: field(spec, "targetRef"), mode: field(spec, "mode"), ..PolicySpec::default() }
 }
 
 fn field<'a, T: Deserialize<'a> + Default>(object: &'a Value, name: &str) -> T {

@@ -10,7 +10,7 @@ use super::oracle::Grounds;
 use super::server::{Reply, Server};
 use super::watches::Cache;
 use super::{Verdict, seconds};
-use crate::plan::{Action, Answers, Plan, PodRemoval, Policy, Refusal, RemovalOutcome, Snapshot, plan, record, rivals};
+use crate::plan::{Action, Answers, Plan, Policy, Refusal, RemovalOutcome, Snapshot, plan, record, rivals};
 
 const ECHO: SignedDuration = SignedDuration::from_secs(1);
 const GROUNDS_LAST: SignedDuration = SignedDuration::from_secs(5);
@@ -204,7 +204,7 @@ impl Worker {
                     Reply::Conflict | Reply::Failed => RemovalOutcome::Uncertain("an error".into()),
                 };
                 go_on = outcome == RemovalOutcome::Removed;
-                self.note(removal, outcome, now);
+                self.answers.note_removal(&policy.status, &removal.pod.uid, outcome, now);
             }
             (Action::Correct(set), Some(grounds)) => match server.correct(policy, set, grounds)? {
                 Reply::Done(()) => _ = self.answers.corrections.remove(&set.uid),
@@ -219,8 +219,9 @@ impl Worker {
                     Reply::Done(()) => RemovalOutcome::Allowed,
                     _ => RemovalOutcome::Refused(Refusal::Other("by a budget".into())),
                 };
-                self.note(removal, outcome, now);
+                self.answers.note_removal(&policy.status, &removal.pod.uid, outcome, now);
             }
+            (Action::Ask(_) | Action::Finalizer(_), _) => return Err("no history has steps".into()),
             (Action::AskCreateFailure(set), _) => _ = record(&mut self.answers.create_failures, &set.uid, None, now),
         }
         Ok(match go_on && index + 1 < pass.decided.actions.len() {
@@ -229,21 +230,13 @@ impl Worker {
         })
     }
 
-    fn note(&mut self, removal: &PodRemoval, outcome: RemovalOutcome, now: Timestamp) {
-        record(&mut self.answers.removals, &removal.pod.uid, outcome, now);
-    }
-
     /// Ends the pass without the actions from `first` on.
     fn withdraw(&mut self, pass: &Pass, first: usize, server: &mut Server) -> Option<Pass> {
         let now = server.cluster.now;
         for action in &pass.decided.actions[first..] {
             let Action::Remove(removal) = action else { continue };
-            let was_on_record = pass.snapshot.policy.status.turns.iter().any(|turn| turn.pod_uid == removal.pod.uid)
-                && matches!(self.answers.removal(&removal.pod.uid), None | Some(RemovalOutcome::Uncertain(_)));
-            if !was_on_record {
-                self.note(removal, RemovalOutcome::Withdrawn, now);
-                server.reach("withdrew a removal");
-            }
+            self.answers.note_removal(&pass.snapshot.policy.status, &removal.pod.uid, RemovalOutcome::Withdrawn, now);
+            server.reach("withdrew a removal");
         }
         self.end(Some(now), now)
     }

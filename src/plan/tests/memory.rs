@@ -69,7 +69,7 @@ fn a_removal_that_may_still_land_keeps_its_slot_for_a_while() {
 fn a_removal_that_was_withdrawn_frees_its_slot_at_once() {
     let mut world = killed_after_storing();
     let uid = world.pod(2).uid.clone();
-    record(&mut world.answers.removals, &uid, RemovalOutcome::Withdrawn, world.now);
+    world.answers.note_removal(&Default::default(), &uid, RemovalOutcome::Withdrawn, world.now);
     world.template("a");
     world.settle().says("UpToDate", &[]);
 }

@@ -259,6 +259,7 @@ impl World {
                     self.corrections += 1;
                 }
             },
+            Action::Ask(_) | Action::Finalizer(_) => panic!("this world has no steps"),
             Action::AskCreateFailure(set) => {
                 record(&mut self.answers.create_failures, &set.uid, self.failed_create.clone(), self.now);
             }

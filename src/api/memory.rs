@@ -1,0 +1,115 @@
+//! The parts of the status that let a new process resume at the same step.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::variables::Variables;
+use super::{Step, Time};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Turn {
+    /// The UID of the slot's set.
+    pub set_uid: String,
+    /// The slot.
+    pub slot: String,
+    /// The pod that leaves. Any other pod in the slot is its replacement.
+    pub pod_uid: String,
+    /// The revision that the replacement should run.
+    pub revision: String,
+    /// When the removal was last about to be sent; before that, when the turn last made progress.
+    pub removal_at: Time,
+    /// The pod that leaves is itself a replacement of this turn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeated: bool,
+    /// When the replacement last turned Ready, while it waits out minReadySeconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready_at: Option<Time>,
+    /// Absent once the pod is being replaced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    /// The pod's role when the turn began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    /// The replacement that the after-hooks have been running for.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub replacement_uid: String,
+    /// The progress of its hooks.
+    #[serde(default, skip_serializing_if = "HookRun::is_empty")]
+    pub hooks: HookRun,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    // The before-hooks run.
+    Preparing,
+    // It was given up, and only its clean-up is left.
+    CleaningUp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RolloutHooks {
+    /// Absent between beforeRollout and afterRollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    /// The progress of the hooks.
+    #[serde(default, skip_serializing_if = "HookRun::is_empty")]
+    pub hooks: HookRun,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HookRun {
+    /// A digest of the hooks as they were at the start, to notice an edit.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub digest: String,
+    /// The hooks that need not run again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub done: Vec<String>,
+    /// The hooks that have started and not passed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub started: Vec<Started>,
+    /// Copies of the clean-up hooks that must still run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "copies")]
+    pub owed: Vec<Step>,
+    /// What the steps have captured.
+    #[serde(default, skip_serializing_if = "Variables::is_empty")]
+    pub variables: Variables,
+}
+
+fn copies(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}})
+}
+
+impl HookRun {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Started {
+    /// The hook.
+    pub step: String,
+    /// When its first attempt began.
+    pub at: Time,
+    /// The Job of its present attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    /// Why its last attempt failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HookFailure {
+    /// The before-hook that missed its deadline.
+    pub step: String,
+    /// The slot whose turn it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slot: Option<String>,
+    /// Its last failure.
+    pub error: String,
+    /// When the turn was given up.
+    pub at: Time,
+}

@@ -1,0 +1,23 @@
+//! Roles, gates and hooks. Asking is an action, and the reply is an input to a later plan.
+
+pub mod gates;
+pub mod hooks;
+pub mod question;
+pub mod rollout_hooks;
+
+use super::Draft;
+
+/// Whether `ondelete skip` has passed over this step for the present rollout.
+fn is_skipped(draft: &Draft, step: &str) -> bool {
+    draft
+        .status
+        .rollout
+        .as_ref()
+        .is_some_and(|rollout| draft.snapshot.policy.skips.contains(&format!("{}/{step}", rollout.id)))
+}
+
+/// Short, and the same in every release.
+fn digest(text: &str) -> String {
+    let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    hash.as_ref().iter().take(5).map(|byte| format!("{byte:02x}")).collect()
+}
