@@ -12,7 +12,7 @@ metadata:
 rules:
   - apiGroups: [ondelete.dev]
     resources: [rolloutpolicies]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [ondelete.dev]
     resources: [rolloutpolicies/status]
     verbs: [update]

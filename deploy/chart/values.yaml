@@ -16,6 +16,13 @@ crd:
 
 # Correct the status of OnDelete sets that have no policy.
 repairUnmanaged: false
+# What gates and hooks may do beyond plain HTTP to their own pods. Each of the first three adds to the operator's rights.
+steps:
+  exec: false
+  jobs: false
+  # Read Secrets for headers, bodies, passwords and certificates.
+  secrets: false
+  prometheusUrl: ""
 log:
   format: text
   level: info

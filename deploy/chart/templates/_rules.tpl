@@ -2,7 +2,7 @@
 {{- define "ondelete.rules" -}}
 - apiGroups: [ondelete.dev]
   resources: [rolloutpolicies]
-  verbs: [list, watch]
+  verbs: [list, watch, patch]
 - apiGroups: [ondelete.dev]
   resources: [rolloutpolicies/status]
   verbs: [update]
@@ -24,6 +24,24 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create, list]
+{{- if .Values.steps.exec }}
+- apiGroups: [""]
+  resources: [pods/exec]
+  verbs: [get, create]
+{{- end }}
+{{- if .Values.steps.jobs }}
+- apiGroups: [batch]
+  resources: [cronjobs]
+  verbs: [get]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, create, delete]
+{{- end }}
+{{- if .Values.steps.secrets }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
+{{- end }}
 {{- end }}
 
 {{/* What it may do in its own namespace. RBAC can't limit `create` to a name. */}}

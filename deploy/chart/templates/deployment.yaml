@@ -54,6 +54,15 @@ spec:
             {{- if .Values.repairUnmanaged }}
             - --repair-unmanaged
             {{- end }}
+            {{- if .Values.steps.exec }}
+            - --allow-exec
+            {{- end }}
+            {{- if .Values.steps.jobs }}
+            - --allow-jobs
+            {{- end }}
+            {{- with .Values.steps.prometheusUrl }}
+            - {{ printf "--prometheus-url=%s" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
