@@ -27,10 +27,12 @@ impl Scenario {
     pub async fn operator_with_actions(&self) -> Operator {
         let mut rules = shipped_rules();
         for component in ["exec", "jobs", "secrets"] {
-            let files = std::fs::read_dir(repository(&format!("deploy/components/{component}"))).expect("a component");
-            for file in files {
-                let objects = from_yaml(&std::fs::read_to_string(file.expect("a file").path()).expect("its text"));
-                rules.extend(objects.iter().flat_map(|object| object.items("/rules")).cloned());
+            let path = repository(&format!("deploy/components/{component}/kustomization.yaml"));
+            let component = from_yaml(&std::fs::read_to_string(path).expect("the component's file")).remove(0);
+            for patch in component.items("/patches") {
+                let operations: Vec<Value> = serde_saphyr::from_str(patch.text("/patch")).expect("a JSON patch");
+                let additions = operations.iter().filter(|operation| operation["path"] == "/rules/-");
+                rules.extend(additions.map(|addition| addition["value"].clone()));
             }
         }
         let identity = self.identity("operator", &rules).await;
