@@ -147,7 +147,8 @@ impl<'a> Draft<'a> {
         let due = |draft: &mut Self| {
             answer.is_none_or(|answer| answer.value.failure.is_some() && draft.reached(answer.retry_at(LONGEST_PAUSE)))
         };
-        if !self.answers.asking.contains(key) && due(self) {
+        let planned = self.actions.iter().any(|action| matches!(action, Action::Ask(asked) if asked.key == key));
+        if !planned && !self.answers.asking.contains(key) && due(self) {
             let (task, stage) = question(self);
             self.actions.push(Action::Ask(Box::new(Question { key: key.to_owned(), task, stage })));
         }
