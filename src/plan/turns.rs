@@ -65,6 +65,10 @@ fn step(draft: &mut Draft, scope: &Scope, turn: &mut Turn, stance: Stance) -> (b
             turn.phase = Some(Phase::Preparing);
         }
     }
+    // It can't land any more, and the gates and roles that it rested on are old.
+    if stays && turn.phase.is_none() && !slot.broken && draft.reached(after(turn.removal_at.0, REMOVAL_MAY_LAND_FOR)) {
+        give_up(turn);
+    }
     if turn.phase == Some(Phase::Preparing) {
         let wanted = stance == Stance::Rolling
             && slot.outdated
