@@ -1,12 +1,17 @@
 //! Tests of `plan()`, in a [`World`] that carries each plan out.
 
+mod application;
 mod broken;
 mod budget;
+mod clean_up;
 mod correction;
+mod gates;
+mod hooks;
 mod memory;
 mod progress;
 mod reasons;
 mod removal;
+mod roles;
 mod timers;
 mod words;
 mod world;
@@ -16,6 +21,7 @@ use serde_json::json;
 
 use super::*;
 use crate::api::{Mode, RECONCILING, STALLED, Time};
+use application::*;
 use world::Seat::{Empty, New, Old};
 use world::State::*;
 use world::*;

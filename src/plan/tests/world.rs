@@ -5,6 +5,9 @@ use serde_json::Value;
 use super::*;
 use crate::api::PolicySpec;
 
+/// At one moment. More is a hot loop.
+const MOST_PLANS: usize = 40;
+
 pub const CRASH: &str = "has a container in CrashLoopBackOff";
 pub const NO_IMAGE: &str = "has a container in ImagePullBackOff";
 pub const NO_NODE: &str = "can't be scheduled: 0/3 nodes are available";
@@ -41,6 +44,7 @@ pub struct World {
     pub neighbours: Vec<Policy>,
     pub denied: Option<String>,
     pub answers: Answers,
+    pub app: Application,
     pub now: Timestamp,
     /// How the API server fails removals, dry or not.
     pub removal_failure: Option<RemovalOutcome>,
@@ -54,6 +58,8 @@ pub struct World {
     pub status_writes: usize,
     pub milestones: Vec<Milestone>,
     pods_created: usize,
+    /// The status that the last plan began with.
+    stored_before: PolicyStatus,
 }
 
 /// Arranging. Whatever takes an ordinal is about the first set.
@@ -186,6 +192,7 @@ impl World {
             (pod.ready, pod.ready_changed) = (ready, now);
         }
         pod.running = ready || matches!(state, Unready | HalfCrashing);
+        pod.launched = !matches!(state, PullFailing | Unschedulable);
         pod.terminating = state == Terminating;
         pod.trouble = match state {
             Crashing | HalfCrashing => Some(CRASH.into()),
@@ -201,6 +208,20 @@ impl World {
 
     pub fn restart_operator(&mut self) {
         self.answers = Answers::default();
+        self.app.unanswered.clear();
+    }
+
+    /// Runs until a removal is on record, and dies before it is sent.
+    pub fn crash_before_a_removal(&mut self) {
+        for _ in 0..MOST_PLANS {
+            let plan = self.plan();
+            if plan.removals().next().is_some() {
+                self.store(&plan);
+                return self.restart_operator();
+            }
+            self.step();
+        }
+        panic!("no removal is planned");
     }
 }
 
@@ -233,6 +254,7 @@ impl World {
     /// Stores the status, through JSON as the API server does.
     pub fn store(&mut self, plan: &Plan) {
         self.status_writes += usize::from(plan.status != self.policy.status);
+        self.stored_before = self.policy.status.clone();
         self.policy.status = serde_json::from_value(json!(plan.status)).unwrap();
         self.milestones.extend(plan.milestones.iter().cloned());
     }
@@ -244,12 +266,14 @@ impl World {
                 if outcome == RemovalOutcome::Removed {
                     self.pods.iter_mut().find(|pod| pod.uid == removal.pod.uid).unwrap().terminating = true;
                     self.removed.push(ordinal(&removal.pod));
+                    self.app.log.push(format!("remove {}", removal.pod.name));
                 }
-                record(&mut self.answers.removals, &removal.pod.uid, outcome, self.now);
+                self.answers.note_removal(&self.stored_before, &removal.pod.uid, outcome, self.now);
             }
             Action::AskRemoval(removal) => {
                 let outcome = self.failure_of(removal).unwrap_or(RemovalOutcome::Allowed);
-                record(&mut self.answers.removals, &removal.pod.uid, outcome, self.now);
+                self.app.log.push(format!("dry run {}", removal.pod.name));
+                self.answers.note_removal(&self.stored_before, &removal.pod.uid, outcome, self.now);
             }
             Action::Correct(read) => match self.correction_failure.clone() {
                 Some(refusal) => _ = record(&mut self.answers.corrections, &read.uid, refusal, self.now),
@@ -257,9 +281,11 @@ impl World {
                     let set = self.sets.iter_mut().find(|set| set.uid == read.uid).unwrap();
                     set.current_revision.clone_from(&read.update_revision);
                     self.corrections += 1;
+                    self.app.log.push("correct".into());
                 }
             },
-            Action::Ask(_) | Action::Finalizer(_) => panic!("this world has no steps"),
+            Action::Ask(question) => self.ask(question),
+            Action::Finalizer(held) => self.set_finalizer(*held),
             Action::AskCreateFailure(set) => {
                 record(&mut self.answers.create_failures, &set.uid, self.failed_create.clone(), self.now);
             }
@@ -275,6 +301,7 @@ impl World {
     pub fn step(&mut self) -> Plan {
         self.answers.retain(&self.snapshot().workloads);
         let plan = self.plan();
+        self.answers.keep_only(&plan.wanted);
         self.store(&plan);
         plan.actions.iter().for_each(|action| self.act(action));
         plan
@@ -283,7 +310,7 @@ impl World {
     /// Steps until nothing is left to do at this moment, and checks that a further plan would write nothing.
     #[track_caller]
     pub fn settle(&mut self) -> Plan {
-        for _ in 0..10 {
+        for _ in 0..MOST_PLANS {
             let plan = self.step();
             if plan.actions.is_empty() && plan.wake_at.is_none_or(|moment| moment > self.now) {
                 let again = self.plan();
