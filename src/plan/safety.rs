@@ -31,7 +31,10 @@ pub fn may_begin_turn(settings: &Settings, targets: &[Target], (set, index): Pla
         // An unavailable pod's role can't be read, unless its turn has it on record.
         false => (other.busy && one_at_a_time) || (other.down() && !other.held && other.rank < slot.rank),
     };
-    match targets.iter().flat_map(|target| &target.slots).find(comes_first) {
+    // Rule 6 would then hold that pod back, and no rule would let this one go first.
+    let overtaken =
+        targets[set].slots[index..].iter().find(|higher| targets[set].set.ordered_ready && higher.preparing);
+    match targets.iter().flat_map(|target| &target.slots).find(comes_first).or(overtaken) {
         Some(other) => Err(Blocker::Earlier { next: slot.name.clone(), down: other.why_down() }),
         None => Ok(()),
     }

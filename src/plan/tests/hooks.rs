@@ -151,3 +151,10 @@ fn a_removal_that_a_crash_left_unsent_long_ago_starts_again_from_the_gates() {
     world.settle();
     assert_eq!(world.removed, NONE);
 }
+
+#[test]
+fn under_ordered_ready_a_lower_turn_waits_until_the_higher_pod_has_gone() {
+    let mut world = draining(2).ordered().with(json!({"maxUnavailable": 2}));
+    world.settle();
+    assert_eq!(world.removed, [1, 0]);
+}
