@@ -5,11 +5,11 @@ use jiff::SignedDuration;
 
 use super::reason::{Absence, Down};
 use super::slots::{Place, Slot, Target};
-use super::steps::gates;
 use super::steps::hooks::{self, Progress, Scope};
+use super::steps::{gates, rollout_hooks};
 use super::{Action, Draft, Reason, RemovalOutcome, Settings, after, rollout};
 use crate::api::variables::Variables;
-use crate::api::{HookRun, Phase, Time, Turn};
+use crate::api::{HookRun, Phase, READY, Time, Turn};
 
 /// How long a removal whose reply never came is still expected to land. Well past the timeout of any request.
 /// A prepared pod waits as long for the safety rules to let it go.
@@ -94,7 +94,10 @@ fn prepare(draft: &mut Draft, scope: &Scope, turn: &mut Turn, place: Place) -> O
         turn.removal_at = Time(draft.now);
     }
     let wait = match progress {
-        Progress::Failed(_) => return None,
+        Progress::Failed(_) => {
+            rollout_hooks::give_up_if_owing(draft);
+            return None;
+        }
         Progress::Running(reason) => reason,
         Progress::Done if draft.reached(after(turn.removal_at.0, REMOVAL_MAY_LAND_FOR)) => return None,
         Progress::Done => match gates::rank_after_hooks(draft, scope.settings, scope.targets, place) {
@@ -149,6 +152,10 @@ fn replace(
         }
         Progress::Running(reason) => draft.hook_waits.push(reason),
         Progress::Failed(reason) => {
+            // Only as the stall begins: other turns may go on, and they start with beforeRollout again.
+            if draft.status.condition(READY).is_none_or(|ready| ready.reason != reason.code()) {
+                rollout_hooks::give_up_if_owing(draft);
+            }
             draft.hook_waits.push(reason);
             hooks::run_after(draft, scope, &mut turn.hooks, &[]);
         }

@@ -98,6 +98,8 @@ pub fn clean_up(draft: &mut Draft, scope: &Scope, run: &mut HookRun) -> Progress
         draft.snapshot.policy.deleting || scope.targets.is_empty() || (scope.slot.is_some() && scope.subject.is_none());
     match run_after(draft, scope, run, &[]) {
         Progress::Failed(Reason::HookFailed { hook, error, .. }) if nobody_to_wait_for => {
+            let dropped = run.started.iter().find(|started| started.step == hook).map(|it| key(scope.slot, it));
+            draft.actions.retain(|action| !matches!(action, Action::Ask(ask) if Some(&ask.key) == dropped.as_ref()));
             pass_over(draft, run, &hook, format!("it missed its deadline, and its policy or pod is gone: {error}"));
             draft.plan_again();
             if run.owed.is_empty() {

@@ -81,6 +81,13 @@ pub fn give_up(draft: &mut Draft) {
     }
 }
 
+/// Rule 5: a pod's hook has failed for good, which may last, so what the rollout owes does not wait for its end.
+pub fn give_up_if_owing(draft: &mut Draft) {
+    if draft.status.rollout_hooks.as_ref().is_some_and(|run| !run.hooks.owed.is_empty()) {
+        give_up(draft);
+    }
+}
+
 /// Runs the clean-up of a rollout that has been given up, after that of its turns.
 pub fn advance(draft: &mut Draft, settings: &Settings, targets: &[Target], stance: Stance) {
     let Some(run) = &draft.status.rollout_hooks else { return };

@@ -178,3 +178,29 @@ fn clean_up_never_holds_back_a_broken_pod() {
     world.wait(31);
     assert_eq!(world.removed, [1, 0]);
 }
+
+#[test]
+fn a_pod_hook_that_fails_for_good_also_brings_the_clean_up_of_the_rollout() {
+    for list in ["beforePod", "afterStart", "afterPod"] {
+        let hooks = json!({"beforeRollout": [plain("freeze")], list: [plain("bad")], "afterRollout": [always("thaw")]});
+        let mut world = World::outdated(2).with_hooks(hooks);
+        world.app.failing = vec!["bad"];
+        world.roll();
+        world.wait(600).says("HookFailed", &["bad"]);
+        assert_eq!((world.ran("thaw"), world.policy.has_finalizer()), (1, false), "{list}");
+        world.app.failing.clear();
+        world.wait(10);
+        world.roll();
+        assert_eq!((world.ran("freeze"), world.ran("thaw"), world.corrections), (2, 2, 1), "{list}");
+    }
+}
+
+#[test]
+fn clean_up_that_is_dropped_is_not_sent_as_well() {
+    let mut world = stuck();
+    (world.app.failing, world.policy.deleting) = (vec!["drain", "include"], true);
+    world.settle();
+    world.pass(600);
+    world.settle();
+    assert_eq!((world.ran("include db-1"), world.policy.has_finalizer()), (1, false));
+}
