@@ -13,6 +13,7 @@ mod harness;
 mod monitoring;
 mod packaging;
 mod processes;
+mod recipes;
 mod rollout;
 mod schema;
 mod stalls;
