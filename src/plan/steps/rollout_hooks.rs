@@ -95,8 +95,12 @@ pub fn advance(draft: &mut Draft, settings: &Settings, targets: &[Target], stanc
     let work_is_left = targets.iter().any(|target| target.slots.iter().any(|slot| slot.needs_removal()));
     let edited = run.hooks.digest != hooks::digest_of(settings);
     let after_hooks_began = run.phase.is_none() && !run.hooks.started.is_empty();
+    // Unlike a pause, these keep afterRollout from ever being reached.
+    let barred = !draft.snapshot.rivals.is_empty()
+        || targets.iter().any(|target| target.set.deleting || !target.set.on_delete());
     if matches!(stance, Stance::Leaving | Stance::Blind)
         || targets.is_empty()
+        || barred
         || (work_is_left && (stance == Stance::Held || edited || after_hooks_began))
     {
         give_up(draft);

@@ -204,3 +204,16 @@ fn clean_up_that_is_dropped_is_not_sent_as_well() {
     world.settle();
     assert_eq!((world.ran("include db-1"), world.policy.has_finalizer()), (1, false));
 }
+
+#[test]
+fn a_rollout_that_is_upset_after_its_last_removal_is_cleaned_up() {
+    let switched: Upset = ("switched", |world| world.set().strategy = "RollingUpdate".into());
+    for (name, upset) in UPSETS.into_iter().chain([switched]) {
+        let hooks = json!({"beforeRollout": [plain("freeze")], "afterRollout": [always("thaw")]});
+        let mut world = World::outdated(1).with_hooks(hooks);
+        world.settle();
+        upset(&mut world);
+        world.roll();
+        assert_eq!((world.ran("thaw"), world.policy.has_finalizer()), (1, false), "{name}");
+    }
+}
