@@ -37,6 +37,7 @@ impl Pod {
             view.started.get_or_insert(Time::rounded(now).0);
         }
         view.running = matches!(health, Health::Ready | Health::Unready | Health::HalfCrashing);
+        view.launched = view.running || health == Health::Crashing;
         view.trouble = match health {
             Health::Ready | Health::Unready => None,
             Health::Crashing | Health::HalfCrashing => Some("has a container in CrashLoopBackOff".into()),
@@ -245,11 +246,29 @@ impl Cluster {
             Edit::BrokenAfter(span) => spec.broken_after = span.into(),
             Edit::ReplaceUnready(replace) => spec.replace_unready = replace,
             Edit::Removal(removal) => spec.removal = removal,
+            Edit::Steps(pick) => pick.write_into(&mut spec),
+            Edit::Invalid(invalid) => spec.progress_deadline = if invalid { "0s" } else { "20s" }.into(),
         }
         if spec != self.policies[0].spec {
             let policy = self.write_policy(0);
             (policy.spec, policy.generation) = (spec, policy.generation + 1);
         }
+    }
+
+    pub fn delete_policy(&mut self) {
+        if !self.policies[0].deleting {
+            let policy = self.write_policy(0);
+            (policy.deleting, policy.generation) = (true, policy.generation + 1);
+        }
+    }
+
+    /// Lets a deleted policy go if nothing holds it, and applies its spec again. Returns the one that went.
+    pub fn collect_policy(&mut self) -> Option<Arc<Policy>> {
+        let gone = Some(&self.policies[0]).filter(|policy| policy.deleting && policy.finalizers.is_empty())?.clone();
+        let policy = self.write_policy(0);
+        policy.uid = format!("{}#{}", policy.name, policy.resource_version);
+        (policy.deleting, policy.generation, policy.status) = (false, 1, Default::default());
+        Some(gone)
     }
 
     pub fn pod_mut(&mut self, uid: &str) -> Option<&mut Pod> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::history::Request;
+use super::inquiries::Inquiries;
 use super::oracle::Grounds;
 use super::server::{Reply, Server};
 use super::watches::Cache;
@@ -45,6 +46,7 @@ impl Pass {
 pub struct Worker {
     pub name: &'static str,
     pub answers: Answers,
+    pub inquiries: Inquiries,
     /// A watch has brought something since the last pass began.
     pub woken: bool,
     pub wake_at: Option<Timestamp>,
@@ -88,6 +90,7 @@ impl Worker {
     }
 
     fn begin(&mut self, cache: &Cache, now: Timestamp) -> Option<Pass> {
+        self.inquiries.hear_all(&mut self.answers);
         let Some(cached) = cache.policy(self.name) else {
             *self = Self { name: self.name, ..Self::default() };
             return None;
@@ -159,6 +162,7 @@ impl Worker {
         if self.doubts == 0 {
             self.answers.retain(&pass.snapshot.workloads);
         }
+        self.inquiries.keep_only(&pass.decided.wanted, &mut self.answers);
         if pass.decided.status != pass.snapshot.policy.status {
             match server.store(&pass.snapshot.policy, &pass.decided, pass.grounds.as_ref())? {
                 Reply::Done(stored) => self.latest = Some(stored),
@@ -197,6 +201,7 @@ impl Worker {
         let mut go_on = true;
         match (action, pass.grounds.as_mut().filter(|_| fresh)) {
             (Action::Remove(_) | Action::Correct(_), None) => return Ok(self.withdraw(&pass, index, server)),
+            (_, None) if action.changes_the_cluster() => return Ok(self.withdraw(&pass, index, server)),
             (Action::Remove(removal), Some(grounds)) => {
                 let outcome = match server.remove(policy, removal, grounds)? {
                     Reply::Done(()) => RemovalOutcome::Removed,
@@ -221,7 +226,14 @@ impl Worker {
                 };
                 self.answers.note_removal(&policy.status, &removal.pod.uid, outcome, now);
             }
-            (Action::Ask(_) | Action::Finalizer(_), _) => return Err("no history has steps".into()),
+            (Action::Ask(question), _) => self.inquiries.start(question, &mut self.answers, server)?,
+            (Action::Finalizer(held), _) => {
+                let policy = self.latest.as_ref().unwrap_or(policy).clone();
+                match server.set_finalizer(&policy, *held)? {
+                    Reply::Done(stored) => (self.latest, self.answers.finalizers) = (Some(stored), Default::default()),
+                    _ => _ = record(&mut self.answers.finalizers, &policy.uid, Refusal::Other("an error".into()), now),
+                }
+            }
             (Action::AskCreateFailure(set), _) => _ = record(&mut self.answers.create_failures, &set.uid, None, now),
         }
         Ok(match go_on && index + 1 < pass.decided.actions.len() {

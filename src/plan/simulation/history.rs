@@ -4,6 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use super::recipe::Pick;
 use crate::api::{Mode, Order, Removal};
 
 #[derive(Clone, Debug)]
@@ -86,6 +87,8 @@ pub enum Edit {
     BrokenAfter(&'static str),
     ReplaceUnready(bool),
     Removal(Removal),
+    Steps(Pick),
+    Invalid(bool),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -122,6 +125,14 @@ pub enum Event {
     /// Strikes the next request of this kind.
     Fault(Request, Fault),
     Crash,
+    /// From now on just these steps fail.
+    Failing(Pick),
+    /// From now on an answer takes this many seconds.
+    Latency(i64),
+    /// This pod takes the lead.
+    Elect(usize),
+    /// Once it is gone, it is applied again.
+    DeletePolicy,
 }
 
 fn templates() -> impl Strategy<Value = Template> {
@@ -202,6 +213,30 @@ fn events() -> impl Strategy<Value = Event> {
     prop_oneof![3 => progress, 3 => workload, 2 => people, 3 => faults]
 }
 
+fn picks() -> impl Strategy<Value = Pick> {
+    proptest::bits::u16::ANY.prop_map(Pick)
+}
+
+/// What matters only to a policy with steps.
+fn step_events() -> impl Strategy<Value = Event> {
+    let few = prop_oneof![1 => Just(0), 4 => (0..16u16, 0..16u16).prop_map(|(one, other)| 1 << one | 1 << other)];
+    prop_oneof![
+        6 => select(&[1, 2, 4, 8][..]).prop_map(Event::Run),
+        4 => few.prop_map(|bits| Event::Failing(Pick(bits))),
+        3 => select(&[0, 1, 3, 8][..]).prop_map(Event::Latency),
+        2 => (0..5usize).prop_map(Event::Elect),
+        1 => picks().prop_map(|pick| Event::Edit(Edit::Steps(pick))),
+        1 => any::<bool>().prop_map(|invalid| Event::Edit(Edit::Invalid(invalid))),
+        1 => any::<bool>().prop_map(|paused| Event::Edit(Edit::Paused(paused))),
+        1 => Just(Event::DeletePolicy),
+        2 => Just(Event::Crash),
+    ]
+}
+
+fn steps(events: impl Strategy<Value = Event>) -> impl Strategy<Value = Vec<Step>> {
+    vec((events, 0..2usize, 0..6usize).prop_map(|(event, set, requests)| Step { event, set, requests }), 0..30)
+}
+
 pub fn histories(ordered_ready: bool) -> impl Strategy<Value = History> {
     let set = move || {
         (1..5usize, select(&[0, 0, 8][..]), select(&[0, 0, 0, 3][..]), templates()).prop_map(
@@ -215,6 +250,10 @@ pub fn histories(ordered_ready: bool) -> impl Strategy<Value = History> {
         )
     };
     let sets = prop_oneof![19 => vec(set(), 1), 1 => vec(set(), 2)];
-    let step = (events(), 0..2usize, 0..6usize).prop_map(|(event, set, requests)| Step { event, set, requests });
-    (sets, vec(edits(), 0..3), vec(step, 0..30)).prop_map(|(sets, edits, steps)| History { sets, edits, steps })
+    let bare = steps(events()).prop_map(|steps| (None, steps));
+    let with_steps = (picks().prop_map(Some), steps(prop_oneof![events(), step_events()]));
+    (sets, vec(edits(), 0..3), prop_oneof![3 => bare, 1 => with_steps]).prop_map(|(sets, mut edits, (pick, steps))| {
+        edits.extend(pick.map(Edit::Steps));
+        History { sets, edits, steps }
+    })
 }

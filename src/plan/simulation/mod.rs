@@ -2,10 +2,14 @@
 //!
 //! `ONDELETE_SIM_HISTORIES` sets how many are run, and `ONDELETE_SIM_SEED` which.
 
+mod application;
 mod cluster;
+mod duties;
 mod executor;
 mod history;
+mod inquiries;
 mod oracle;
+mod recipe;
 mod run;
 mod server;
 mod watches;
@@ -35,6 +39,19 @@ const MILESTONES: &[&str] = &[
     "crashed with a removal on record",
     "a live read contradicted the cache",
     "withdrew a removal",
+    "a turn began behind a gate",
+    "the leader's turn began",
+    "the leader handed over",
+    "crashed during a hook",
+    "found a Job again",
+    "stopped a Job",
+    "ran owed clean-up",
+    "ran clean-up edited away",
+    "cleaned up for a deleted policy",
+    "cleaned up for an invalid policy",
+    "GateFailed",
+    "HookFailed",
+    "RoleUnknown",
     "Conflict",
     "DisruptionBudget",
     "NotObserved",
@@ -69,7 +86,7 @@ fn simulate(ordered_ready: bool) {
         rng_algorithm: RngAlgorithm::XorShift,
         rng_seed: RngSeed::Fixed(seed.wrapping_mul(2) + u64::from(ordered_ready)),
         failure_persistence: None,
-        max_shrink_iters: 5_000,
+        max_shrink_iters: 2_000,
         ..Config::default()
     });
     let reached = RefCell::new(BTreeMap::<&str, u64>::new());

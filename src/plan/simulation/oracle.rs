@@ -3,6 +3,7 @@
 //! No client can know of a fault after its read, so an act is judged on the state that was read, with all of the
 //! policy's own removals added: those that have landed since, and those that still may.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -15,7 +16,7 @@ use crate::plan::Policy;
 
 /// The truth at the time of a read.
 pub struct Grounds {
-    now: Timestamp,
+    pub now: Timestamp,
     sets: Vec<Set>,
     /// Each state of the policies from the read on. A write can prove a later one, so any may justify an act.
     policies: Vec<Vec<Arc<Policy>>>,
@@ -30,6 +31,8 @@ pub struct Ledger {
     pub claimed: Vec<(String, usize)>,
     /// The slot of each pod that it has removed, with the generation that the set was read at.
     pub replaced: Vec<(String, i64)>,
+    /// The pods whose present turn has had before-hooks, which may be why they are unready.
+    pub prepared: BTreeSet<String>,
 }
 
 impl Grounds {
@@ -44,6 +47,10 @@ impl Grounds {
 
     pub fn pod(&self, uid: &str) -> Option<(&Set, &Pod)> {
         self.sets.iter().find_map(|set| Some((set, set.pods.iter().find(|pod| pod.view.uid == uid)?)))
+    }
+
+    pub fn has_slot(&self, slot: &str) -> bool {
+        self.sets.iter().any(|set| set.slots().any(|ordinal| format!("{}-{ordinal}", set.view.name) == slot))
     }
 
     fn justify<T>(&self, uid: &str, judge: impl Fn(&Policy, &[Arc<Policy>]) -> Result<T, String>) -> Result<T, String> {
@@ -61,7 +68,9 @@ impl Grounds {
         let (set, pod) = self.pod(pod).ok_or("rule 8: removed a pod that was not read")?;
         self.justify(policy, |policy, policies| {
             sole_keeper(policy, policies, set)?;
-            Case { grounds: self, policy, set }.removal(ledger, pod, by)
+            let judge = |as_ready| Case { grounds: self, policy, set }.removal(ledger, pod, by, as_ready);
+            let prepared = ledger.prepared.contains(&pod.view.uid);
+            judge(pod.health == Health::Ready).or_else(|broken| if prepared { judge(true) } else { Err(broken) })
         })
     }
 
@@ -92,6 +101,7 @@ pub fn no_silent_wait(cluster: &Cluster) -> Verdict {
     for policy in &cluster.policies {
         let (spec, status) = (&policy.spec, &policy.status);
         require(status.observed_generation == Some(policy.generation), "rule 7: the status is of an earlier spec")?;
+        require(!policy.deleting, "steps, rule 5: a deletion is held past every deadline")?;
         let reason = status.condition("Ready").map_or("", |ready| &ready.reason);
         let explained = match reason {
             "UpToDate" => Grounds::of(cluster, Vec::new()).ready(&policy.uid).is_ok(),
@@ -103,11 +113,16 @@ pub fn no_silent_wait(cluster: &Cluster) -> Verdict {
         };
         require(explained, &format!("rule 7: {} rests at {reason} and is not stalled", policy.name))?;
         let mut sets = cluster.sets.iter().filter(|set| targets(policy, set));
-        let contested =
-            spec.mode != Mode::Observe && sets.any(|set| sole_keeper(policy, &cluster.policies, set).is_err());
+        let contested = is_valid(policy)
+            && spec.mode != Mode::Observe
+            && sets.any(|set| sole_keeper(policy, &cluster.policies, set).is_err());
         require(contested == (reason == "Conflict"), "rule 9: Conflict is not reported just when there is one")?;
     }
     Ok(())
+}
+
+pub fn is_valid(policy: &Policy) -> bool {
+    !span(&policy.spec.progress_deadline).is_zero()
 }
 
 fn targets(policy: &Policy, set: &Set) -> bool {
@@ -204,9 +219,10 @@ impl Case<'_> {
         !pod.view.running && self.outdated(pod) && !self.held(pod) && self.age(pod) >= patience
     }
 
-    fn removal(&self, ledger: &Ledger, pod: &Pod, by: Removal) -> Result<Vec<&'static str>, String> {
+    fn removal(&self, ledger: &Ledger, pod: &Pod, by: Removal, as_ready: bool) -> Result<Vec<&'static str>, String> {
         let (spec, view) = (&self.policy.spec, &self.set.view);
         require(spec.mode == Mode::Manage && !spec.paused, "removed a pod while paused or not managing")?;
+        require(is_valid(self.policy) && !self.policy.deleting, "removed a pod for an invalid or deleted policy")?;
         require(self.set.slots().contains(&pod.ordinal) && !self.held(pod), "removed a held or departing pod")?;
         require(self.observed() && self.outdated(pod), "rule 3: not an outdated pod of an observed set")?;
         require(!pod.view.terminating, "removed a pod twice")?;
@@ -215,11 +231,12 @@ impl Case<'_> {
 
         let down = || self.set.slots().filter(|ordinal| *ordinal != pod.ordinal && !self.available(*ordinal));
         let mut kinds = Vec::new();
-        if pod.health == Health::Ready {
+        if as_ready {
             require(!self.departing(), "rule 3: removed a Ready pod during a scale-down")?;
             require(down().count() < self.budget(), "rule 4: more than maxUnavailable slots are unavailable")?;
             let mut others = self.set.slots().filter_map(|ordinal| self.staying(ordinal));
-            require(!others.any(|other| self.overdue(other)), "rule 5: a Ready pod went before a broken one")?;
+            let overdue = |other: &Pod| self.overdue(other) && !ledger.prepared.contains(&other.view.uid);
+            require(!others.any(overdue), "rule 5: a Ready pod went before a broken one")?;
             kinds.push("removed a Ready pod");
         } else if !self.broken(ledger, pod) {
             return Err("rule 5: removed an unready pod that is not broken".into());
@@ -237,7 +254,7 @@ impl Case<'_> {
         }
         let stranded = view.ordered_ready && pod.view.running && down().any(|ordinal| ordinal < pod.ordinal);
         require(!stranded, "rule 6: removed a running pod above an unavailable slot")?;
-        let method = if pod.view.running { spec.removal } else { Removal::Delete };
+        let method = if pod.view.running || as_ready { spec.removal } else { Removal::Delete };
         require(by == method, "rule 5: the wrong kind of removal")?;
 
         let remarks = [

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::cluster::Cluster;
 use super::executor::Worker;
 use super::history::{Edit, Event, Health, History, Template};
+use super::recipe::Pick;
 use super::server::Server;
 use super::watches::Cache;
 use super::{Verdict, oracle, require, seconds};
@@ -39,8 +40,14 @@ pub fn play(history: &History, verbose: bool) -> Result<BTreeSet<&'static str>, 
     run.server.trace(format_args!("the faults stop"));
     run.server.faults.clear();
     run.apply(Event::Thaw, 0)?;
+    run.apply(Event::Latency(0), 0)?;
     run.settle()?;
     oracle::no_silent_wait(&run.server.cluster)?;
+    if run.server.application.failing.0 != 0 {
+        run.apply(Event::Failing(Pick(0)), 0)?;
+        run.settle()?;
+    }
+    run.server.cleaned_up()?;
     run.cure()?;
     Ok(run.server.reached)
 }
@@ -65,12 +72,12 @@ impl Run {
                 for second in 1..=count {
                     self.server.cluster.tick();
                     self.follow();
-                    self.requests(12)?;
+                    self.requests(24)?;
                     self.server.advance_to(now + seconds(second));
                 }
             }
             Event::Sync { observes } => _ = set.sync(observes, now),
-            Event::Kubelet(_) | Event::Turn(..) | Event::HandDelete(_) if pods == 0 => {}
+            Event::Kubelet(_) | Event::Turn(..) | Event::HandDelete(_) | Event::Elect(_) if pods == 0 => {}
             Event::Kubelet(pod) => _ = set.kubelet(pod % pods, now),
             Event::Turn(pod, health) => set.pods[pod % pods].turn(health, now),
             Event::HandDelete(pod) => set.pods[pod % pods].terminate(),
@@ -111,6 +118,13 @@ impl Run {
             Event::Thaw => self.cache.frozen.clear(),
             Event::Fault(request, fault) => self.server.faults.push((request, fault)),
             Event::Crash => self.crash(),
+            Event::Failing(pick) => self.server.application.failing = pick,
+            Event::Latency(count) => self.server.application.latency = count,
+            Event::Elect(pod) => self.server.application.leader.clone_from(&set.pods[pod % pods].view.name),
+            Event::DeletePolicy => {
+                cluster.delete_policy();
+                self.server.collect_policy()?;
+            }
         }
         if matches!(event, Event::Edit(_) | Event::Rival(_)) {
             self.workers
@@ -136,13 +150,19 @@ impl Run {
         if !self.server.cluster.policies[0].status.turns.is_empty() {
             self.server.reach("crashed with a removal on record");
         }
+        if self.workers[0].inquiries.holds_a_hook() {
+            self.server.reach("crashed during a hook");
+        }
         (self.workers, self.cache) = (workers(), Cache::of(&self.server.cluster));
     }
 
     /// Lets the workers take turns. Returns whether they ran out of work.
     fn requests(&mut self, most: usize) -> Result<bool, String> {
-        let now = self.now();
         for _ in 0..most {
+            let now = self.now();
+            for worker in &mut self.workers {
+                worker.woken |= worker.inquiries.collect(&mut self.server);
+            }
             // Without a rival, its worker has no request to make.
             if self.cache.policies.len() == 1 {
                 self.workers[1].woken = false;
@@ -171,7 +191,7 @@ impl Run {
                 self.server.advance_to(now + seconds(1));
                 continue;
             }
-            let timers = self.workers.iter().filter_map(|worker| worker.wake_at);
+            let timers = self.workers.iter().flat_map(|worker| [worker.wake_at, worker.inquiries.next_due()]).flatten();
             match timers.chain(self.server.late.iter().map(|late| late.lands_at)).min() {
                 Some(moment) if moment <= calm_at => self.server.advance_to(moment),
                 _ => {
@@ -185,7 +205,8 @@ impl Run {
 
     /// Takes away every cause to wait. The pods of a bad template stay bad: replacing them is the operator's job.
     fn cure(&mut self) -> Verdict {
-        let edits = [Edit::Mode(Mode::Manage), Edit::Paused(false), Edit::Partition(0)].map(Event::Edit);
+        let edits =
+            [Edit::Mode(Mode::Manage), Edit::Paused(false), Edit::Partition(0), Edit::Invalid(false)].map(Event::Edit);
         for event in edits.into_iter().chain([Event::Rival(None), Event::BudgetRefuses(false)]) {
             self.apply(event, 0)?;
         }
@@ -208,6 +229,7 @@ impl Run {
             self.settle()?;
         }
         require(self.reason() == "UpToDate", &format!("the rollout does not finish: {}", self.reason()))?;
+        self.server.cleaned_up()?;
         let policy = &self.server.cluster.policies[0];
         self.server.grounds(policy).ready(&policy.uid)?;
         require(policy.status.turns.is_empty() && policy.status.open_rollout().is_none(), "the rollout is left open")?;

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::application::Application;
 use super::cluster::Cluster;
+use super::duties::Duties;
 use super::history::{Fault, Request};
 use super::oracle::{Grounds, Ledger};
-use super::{require, seconds};
-use crate::api::{READY, RECONCILING, Removal, STALLED};
+use super::{Verdict, require, seconds};
+use crate::api::{FINALIZER, Phase, READY, RECONCILING, Removal, STALLED, Turn};
 use crate::plan::{Plan, PodRemoval, Policy, SetView};
 
 pub enum Reply<T> {
@@ -33,6 +35,8 @@ pub struct LateRemoval {
 
 pub struct Server {
     pub cluster: Cluster,
+    pub application: Application,
+    pub duties: Duties,
     pub faults: Vec<(Request, Fault)>,
     pub late: Vec<LateRemoval>,
     /// The operator dies before it sees the reply.
@@ -43,10 +47,23 @@ pub struct Server {
     pub verbose: bool,
 }
 
+fn describe(turn: &Turn) -> String {
+    let owed: Vec<&str> = turn.hooks.owed.iter().map(|step| step.name.as_str()).collect();
+    let (phase, done) = (turn.phase, turn.hooks.done.join(" "));
+    format!(
+        "{} {} {phase:?} repeated={} done=({done}) owed=({})",
+        turn.slot,
+        turn.pod_uid,
+        turn.repeated,
+        owed.join(" ")
+    )
+}
+
 impl Server {
     pub fn new(cluster: Cluster, verbose: bool) -> Self {
-        let (faults, late, ledgers, reached) = Default::default();
-        Self { cluster, faults, late, kills: false, ledgers, reached, verbose }
+        let (faults, late, ledgers, reached, duties) = Default::default();
+        let application = Application::new(cluster.sets[0].pods[0].view.name.clone());
+        Self { cluster, application, duties, faults, late, kills: false, ledgers, reached, verbose }
     }
 
     pub fn reach(&mut self, milestone: &'static str) {
@@ -92,25 +109,46 @@ impl Server {
         self.write(fault, |server| {
             let unchanged = |policy: &Arc<Policy>| policy.resource_version == read.resource_version;
             let Some(index) = server.cluster.policies.iter().position(unchanged) else { return Ok(Reply::Conflict) };
-            server.trace(format_args!(
-                "    {} stores {}: {} {:?}",
-                read.name,
-                plan.reason.code(),
-                plan.reason,
-                status.turns
-            ));
+            if server.verbose {
+                let (turns, reason) = (status.turns.iter().map(describe).collect::<Vec<_>>(), &plan.reason);
+                server.trace(format_args!("    {} stores {}: {reason} {turns:?}", read.name, reason.code()));
+            }
             let holding = [READY, RECONCILING, STALLED].into_iter().filter(|kind| status.holds(kind));
             require(holding.count() == 1, "not exactly one condition holds")?;
+            server.judge_steps(read, status, grounds)?;
             if status.holds(READY) {
+                server.duties.nothing_owed(read, "Ready")?;
                 grounds.map_or_else(|| server.grounds(read).ready(&read.uid), |grounds| grounds.ready(&read.uid))?;
             }
             let ledger = server.ledgers.entry(read.uid.clone()).or_default();
             let claimed = status.turns.iter().filter_map(|turn| grounds?.pod(&turn.pod_uid));
             ledger.claimed.extend(claimed.map(|(_, pod)| (pod.view.name.clone(), pod.serial)));
+            let preparing = status.turns.iter().filter(|turn| turn.phase == Some(Phase::Preparing));
+            ledger.prepared.extend(preparing.map(|turn| turn.pod_uid.clone()));
+            ledger.prepared.retain(|uid| status.turns.iter().any(|turn| turn.pod_uid == *uid));
             server.reach(plan.reason.code());
             server.cluster.write_policy(index).status = status.clone();
             Ok(Reply::Done(server.cluster.policies[index].clone()))
         })
+    }
+
+    pub fn set_finalizer(&mut self, read: &Policy, held: bool) -> Judged<Arc<Policy>> {
+        self.trace(format_args!("    {} sets its finalizer: {held}", read.name));
+        let fault = self.strike(Request::Act);
+        self.write(fault, |server| {
+            let unchanged = |policy: &Arc<Policy>| policy.resource_version == read.resource_version;
+            let Some(index) = server.cluster.policies.iter().position(unchanged) else { return Ok(Reply::Conflict) };
+            let policy = server.cluster.write_policy(index);
+            require(held == policy.status.owes_clean_up(), "steps, rule 5: the finalizer belies the status")?;
+            policy.finalizers = held.then(|| FINALIZER.to_owned()).into_iter().collect();
+            let stored = server.cluster.policies[index].clone();
+            server.collect_policy()?;
+            Ok(Reply::Done(stored))
+        })
+    }
+
+    pub fn collect_policy(&mut self) -> Verdict {
+        self.cluster.collect_policy().map_or(Ok(()), |gone| self.duties.nothing_owed(&gone, "the policy went"))
     }
 
     fn admit(&mut self, removal: &PodRemoval) -> Reply<()> {
@@ -151,6 +189,7 @@ impl Server {
 
     pub fn correct(&mut self, policy: &Policy, read: &SetView, grounds: &Grounds) -> Judged<()> {
         self.trace(format_args!("    {} corrects {} to {}", policy.name, read.name, read.update_revision));
+        self.duties.nothing_owed(policy, "corrected the status")?;
         grounds.correction(&policy.uid, &read.uid, &read.update_revision)?;
         let fault = self.strike(Request::Act);
         self.write(fault, |server| {
@@ -166,6 +205,7 @@ impl Server {
 
     pub fn advance_to(&mut self, moment: Timestamp) {
         self.cluster.now = moment;
+        self.end_jobs();
         for late in self.late.extract_if(.., |late| late.lands_at <= moment) {
             if let Some(pod) = self.cluster.pod_mut(&late.pod).filter(|pod| !pod.view.terminating) {
                 pod.terminate();
