@@ -1,8 +1,10 @@
 //! Runs a command in a container.
 
+use http::StatusCode;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::api::AttachParams;
+use kube::client::UpgradeConnectionError::ProtocolSwitch;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::resource::PODS;
@@ -36,9 +38,11 @@ impl Cluster {
         let mut process =
             pods.exec(pod, command, &AttachParams::default().container(container)).await.map_err(|error| {
                 let access = PODS.named(namespace, pod).sub("exec").access("get and create");
-                ExecError::Unreached(match error.to_string().contains("403") {
-                    true => ApiError::Forbidden(access).to_string(),
-                    false => format!("exec did not start: {}", root_cause(&error)),
+                ExecError::Unreached(match error {
+                    kube::Error::UpgradeConnection(ProtocolSwitch(StatusCode::FORBIDDEN)) => {
+                        ApiError::Forbidden(access).to_string()
+                    }
+                    error => format!("exec did not start: {}", root_cause(&error)),
                 })
             })?;
         let broken = |what: &str| ExecError::Broken(what.to_owned());
