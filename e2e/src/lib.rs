@@ -7,6 +7,7 @@ pub mod audit;
 pub mod fixtures;
 pub mod identity;
 pub mod kubelet;
+pub mod members;
 pub mod objects;
 pub mod plane;
 pub mod process;

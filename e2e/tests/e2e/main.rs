@@ -18,4 +18,5 @@ mod rollout;
 mod schema;
 mod stalls;
 mod status;
+mod steps;
 mod telemetry;
