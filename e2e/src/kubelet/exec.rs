@@ -50,7 +50,6 @@ impl Server {
     async fn answer(self, socket: TcpStream) -> Result<()> {
         socket.set_nodelay(true)?;
         let mut call = None;
-        #[expect(clippy::result_large_err, reason = "the library sets the type")]
         let greet = |request: &Request, mut response: Response| {
             call = parse(request.uri());
             response
