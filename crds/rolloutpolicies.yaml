@@ -56,6 +56,43 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration that is not negative, such as 90s or 1h30m
                   rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+              checkpoints:
+                description: Places at which the rollout soaks, or waits for an approval.
+                items:
+                  properties:
+                    after:
+                      description: >-
+                        A number of updated pods, a percentage of all (rounded up), EachSet or
+                        EachZone. 0 asks before the first pod.
+                      maxLength: 16
+                      minimum: 0.0
+                      pattern: ^([0-9]{1,9}|([1-9]?[0-9]|100)%|EachSet|EachZone)$
+                      x-kubernetes-int-or-string: true
+                    approval:
+                      description: Go on only after `ondelete approve`.
+                      type: boolean
+                    name:
+                      description: Unique among the checkpoints.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                      type: string
+                    wait:
+                      description: How long those pods must stay available.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration that is not negative, such as 90s or 1h30m
+                        rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                  required:
+                  - after
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: "a checkpoint needs wait, or approval: true"
+                    rule: has(self.wait) || (has(self.approval) && self.approval)
+                maxItems: 16
+                type: array
               gates:
                 description: >-
                   Read-only checks. All must pass, in order, before a pod's turn, and once more
@@ -440,6 +477,15 @@ spec:
                       x-kubernetes-validations:
                       - message: must be a duration that is not negative, such as 90s or 1h30m
                         rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                    each:
+                      description: >-
+                        Ask the gate before each Pod (the default), or only before the first pod of
+                        each Zone or Set.
+                      enum:
+                      - Pod
+                      - Zone
+                      - Set
+                      type: string
                     exec:
                       description: Runs a command in the pod. Needs run --allow-exec.
                       properties:
@@ -4714,7 +4760,7 @@ spec:
                 type: string
               order:
                 default: Descending
-                description: The order of removal, by ordinal.
+                description: The order of removal, by ordinal, or for a DaemonSet by the node's name.
                 enum:
                 - Descending
                 - Ascending
@@ -5225,6 +5271,59 @@ spec:
                     rule: "[has(self.selector), has(self.http), has(self.exec)].exists_one(set, set)"
                 maxItems: 8
                 type: array
+              selector:
+                description: "In place of targetRef: the StatefulSets with these labels. They roll one at a time."
+                properties:
+                  matchExpressions:
+                    description: Further requirements, all of which must hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        operator:
+                          description: In and NotIn need values; Exists and DoesNotExist take none.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values.
+                          items:
+                            maxLength: 63
+                            type: string
+                          maxItems: 64
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    maxItems: 16
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                    description: Labels that must have these values.
+                    maxProperties: 16
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: may not be empty
+                  rule: >-
+                    (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                    (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+              setOrder:
+                description: These sets go first, in this order, and the rest by name.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 64
+                type: array
               successorRole:
                 description: The role that a pod needs to be $(SUCCESSOR_NAME).
                 maxLength: 63
@@ -5243,6 +5342,7 @@ spec:
                     description: The set's kind.
                     enum:
                     - StatefulSet
+                    - DaemonSet
                     type: string
                   name:
                     description: The set's name.
@@ -5256,10 +5356,49 @@ spec:
                 x-kubernetes-validations:
                 - message: "can't be changed: create another policy"
                   rule: self == oldSelf
+              topologyKey:
+                description: >-
+                  A label of the nodes. Pods that are unavailable at one time then all lie in one
+                  zone, and zones roll one by one.
+                maxLength: 317
+                minLength: 1
+                type: string
+              windows:
+                description: A pod's turn begins only inside one of these.
+                items:
+                  properties:
+                    duration:
+                      description: How long it stays open.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration that is not negative, such as 90s or 1h30m
+                        rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                    schedule:
+                      description: "When it opens: a cron line of five fields."
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    timeZone:
+                      description: An IANA time zone. The default is UTC.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - duration
+                  - schedule
+                  type: object
+                maxItems: 16
+                type: array
             type: object
             x-kubernetes-validations:
-            - message: "targetRef is required: name the set to roll"
-              rule: has(self.targetRef)
+            - message: needs either targetRef, to name the set to roll, or selector
+              rule: has(self.targetRef) != has(self.selector)
+            - message: "targetRef can't be changed: create another policy"
+              rule: has(self.targetRef) == has(oldSelf.targetRef)
+            - message: setOrder needs a selector
+              rule: "!has(self.setOrder) || has(self.selector)"
+            - message: a DaemonSet has no partition
+              rule: "!has(self.targetRef) || self.targetRef.kind != 'DaemonSet' || self.partition == 0"
           status:
             default:
               observedGeneration: -1
@@ -5333,6 +5472,23 @@ spec:
               rollout:
                 description: The present or last rollout.
                 properties:
+                  checkpoint:
+                    description: The checkpoint that it waits at.
+                    properties:
+                      approval:
+                        description: It needs an approval.
+                        type: boolean
+                      name:
+                        description: "Its name. From its second time in a rollout on, with a count: settle#2."
+                        type: string
+                      reachedAt:
+                        description: When its pods were all available.
+                        format: date-time
+                        type: string
+                    required:
+                    - name
+                    - reachedAt
+                    type: object
                   finishedAt:
                     description: When the policy became Ready.
                     format: date-time
@@ -5347,9 +5503,23 @@ spec:
                     description: Counts up, by one for each new revision that leaves pods outdated.
                     format: int64
                     type: integer
+                  inherited:
+                    description: That pod was removed in an earlier rollout, which this one has cut short.
+                    type: boolean
+                  lastSet:
+                    description: The set that the last Ready pod was removed from. It is finished first.
+                    type: string
                   lastSlot:
                     description: The slot whose pod was removed last.
                     type: string
+                  lastZone:
+                    description: The zone of that pod.
+                    type: string
+                  passed:
+                    description: The checkpoints behind it, as name@set/zone.
+                    items:
+                      type: string
+                    type: array
                   relapses:
                     description: Slots whose pod came back outdated.
                     items:
@@ -5437,6 +5607,11 @@ spec:
                     - CleaningUp
                     type: string
                 type: object
+              settledRevision:
+                description: >-
+                  The revisions at which the policy was last Ready. Going back to them passes all
+                  checkpoints.
+                type: string
               target:
                 description: The target in a few words, for kubectl get.
                 type: string
@@ -5452,6 +5627,7 @@ spec:
                       description: The set's kind.
                       enum:
                       - StatefulSet
+                      - DaemonSet
                       type: string
                     name:
                       description: The set's name.
@@ -5570,6 +5746,13 @@ spec:
                       type: string
                     slot:
                       description: The slot.
+                      type: string
+                    vanishedAt:
+                      description: Since when the slot's node seems to have left its DaemonSet.
+                      format: date-time
+                      type: string
+                    zone:
+                      description: The slot's zone, for while it has no pod on a node.
                       type: string
                   required:
                   - podUid

@@ -23,6 +23,8 @@ steps:
   # Read Secrets for headers, bodies, passwords and certificates.
   secrets: false
   prometheusUrl: ""
+# Let policies use topologyKey. It needs a ClusterRole to list and watch Nodes, also with watchNamespaces.
+zones: false
 log:
   format: text
   level: info

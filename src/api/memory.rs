@@ -31,6 +31,12 @@ pub struct Turn {
     /// The pod's role when the turn began.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
+    /// The slot's zone, for while it has no pod on a node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    /// Since when the slot's node seems to have left its DaemonSet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vanished_at: Option<Time>,
     /// The replacement that the after-hooks have been running for.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub replacement_uid: String,

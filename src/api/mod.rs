@@ -6,6 +6,7 @@ mod crd;
 pub mod expect;
 pub mod file;
 mod memory;
+mod pace;
 mod selector;
 mod spec;
 mod status;
@@ -17,6 +18,7 @@ pub mod variables;
 pub use actions::*;
 pub use crd::crd_yaml;
 pub use memory::*;
+pub use pace::*;
 pub use selector::Selector;
 pub use spec::*;
 pub use status::*;
@@ -32,3 +34,5 @@ pub const RELEASE_ANNOTATION: &str = "ondelete.dev/release";
 pub const SKIP_ANNOTATION: &str = "ondelete.dev/skip";
 /// Held while clean-up is owed.
 pub const FINALIZER: &str = "ondelete.dev/clean-up";
+/// On a policy: `<rollout id>/<checkpoint>`.
+pub const APPROVED_ANNOTATION: &str = "ondelete.dev/approved";

@@ -45,6 +45,12 @@ pub enum Operator {
 
 impl Selector {
     pub fn check(&self) -> Result<(), String> {
+        let expressions =
+            self.match_expressions.iter().flat_map(|requirement| requirement.values.iter().chain([&requirement.key]));
+        let mut words = self.match_labels.iter().flat_map(<[&String; 2]>::from).chain(expressions);
+        if let Some(word) = words.find(|word| !word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))) {
+            return Err(format!("selector: {word:?} can't be part of a label"));
+        }
         let takes_values = |requirement: &Requirement| matches!(requirement.operator, Operator::In | Operator::NotIn);
         match self
             .match_expressions
@@ -55,6 +61,11 @@ impl Selector {
             None if *self == Self::default() => Err("selector may not be empty".into()),
             None => Ok(()),
         }
+    }
+
+    /// For a list request. It may match more, so the result must still go through `matches`.
+    pub fn query(&self) -> String {
+        self.match_labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<String>>().join(",")
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {

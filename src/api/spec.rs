@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AmountText, DurationText, Hooks, PolicyStatus, Role, Step};
+use super::{AmountText, Checkpoint, DurationText, Hooks, PolicyStatus, Role, Selector, Step, Window};
 
 /// Which pods to replace, and how carefully.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,7 +20,10 @@ use super::{AmountText, DurationText, Hooks, PolicyStatus, Role, Step};
 )]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.targetRef)", "message": "targetRef is required: name the set to roll"},
+    {"rule": "has(self.targetRef) != has(self.selector)", "message": "needs either targetRef, to name the set to roll, or selector"},
+    {"rule": "has(self.targetRef) == has(oldSelf.targetRef)", "message": "targetRef can't be changed: create another policy"},
+    {"rule": "!has(self.setOrder) || has(self.selector)", "message": "setOrder needs a selector"},
+    {"rule": "!has(self.targetRef) || self.targetRef.kind != 'DaemonSet' || self.partition == 0", "message": "a DaemonSet has no partition"},
 ]))]
 pub struct PolicySpec {
     /// The set to roll, in the policy's namespace. It can't be changed later.
@@ -29,11 +32,30 @@ pub struct PolicySpec {
         {"rule": "self == oldSelf", "message": "can't be changed: create another policy"},
     ]))]
     pub target_ref: Option<TargetRef>,
+    /// In place of targetRef: the StatefulSets with these labels. They roll one at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<Selector>,
+    /// These sets go first, in this order, and the rest by name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 253)))]
+    pub set_order: Vec<String>,
+    /// A label of the nodes. Pods that are unavailable at one time then all lie in one zone, and zones roll one by one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 317))]
+    pub topology_key: Option<String>,
+    /// Places at which the rollout soaks, or waits for an approval.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub checkpoints: Vec<Checkpoint>,
+    /// A pod's turn begins only inside one of these.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub windows: Vec<Window>,
     /// Manage removes outdated pods and corrects the set's status. StatusOnly only corrects the status. Observe only reports.
     pub mode: Mode,
     /// While true, no pod is removed, not even a broken one.
     pub paused: bool,
-    /// The order of removal, by ordinal.
+    /// The order of removal, by ordinal, or for a DaemonSet by the node's name.
     pub order: Order,
     /// How many slots may be unavailable after a removal: a number, or a percentage of the replicas, rounded down and never below 1.
     #[schemars(extend("x-kubernetes-validations" = [{
@@ -87,6 +109,11 @@ impl Default for PolicySpec {
     fn default() -> Self {
         Self {
             target_ref: None,
+            selector: None,
+            set_order: Vec::new(),
+            topology_key: None,
+            checkpoints: Vec::new(),
+            windows: Vec::new(),
             mode: Mode::Manage,
             paused: false,
             order: Order::Descending,
@@ -131,6 +158,7 @@ pub enum TargetVersion {
 pub enum SetKind {
     #[default]
     StatefulSet,
+    DaemonSet,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{HookFailure, RolloutHooks, SetKind, Time, Turn};
+use super::{HookFailure, ReachedCheckpoint, RolloutHooks, SetKind, Time, Turn};
 
 /// What the operator saw and did. It is also the operator's only memory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +40,9 @@ pub struct PolicyStatus {
     /// Keeps the policy Stalled until a later try of that hook passes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hook_failure: Option<HookFailure>,
+    /// The revisions at which the policy was last Ready. Going back to them passes all checkpoints.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settled_revision: Option<String>,
 }
 
 impl PolicyStatus {
@@ -129,6 +132,21 @@ pub struct Rollout {
     /// The gates have passed since that removal.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub gates_passed: bool,
+    /// The set that the last Ready pod was removed from. It is finished first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_set: Option<String>,
+    /// The zone of that pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_zone: Option<String>,
+    /// That pod was removed in an earlier rollout, which this one has cut short.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
+    /// The checkpoint that it waits at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<ReachedCheckpoint>,
+    /// The checkpoints behind it, as name@set/zone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passed: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -25,7 +25,7 @@ pub struct Role {
     pub exec: Option<Box<Exec>>,
 }
 
-const NAME: &str = "^[A-Za-z0-9][-._A-Za-z0-9]*$";
+pub(super) const NAME: &str = "^[A-Za-z0-9][-._A-Za-z0-9]*$";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -103,6 +103,9 @@ pub struct Step {
     /// The gate must pass without a break for this long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stable_for: Option<DurationText>,
+    /// Ask the gate before each Pod (the default), or only before the first pod of each Zone or Set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub each: Option<Each>,
     /// The limit of one attempt. The default is 30s, and 10m for a Job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<DurationText>,
@@ -170,4 +173,11 @@ pub enum Pods {
     Others,
     All,
     Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Each {
+    Pod,
+    Zone,
+    Set,
 }

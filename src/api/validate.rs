@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::expect::{Bounds, Expectation, json_path};
 use super::variables::{self, OF_A_POD, OF_A_ROLLOUT, OF_A_SUCCESSOR, Place, Variables, expand};
-use super::{ACTIONS, AmountText, Check, Exec, Http, Pods, PolicySpec, Reading, Role, Step, foreign_fields};
+use super::{ACTIONS, AmountText, Check, Each, Exec, Http, Pods, PolicySpec, Reading, Role, Step, foreign_fields};
 
 /// What the operator was not started with.
 #[derive(Clone, Copy, Debug, Default)]
@@ -96,6 +96,7 @@ impl Validator<'_> {
             require(parsed.is_none_or(|duration| !duration.is_zero()), &format!("{field} must be longer than 0s"))?;
         }
         require(step.job.is_none() || !self.lacking.jobs, "job needs the operator to run with --allow-jobs")?;
+        require(step.each != Some(Each::Zone) || self.spec.topology_key.is_some(), "each: Zone needs a topologyKey")?;
         require(step.delay.is_none() || step.until.is_none(), "a delay takes no until")?;
         self.role_name(step.when_role.as_ref())?;
         // `until` is first asked before the action, so it can't use what that captures.

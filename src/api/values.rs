@@ -89,6 +89,13 @@ pub enum Amount {
 }
 
 impl Amount {
+    pub fn rounded_up(self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (total * percent).div_ceil(100),
+        }
+    }
+
     pub fn rounded_down(self, total: usize) -> usize {
         match self {
             Self::Count(count) => count,

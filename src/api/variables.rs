@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub type Variables = BTreeMap<String, String>;
 
 pub const OF_A_ROLLOUT: [&str; 4] = ["NAMESPACE", "SET_NAME", "REPLICAS", "REVISION"];
-pub const OF_A_POD: [&str; 3] = ["POD_NAME", "POD_IP", "POD_ORDINAL"];
+pub const OF_A_POD: [&str; 4] = ["POD_NAME", "POD_IP", "POD_ORDINAL", "NODE_NAME"];
 pub const OF_A_SUCCESSOR: [&str; 2] = ["SUCCESSOR_NAME", "SUCCESSOR_IP"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]

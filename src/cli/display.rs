@@ -5,6 +5,7 @@ use console::{Style, Term, truncate_str};
 use jiff::Timestamp;
 
 use super::report::{PodReport, Report};
+use crate::api::SetKind;
 
 /// What the output can hold. In a pipe that is everything, without colour.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +54,7 @@ pub fn sets(reports: &[Report], with_namespace: bool, canvas: Canvas) -> Vec<Str
     let rows = reports.iter().map(|report| {
         let row = [
             report.namespace.clone(),
-            report.name.clone(),
+            format!("{}{}", if report.kind == SetKind::DaemonSet { "ds/" } else { "" }, report.name),
             report.mode.map_or("-".into(), |mode| format!("{mode:?}")),
             format!("{}/{}", report.updated_replicas, report.replicas),
             format!("{}/{}", report.available_replicas, report.replicas),
@@ -64,7 +65,17 @@ pub fn sets(reports: &[Report], with_namespace: bool, canvas: Canvas) -> Vec<Str
     columns(&["NAMESPACE", "NAME", "MODE", "UPDATED", "AVAILABLE", "REASON"][first..], rows)
 }
 
-pub fn set(report: &Report, canvas: Canvas, now: Timestamp) -> Vec<String> {
+/// The sets of one policy, and what they all wait for.
+pub fn named(reports: &[Report], canvas: Canvas, now: Timestamp) -> Vec<String> {
+    let [first, _, ..] = reports else { return reports.iter().flat_map(|report| set(report, canvas, now)).collect() };
+    let mut lines = sets(reports, false, canvas);
+    let ahead = [("next checkpoint", &first.next_checkpoint), ("next window", &first.next_window)];
+    lines.extend(ahead.into_iter().filter_map(|(what, next)| Some(format!("{what}: {}", next.as_ref()?))));
+    lines.extend(canvas.wrap(&format!("{}: {}", canvas.reason(first), first.message)));
+    lines
+}
+
+fn set(report: &Report, canvas: Canvas, now: Timestamp) -> Vec<String> {
     let policy = report
         .policy
         .as_ref()
@@ -74,9 +85,14 @@ pub fn set(report: &Report, canvas: Canvas, now: Timestamp) -> Vec<String> {
     let mut lines = vec![
         format!("{:?} {}/{} ({policy})", report.kind, report.namespace, report.name),
         format!("updateRevision   {}", report.update_revision),
-        format!("currentRevision  {}{behind}", report.current_revision),
-        progress(report, canvas),
     ];
+    let facts = [
+        (report.kind == SetKind::StatefulSet).then(|| format!("currentRevision  {}{behind}", report.current_revision)),
+        (report.sets.len() > 1).then(|| format!("sets             {}", report.sets.join(", "))),
+        report.next_checkpoint.as_ref().map(|next| format!("next checkpoint  {next}")),
+        report.next_window.as_ref().map(|next| format!("next window      {next}")),
+    ];
+    lines.extend(facts.into_iter().flatten().chain([progress(report, canvas)]));
     lines.extend(canvas.wrap(&format!("{}: {}", canvas.reason(report), report.message)));
     lines.extend(
         report.failed_check.iter().flat_map(|failure| canvas.wrap(&format!("ChecksPassing is false: {failure}"))),
@@ -110,12 +126,24 @@ fn progress(report: &Report, canvas: Canvas) -> String {
 
 /// Where not all fit, the unavailable pods are shown, and then those nearest to them.
 fn pods(report: &Report, room: usize, now: Timestamp) -> Vec<String> {
+    let (by_node, zoned) = (report.kind == SetKind::DaemonSet, report.pods.iter().any(|pod| pod.zone.is_some()));
+    let columns_of = |row: [String; 5]| -> Vec<String> {
+        row.into_iter().enumerate().filter(|(index, _)| zoned || *index != 1).map(|(_, cell)| cell).collect()
+    };
     let row = |pod: &PodReport| {
         let revision = pod.revision.strip_prefix(&format!("{}-", report.name)).unwrap_or(&pod.revision);
         let revision = format!("{revision} ({})", if pod.outdated { "old" } else { "new" });
-        vec![pod.name.clone(), revision, age(pod.created, now), pod.state.clone()]
+        let zone = pod.zone.clone().unwrap_or("-".into());
+        columns_of([
+            if by_node { &pod.node } else { &pod.name }.clone(),
+            zone,
+            revision,
+            age(pod.created, now),
+            pod.state.clone(),
+        ])
     };
-    let empty = report.empty_slots.iter().map(|slot| vec![slot.clone(), "-".into(), "-".into(), "not created".into()]);
+    let empty =
+        report.empty_slots.iter().map(|slot| columns_of([slot, "-", "-", "-", "not created"].map(str::to_owned)));
     let mut rows: Vec<(bool, Vec<String>)> = report.pods.iter().map(|pod| (pod.available, row(pod))).collect();
     rows.extend(empty.map(|row| (false, row)));
     rows.sort_by(|(_, a), (_, b)| (a[0].len(), &a[0]).cmp(&(b[0].len(), &b[0])));
@@ -125,14 +153,16 @@ fn pods(report: &Report, room: usize, now: Timestamp) -> Vec<String> {
     order.sort_by_key(|index| (rows[*index].0, index.abs_diff(focus)));
     order.truncate(rows.len() - hidden);
     order.sort_unstable();
-    let mut lines = columns(&["POD", "REVISION", "AGE", "STATE"], order.iter().map(|index| rows[*index].1.clone()));
+    let header =
+        columns_of([if by_node { "NODE" } else { "POD" }, "ZONE", "REVISION", "AGE", "STATE"].map(str::to_owned));
+    let mut lines = columns(&header, order.iter().map(|index| rows[*index].1.clone()));
     lines.extend((hidden > 0).then(|| format!("... and {hidden} more")));
     lines
 }
 
-fn columns(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
+fn columns(header: &[impl ToString], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table.load_style(presets::NOTHING).set_header(header.iter().map(ToString::to_string)).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
     table.lines().map(|line| line.trim_end().to_owned()).collect()
 }

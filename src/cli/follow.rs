@@ -9,8 +9,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::names::Name;
 use super::report::Report;
 use super::session::{Scene, Session, Subject};
+use crate::api::SetKind;
 use crate::cluster::cache::Change;
 use crate::cluster::feed::Watched;
+use crate::plan::Nodes;
 
 /// Several watches tell of one step of a rollout. Waiting this long shows it as one change.
 const GATHER: Duration = Duration::from_millis(100);
@@ -19,6 +21,7 @@ const TICK: Duration = Duration::from_secs(1);
 
 pub struct Follower {
     watched: Arc<Watched>,
+    nodes: Arc<Nodes>,
     changes: UnboundedReceiver<Change>,
 }
 
@@ -27,13 +30,21 @@ pub fn reports(subjects: &[Subject]) -> Vec<Report> {
 }
 
 impl Follower {
-    pub fn start(session: &Session, scope: Option<&str>) -> Self {
+    /// `first` is what a live read has found. Its zones are kept, and DaemonSets are followed only if it has one.
+    pub fn start(session: &Session, scope: Option<&str>, first: &[Subject]) -> Self {
         let (watched, changes) = Watched::new(session.cluster.clone());
         watched.watch_workloads(scope);
         if session.sees_policies == Some(true) {
             watched.watch_policies(scope);
         }
-        Self { watched, changes }
+        if first.iter().any(|subject| subject.workload.set.kind == SetKind::DaemonSet) {
+            watched.watch_daemon_sets(scope);
+        }
+        Self {
+            watched,
+            changes,
+            nodes: first.first().map(|subject| subject.snapshot.nodes.clone()).unwrap_or_default(),
+        }
     }
 
     /// Returns after a change or a tick.
@@ -44,8 +55,8 @@ impl Follower {
                 while self.changes.try_recv().is_ok() {}
             }
             let cache = self.watched.cache();
-            if cache.filled() {
-                return reports(&Scene::of(&cache).subjects(name));
+            if cache.wholly_filled() {
+                return reports(&Scene { nodes: self.nodes.clone(), ..Scene::of(&cache) }.subjects(name));
             }
         }
     }

@@ -1,11 +1,17 @@
 //! Puts a preview into words.
 
-use crate::api::{AmountText, PolicySpec, Removal, Step};
+use jiff::ZonedDateTime;
+
+use crate::api::{AmountText, Checkpoint, Each, PolicySpec, Removal, SetKind, Step};
 use crate::plan::preview::{Preview, Stop};
 
-pub fn describe(preview: &Preview, spec: &PolicySpec) -> Vec<String> {
+pub fn describe(preview: &Preview, spec: &PolicySpec, kind: SetKind) -> Vec<String> {
     let budget = preview.budgets.iter().max().unwrap_or(&1);
-    let mut lines = vec![format!("At most {budget} unavailable at a time.")];
+    let several = preview.budgets.len() > 1;
+    let within = [several.then_some(", in one set"), spec.topology_key.as_ref().map(|_| ", in one zone")];
+    let mut lines =
+        vec![format!("At most {budget} unavailable at a time{}.", within.into_iter().flatten().collect::<String>())];
+    lines.extend(preview.next_window.iter().map(|opens| format!("The next window opens {}.", opening(opens))));
     let probed = spec.roles.iter().any(|role| role.selector.is_none());
     if probed {
         let order: Vec<&str> = spec.roles.iter().map(|role| role.name.as_str()).collect();
@@ -18,8 +24,19 @@ pub fn describe(preview: &Preview, spec: &PolicySpec) -> Vec<String> {
     lines.extend(steps("beforeRollout", &spec.hooks.before_rollout, |_| true));
     for (index, stop) in preview.stops.iter().enumerate() {
         let applies = |step: &Step| probed || step.when_role.is_none() || step.when_role == stop.role;
+        lines.extend(stop.checkpoints.iter().map(|point| format!("     checkpoint {}", checkpoint(point))));
+        lines.extend((several && stop.first_of_set).then(|| format!("  set {}", stop.set)));
+        let zone = spec.topology_key.as_ref().filter(|_| stop.first_of_zone);
+        lines.extend(zone.map(|key| {
+            stop.zone.as_ref().map_or(format!("  unknown zone: no node label {key}"), |zone| format!("  zone {zone}"))
+        }));
+        let is_asked = |gate: &Step| match gate.each {
+            Some(Each::Set) => stop.first_of_set,
+            Some(Each::Zone) => stop.first_of_zone,
+            Some(Each::Pod) | None => true,
+        };
         if !stop.broken {
-            lines.extend(steps("gate", &spec.gates, applies).chain(steps(
+            lines.extend(steps("gate", &spec.gates, is_asked).chain(steps(
                 "beforePod",
                 &spec.hooks.before_pod,
                 applies,
@@ -41,11 +58,25 @@ pub fn describe(preview: &Preview, spec: &PolicySpec) -> Vec<String> {
             &spec.gates,
             |_| true,
         )));
-        lines.push("     correct currentRevision, once every pod is verified".into());
+        lines.extend(
+            (kind == SetKind::StatefulSet).then(|| "     correct currentRevision, once every pod is verified".into()),
+        );
     } else {
         lines.push(format!("     held by the partition: {}", preview.held.join(", ")));
     }
     lines
+}
+
+pub fn checkpoint(checkpoint: &Checkpoint) -> String {
+    let needs = [
+        checkpoint.wait.as_ref().map(|wait| format!("wait {}", wait.0)),
+        checkpoint.approval.then(|| "approval".into()),
+    ];
+    format!("{}: {}", checkpoint.name, needs.into_iter().flatten().collect::<Vec<String>>().join(", then "))
+}
+
+pub fn opening(opens: &ZonedDateTime) -> String {
+    opens.strftime("%a %Y-%m-%d %H:%M %Q").to_string()
 }
 
 fn removal(stop: &Stop) -> String {

@@ -1,5 +1,6 @@
 //! The command line: a file for each command, and what they share.
 
+mod approve;
 mod display;
 mod follow;
 mod itinerary;
@@ -56,6 +57,8 @@ enum Command {
     Pause(pause::Args),
     /// Go on after a pause
     Resume(pause::Args),
+    /// Let a rollout pass the checkpoint that it waits at
+    Approve(approve::Args),
     /// Pass over one gate or hook for the present rollout
     Skip(skip::Args),
     /// Print the RolloutPolicy CustomResourceDefinition
@@ -93,6 +96,7 @@ async fn dispatch(Cli { command, connection, namespace }: Cli) -> Result<(), Fai
         Command::Restart(args) => restart::run(args, session().await?).await,
         Command::Pause(args) => pause::run(args, session().await?, true).await,
         Command::Resume(args) => pause::run(args, session().await?, false).await,
+        Command::Approve(args) => approve::run(args, session().await?).await,
         Command::Skip(args) => skip::run(args, session().await?).await,
         Command::Crd => output::print(&crate::api::crd_yaml()?),
         Command::Completions { shell } => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::api::{DurationText, SetKind};
 
-pub const HELP: &str = "A StatefulSet, as NAME or sts/NAME, or a policy, as rop/NAME";
+pub const HELP: &str = "A StatefulSet, as NAME or sts/NAME, a DaemonSet, as ds/NAME, or a policy, as rop/NAME";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Name {
@@ -29,10 +29,13 @@ impl FromStr for Name {
             ("sts" | "statefulset" | "statefulsets", "" | "apps" | "v1.apps") => {
                 Ok(Self::Set(SetKind::StatefulSet, name.into()))
             }
+            ("ds" | "daemonset" | "daemonsets", "" | "apps" | "v1.apps") => {
+                Ok(Self::Set(SetKind::DaemonSet, name.into()))
+            }
             ("rop" | "rolloutpolicy" | "rolloutpolicies", "" | "ondelete.dev" | "v1.ondelete.dev") => {
                 Ok(Self::Policy(name.into()))
             }
-            _ => Err("expected NAME, sts/NAME or rop/NAME".into()),
+            _ => Err("expected NAME, sts/NAME, ds/NAME or rop/NAME".into()),
         }
     }
 }

@@ -49,7 +49,7 @@ pub async fn run(args: Args, open: impl AsyncFnOnce() -> Result<Session, Failure
     let mut managed = Policy::clone(policy);
     managed.spec.mode = Mode::Manage;
     let mut snapshot = Snapshot { policy: Arc::new(managed), ..snapshot.clone() };
-    let sets: Vec<&str> = subjects.iter().map(|subject| subject.workload.set.name.as_str()).collect();
+    let sets: Vec<&str> = snapshot.workloads.iter().map(|workload| workload.set.name.as_str()).collect();
     let mut lines = vec![format!("Plan for {}, under {source}", sets.join(", "))];
     if suppose_a_change(&mut snapshot) {
         lines.push("No pod is outdated. This is what the next change of the template would bring.".into());
@@ -60,7 +60,7 @@ pub async fn run(args: Args, open: impl AsyncFnOnce() -> Result<Session, Failure
         roles.extend(roles_by_label(&session.cluster, &workload.set, &policy.spec.roles).await?);
     }
     let preview = preview(&snapshot, &roles, now).map_err(|error| format!("policy {}: {error}", policy.name))?;
-    lines.extend(itinerary::describe(&preview, &policy.spec));
+    lines.extend(itinerary::describe(&preview, &policy.spec, policy.kind()));
     let first = plan(&snapshot, &Answers::default(), now);
     if first.actions.is_empty() {
         lines.push(format!("Nothing would be removed just now. {}: {}", first.reason.code(), first.reason));

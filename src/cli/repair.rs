@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::names::{self, Name};
 use super::session::Subject;
 use super::{Failure, Session, output};
-use crate::api::Mode;
+use crate::api::{Mode, SetKind};
 use crate::cluster::ApiError;
 use crate::plan::{Action, Answers, Policy, Reason, SetView, Settings, Snapshot, plan};
 
@@ -41,10 +41,17 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
         Some(name) => session.find(name).await?,
         None => session.everything(scope.as_deref()).await?.subjects(None),
     };
+    if !args.all && !subjects.iter().all(has_status) {
+        return Err("a DaemonSet has no currentRevision to repair\nto check its pods, use `ondelete wait --timeout 0`"
+            .to_owned()
+            .into());
+    }
     let verb = if args.dry_run { "would correct" } else { "corrected" };
     let (mut stale, mut right, mut skipped) = (0, 0, 0);
     let mut failure: Option<Failure> = None;
-    for subject in subjects.iter().filter(|subject| !args.all || subject.workload.set.on_delete()) {
+    for subject in
+        subjects.iter().filter(|subject| !args.all || (subject.workload.set.on_delete() && has_status(subject)))
+    {
         let name = format!("{}/{}", subject.workload.set.namespace, subject.workload.set.name);
         let finding = match examine(subject) {
             Finding::Stale(set) if !args.dry_run => correct(&mut session, &set).await,
@@ -79,6 +86,10 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
         output::line(&format!("{verb} {stale}, skipped {skipped}, right already {right}"))?;
     }
     failure.map_or(Ok(()), Err)
+}
+
+fn has_status(subject: &Subject) -> bool {
+    subject.workload.set.kind == SetKind::StatefulSet
 }
 
 /// Asks the planner what a StatusOnly policy would do. The set's own policy still says what is available, and what is owed.

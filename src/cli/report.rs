@@ -3,9 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+use super::itinerary;
 use super::session::Subject;
 use crate::api::{CHECKS_PASSING, Mode, PolicyStatus, READY, STALLED, SetKind};
-use crate::plan::{Action, Answers, Plan, Policy, Reason, Settings, Slot, Snapshot, Standing, Target, plan};
+use crate::plan::preview::preview;
+use crate::plan::{Action, Answers, Plan, Policy, Reason, Roles, Settings, Slot, Snapshot, Standing, Target, plan};
 use crate::text::printable;
 
 /// An API server that is starting refuses everyone until it has loaded the roles. That stall clears by itself.
@@ -31,6 +33,14 @@ pub struct Report {
     pub available_replicas: usize,
     pub reason: String,
     pub message: String,
+    /// All the sets of its policy, if that has a selector.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sets: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_checkpoint: Option<String>,
+    /// While all windows are closed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_window: Option<String>,
     pub pods: Vec<PodReport>,
     /// The hooks of the turns under way.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -49,6 +59,9 @@ pub struct PodReport {
     pub revision: String,
     pub outdated: bool,
     pub available: bool,
+    pub node: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     pub state: String,
     pub created: Timestamp,
 }
@@ -83,7 +96,11 @@ impl Report {
     pub fn of(Subject { workload, snapshot }: &Subject, now: Timestamp) -> Self {
         let (set, policy, answers) = (&workload.set, &snapshot.policy, Answers::default());
         let decided = plan(snapshot, &answers, now);
-        let target = Target::survey(workload, &Settings::or_default(policy), &policy.status.turns, &answers, now);
+        let settings = Settings::or_default(policy);
+        let own =
+            Target::survey_all(snapshot, &settings, &answers, now).into_iter().find(|target| target.set.uid == set.uid);
+        let target = own.unwrap_or_else(|| Target::survey(workload, &settings, &[], &answers, now));
+        let ahead = preview(snapshot, &Roles::new(), now).ok();
         let stored = current_status(snapshot);
         let (reason, message) = explain(snapshot, &decided, stored);
         let corrects = !policy.is_implied() && policy.spec.mode != Mode::Observe;
@@ -94,7 +111,9 @@ impl Report {
             || stored.is_some_and(is_blind);
         let stalled =
             !set.on_delete() || (corrects && stored.is_some_and(|status| has_stalled(status, now)) && still_stuck);
-        let pod = |pod: &crate::plan::PodView, available: bool, state: String| PodReport {
+        let pod = |pod: &crate::plan::PodView, available: bool, zone: Option<&str>, state: String| PodReport {
+            node: printable(&pod.node),
+            zone: zone.map(printable),
             name: printable(&pod.name),
             revision: printable(&pod.revision),
             outdated: pod.revision != set.update_revision,
@@ -102,7 +121,10 @@ impl Report {
             state: printable(&state),
             created: pod.created,
         };
-        let seated = target.slots.iter().filter_map(|slot| Some(pod(slot.pod?, slot.available, state(slot))));
+        let seated = target
+            .slots
+            .iter()
+            .filter_map(|slot| Some(pod(slot.pod?, slot.available, slot.zone.as_deref(), state(slot))));
         Self {
             namespace: set.namespace.clone(),
             name: set.name.clone(),
@@ -115,13 +137,23 @@ impl Report {
             stalled,
             current_revision: printable(&set.current_revision),
             update_revision: printable(&set.update_revision),
-            replicas: set.replicas,
+            replicas: target.total,
+            sets: snapshot
+                .workloads
+                .iter()
+                .filter(|_| policy.spec.selector.is_some())
+                .map(|workload| workload.set.name.clone())
+                .collect(),
+            next_checkpoint: ahead.iter().flat_map(|ahead| &ahead.stops).find_map(|stop| {
+                Some(printable(&format!("{}, before {}", itinerary::checkpoint(stop.checkpoints.first()?), stop.pod)))
+            }),
+            next_window: ahead.and_then(|ahead| ahead.next_window).as_ref().map(itinerary::opening),
             updated_replicas: target.count(Slot::updated),
             available_replicas: target.count(|slot| slot.available),
             reason: printable(&reason),
             message: printable(&message),
             pods: seated
-                .chain(target.departing.iter().map(|departing| pod(departing, false, "departing".into())))
+                .chain(target.departing.iter().map(|departing| pod(departing, false, None, "departing".into())))
                 .collect(),
             steps: steps(&policy.status, &set.uid),
             failed_check: policy

@@ -7,7 +7,7 @@ use super::{Failure, output};
 use crate::api::Mode;
 use crate::cluster::cache::Cache;
 use crate::cluster::{ApiError, Cluster, Connection, Fence, Writer, read};
-use crate::plan::{Policy, SetView, Snapshot, Workload};
+use crate::plan::{Nodes, Policy, SetView, Snapshot, Workload};
 
 pub struct Session {
     pub cluster: Cluster,
@@ -22,6 +22,7 @@ pub struct Session {
 pub struct Scene {
     pub workloads: Vec<Workload>,
     pub policies: Vec<Arc<Policy>>,
+    pub nodes: Arc<Nodes>,
 }
 
 impl Session {
@@ -47,10 +48,11 @@ impl Session {
 
     /// Every OnDelete set in `scope`, and every set with a policy.
     pub async fn everything(&mut self, scope: Option<&str>) -> Result<Scene, ApiError> {
-        let mut sets = read::sets(&self.cluster, scope).await?;
+        let mut sets = read::stateful_sets(&self.cluster, scope, "").await?;
+        sets.extend(unless_forbidden(read::daemon_sets(&self.cluster, scope).await)?);
         let policies = self.policies(scope).await?;
         sets.retain(|set| set.on_delete() || governing(&policies, set).is_some());
-        Ok(Scene { workloads: read::workloads(&self.cluster, scope, sets).await?, policies })
+        self.scene(read::workloads(&self.cluster, scope, sets).await?, policies).await
     }
 
     /// The scene of one name, in which it may turn out to be missing.
@@ -60,20 +62,28 @@ impl Session {
     }
 
     pub async fn among(&self, namespace: &str, name: &Name, policies: Vec<Arc<Policy>>) -> Result<Scene, ApiError> {
-        let set_name = match name {
-            Name::Set(_, name) => Some(name),
-            Name::Policy(name) => {
-                let policy = policies.iter().find(|policy| policy.name == *name);
-                policy.and_then(|policy| policy.spec.target_ref.as_ref()).map(|target| &target.name)
+        let (set, policy) = match name {
+            Name::Set(kind, name) => {
+                let set = read::set(&self.cluster, *kind, namespace, name).await?;
+                let policy = set.as_ref().and_then(|set| governing(&policies, set));
+                (set, policy.filter(|policy| policy.spec.selector.is_some()))
             }
+            Name::Policy(name) => (None, policies.iter().find(|policy| policy.name == *name)),
         };
-        let mut workloads: Vec<Workload> = Vec::new();
-        if let Some(set_name) = set_name
-            && let Some(set) = read::set(&self.cluster, namespace, set_name).await?
-        {
-            workloads.push(Workload { pods: read::pods(&self.cluster, &set).await?, set: Arc::new(set) });
-        }
-        Ok(Scene { workloads, policies })
+        let workloads = match (policy, set) {
+            (Some(policy), _) => read::workloads_of(&self.cluster, policy, &[]).await?,
+            (None, Some(set)) => vec![Workload { pods: read::pods(&self.cluster, &set).await?, set: Arc::new(set) }],
+            (None, None) => Vec::new(),
+        };
+        self.scene(workloads, policies).await
+    }
+
+    /// Without leave to read the nodes, all zones are unknown.
+    async fn scene(&self, workloads: Vec<Workload>, policies: Vec<Arc<Policy>>) -> Result<Scene, ApiError> {
+        let mut zoned = policies.iter().filter(|policy| policy.spec.topology_key.is_some());
+        let needs_nodes = zoned.any(|policy| workloads.iter().any(|workload| policy.targets(&workload.set)));
+        let nodes = if needs_nodes { unless_forbidden(read::nodes(&self.cluster).await)? } else { Nodes::new() };
+        Ok(Scene { workloads, policies, nodes: Arc::new(nodes) })
     }
 
     pub async fn find(&mut self, name: &Name) -> Result<Vec<Subject>, Failure> {
@@ -100,7 +110,7 @@ impl Session {
         let namespace = &self.namespace;
         let policy = match name {
             Name::Policy(name) => policies.iter().find(|policy| policy.name == *name),
-            Name::Set(_, set) => match read::set(&self.cluster, namespace, set).await? {
+            Name::Set(kind, set) => match read::set(&self.cluster, *kind, namespace, set).await? {
                 Some(set) => governing(&policies, &set),
                 None => return Err(self.not_found(name, &Scene::default())),
             },
@@ -156,8 +166,12 @@ impl Scene {
             |workload: &&Workload| workload.set.namespace == policy.namespace && policy.targets(&workload.set);
         let workloads = self.workloads.iter().filter(targeted).cloned().collect();
         let neighbours = self.policies.iter().map(Arc::as_ref).filter(|other| other.namespace == policy.namespace);
-        Snapshot::new(policy.clone(), workloads, neighbours)
+        Snapshot { nodes: self.nodes.clone(), ..Snapshot::new(policy.clone(), workloads, neighbours) }
     }
+}
+
+fn unless_forbidden<T: Default>(read: Result<T, ApiError>) -> Result<T, ApiError> {
+    read.or_else(|error| if matches!(error, ApiError::Forbidden(_)) { Ok(T::default()) } else { Err(error) })
 }
 
 /// A policy that acts comes before one that observes.

@@ -45,7 +45,7 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
         ));
     }
     if args.watch {
-        return watch(&args, reports, Follower::start(&session, scope.as_deref())).await;
+        return watch(&args, reports, Follower::start(&session, scope.as_deref(), &subjects)).await;
     }
     output::print(&match args.output {
         Some(format) => data(&args, format, &reports)?,
@@ -83,7 +83,7 @@ async fn watch(args: &Args, mut reports: Vec<Report>, mut follower: Follower) ->
 fn picture(args: &Args, reports: &[Report], canvas: Canvas) -> Vec<String> {
     match (reports, &args.name) {
         ([], _) => Vec::new(),
-        ([report], Some(_)) => display::set(report, canvas, Timestamp::now()),
+        (_, Some(_)) => display::named(reports, canvas, Timestamp::now()),
         _ => display::sets(reports, args.all_namespaces, canvas),
     }
 }

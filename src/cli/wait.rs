@@ -9,6 +9,7 @@ use super::display::{self, Screen};
 use super::follow::{Follower, reports};
 use super::names::{self, Name};
 use super::report::Report;
+use super::session::Subject;
 use super::{Failure, Session, output};
 
 #[derive(clap::Args, Debug)]
@@ -32,14 +33,11 @@ pub async fn run(args: Args, session: Session) -> Result<(), Failure> {
 
 pub async fn wait(mut session: Session, name: &Name, patience: &Patience) -> Result<(), Failure> {
     let deadline = tokio::time::Instant::now() + patience.timeout;
-    let mut progress = Progress {
-        screen: Screen::open(Term::stderr()),
-        reports: reports(&session.find(name).await?),
-        trouble: None,
-        said: Vec::new(),
-    };
+    let first = session.find(name).await?;
+    let mut progress =
+        Progress { screen: Screen::open(Term::stderr()), reports: reports(&first), trouble: None, said: Vec::new() };
     if !is_final(&progress.reports) && !patience.timeout.is_zero() {
-        let followed = tokio::time::timeout_at(deadline, follow(&mut session, name, &mut progress)).await;
+        let followed = tokio::time::timeout_at(deadline, follow(&mut session, name, &first, &mut progress)).await;
         let Ok(outcome) = followed else {
             return Err(match progress.trouble {
                 Some(trouble) => format!("timed out while {}", trouble.trim_end_matches("; trying again")).into(),
@@ -58,9 +56,9 @@ pub async fn wait(mut session: Session, name: &Name, patience: &Patience) -> Res
 }
 
 /// Watches may lag behind one another, so only a live read ends the wait.
-async fn follow(session: &mut Session, name: &Name, progress: &mut Progress) -> Result<(), Failure> {
+async fn follow(session: &mut Session, name: &Name, first: &[Subject], progress: &mut Progress) -> Result<(), Failure> {
     let namespace = session.namespace.clone();
-    let mut follower = Follower::start(session, Some(&namespace));
+    let mut follower = Follower::start(session, Some(&namespace), first);
     loop {
         progress.show();
         let seen = follower.next(Some(name)).await;
@@ -121,10 +119,7 @@ impl Progress {
     fn draw(&mut self) {
         let Some(screen) = &mut self.screen else { return };
         screen.draw(|canvas| {
-            let picture = match self.reports.as_slice() {
-                [report] => display::set(report, canvas, Timestamp::now()),
-                reports => display::sets(reports, false, canvas),
-            };
+            let picture = display::named(&self.reports, canvas, Timestamp::now());
             self.trouble.iter().cloned().chain(picture).collect()
         });
     }

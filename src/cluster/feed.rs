@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use kube::runtime::watcher::{self, Event};
 use tokio::sync::{Notify, mpsc};
+use tokio::task::AbortHandle;
 use tracing::{info, warn};
 
 use super::cache::{Cache, Cached, Change, LASTING_REFUSAL};
 use super::client::PAGE_SIZE;
 use super::resource::POLICIES;
-use super::slim::{Budget, Slim, StatefulSet};
+use super::slim::{Budget, DaemonSet, Node, Revision, Slim, StatefulSet};
 use super::{ApiError, Cluster};
 use crate::plan::{PodView, Policy};
 
@@ -27,6 +28,7 @@ const WATCH_ACCEPTED_AFTER: Duration = Duration::from_millis(500);
 pub struct Watched {
     cluster: Cluster,
     cache: Mutex<Cache>,
+    node_watch: Mutex<Option<AbortHandle>>,
     changes: mpsc::UnboundedSender<Change>,
     /// Signalled after any policy has changed in the cache.
     pub policy_changed: Notify,
@@ -35,7 +37,16 @@ pub struct Watched {
 impl Watched {
     pub fn new(cluster: Cluster) -> (Arc<Self>, mpsc::UnboundedReceiver<Change>) {
         let (changes, receiver) = mpsc::unbounded_channel();
-        (Arc::new(Self { cluster, cache: Mutex::default(), changes, policy_changed: Notify::new() }), receiver)
+        (
+            Arc::new(Self {
+                cluster,
+                cache: Mutex::default(),
+                node_watch: Mutex::default(),
+                changes,
+                policy_changed: Notify::new(),
+            }),
+            receiver,
+        )
     }
 
     pub fn cache(&self) -> MutexGuard<'_, Cache> {
@@ -46,7 +57,26 @@ impl Watched {
     pub fn watch_everything(self: &Arc<Self>, scope: Option<&str>) {
         self.watch_policies(scope);
         self.watch_workloads(scope);
+        self.watch_daemon_sets(scope);
         self.watch::<Budget>(scope);
+    }
+
+    pub fn watch_daemon_sets(self: &Arc<Self>, scope: Option<&str>) {
+        self.watch::<DaemonSet>(scope);
+        self.watch::<Revision>(scope);
+    }
+
+    /// Nodes are watched only while some policy needs them.
+    pub fn watch_nodes_if_needed(self: &Arc<Self>) {
+        let needed =
+            self.cache().namespaces().flat_map(|held| held.policies()).any(|policy| policy.spec.topology_key.is_some());
+        let mut watch = self.node_watch.lock().unwrap_or_else(PoisonError::into_inner);
+        if needed {
+            watch.get_or_insert_with(|| self.watch::<Node>(None));
+        } else if let Some(watch) = watch.take() {
+            watch.abort();
+            self.cache().forget_nodes();
+        }
     }
 
     pub fn watch_policies(self: &Arc<Self>, scope: Option<&str>) {
@@ -58,10 +88,10 @@ impl Watched {
         self.watch::<PodView>(scope);
     }
 
-    fn watch<T: Cached>(self: &Arc<Self>, scope: Option<&str>) {
+    fn watch<T: Cached>(self: &Arc<Self>, scope: Option<&str>) -> AbortHandle {
         self.cache().health_mut(T::RESOURCE, scope).listing = true;
         let (watched, scope) = (self.clone(), scope.map(str::to_owned));
-        tokio::spawn(async move { watched.follow::<T>(scope.as_deref()).await });
+        tokio::spawn(async move { watched.follow::<T>(scope.as_deref()).await }).abort_handle()
     }
 
     async fn follow<T: Cached>(&self, scope: Option<&str>) {
@@ -82,7 +112,9 @@ impl Watched {
     }
 
     async fn follow_until_failure<T: Cached>(&self, api: kube::Api<Slim<T>>, scope: Option<&str>) -> ApiError {
-        let mut events = watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).boxed();
+        let label_selector = Some(T::LABELS.to_owned()).filter(|labels| !labels.is_empty());
+        let config = watcher::Config { label_selector, ..watcher::Config::default() }.page_size(PAGE_SIZE);
+        let mut events = watcher::watcher(api, config).boxed();
         // Hashes stand for the names: a relist then needs no second copy of the cache.
         let (hasher, mut listed) = (RandomState::new(), HashSet::<u64>::new());
         let (mut listing, mut recovering) = (true, false);
@@ -117,7 +149,7 @@ impl Watched {
                 Event::InitApply(mut object) => {
                     if let Some(view) = object.view.take() {
                         listed.insert(hasher.hash_one((object.namespace(), object.name())));
-                        cache.put(object.namespace(), object.name(), Some(view));
+                        T::put(&mut cache, object.namespace(), object.name(), Some(view));
                     }
                     continue;
                 }
@@ -132,9 +164,9 @@ impl Watched {
                 }
                 Event::Apply(mut object) => {
                     let view = object.view.take();
-                    cache.put(object.namespace(), object.name(), view)
+                    T::put(&mut cache, object.namespace(), object.name(), view)
                 }
-                Event::Delete(object) => cache.put::<T>(object.namespace(), object.name(), None),
+                Event::Delete(object) => T::put(&mut cache, object.namespace(), object.name(), None),
             };
             drop(cache);
             self.announce::<T>(changes);

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::resource::{Address, EVENTS, PODS, POLICIES, STATEFUL_SETS};
-use super::slim::{Slim, StatefulSet, View};
+use super::resource::{Address, DAEMON_SETS, EVENTS, NODES, PODS, POLICIES, REVISIONS, STATEFUL_SETS};
+use super::slim::{DaemonSet, Node, Revision, Slim, StatefulSet, View};
 use super::{ApiError, Cluster};
-use crate::plan::{PodView, Policy, SetView, Workload};
+use crate::api::SetKind;
+use crate::plan::{Nodes, PodView, Policy, SetView, Workload};
 
 async fn views<T: View>(cluster: &Cluster, address: Address) -> Result<Vec<T>, ApiError> {
     Ok(cluster.list::<Slim<T>>(address).await?.into_iter().filter_map(|object| object.view).collect())
@@ -19,13 +21,36 @@ pub async fn policies(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<
     views(cluster, POLICIES.within(namespace)).await
 }
 
-pub async fn set(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<SetView>, ApiError> {
-    let object: Option<Slim<StatefulSet>> = cluster.get(STATEFUL_SETS.named(namespace, name)).await?;
-    Ok(object.and_then(|object| object.view).map(|set| set.0))
+pub async fn nodes(cluster: &Cluster) -> Result<Nodes, ApiError> {
+    let nodes = cluster.list::<Slim<Node>>(NODES.within(None)).await?.into_iter();
+    Ok(nodes.filter_map(|node| Some((node.name().to_owned(), Arc::new(node.view?.0)))).collect())
 }
 
-pub async fn sets(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<SetView>, ApiError> {
-    Ok(views::<StatefulSet>(cluster, STATEFUL_SETS.within(namespace)).await?.into_iter().map(|set| set.0).collect())
+async fn view<T: View>(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<T>, ApiError> {
+    Ok(cluster.get::<Slim<T>>(T::RESOURCE.named(namespace, name)).await?.and_then(|object| object.view))
+}
+
+pub async fn set(cluster: &Cluster, kind: SetKind, namespace: &str, name: &str) -> Result<Option<SetView>, ApiError> {
+    if kind == SetKind::StatefulSet {
+        return Ok(view(cluster, namespace, name).await?.map(|StatefulSet(set)| set));
+    }
+    let Some(DaemonSet(set)) = view(cluster, namespace, name).await? else { return Ok(None) };
+    // After the set, so that they include the revision of the generation that it says it has observed.
+    let revisions: Vec<Revision> =
+        views(cluster, REVISIONS.within(Some(namespace)).with("labelSelector", &set.selector)).await?;
+    Ok(Some(Revision::apply(revisions.iter(), &set)))
+}
+
+pub async fn stateful_sets(cluster: &Cluster, namespace: Option<&str>, labels: &str) -> Result<Vec<SetView>, ApiError> {
+    let sets = views::<StatefulSet>(cluster, STATEFUL_SETS.within(namespace).with("labelSelector", labels)).await?;
+    Ok(sets.into_iter().map(|set| set.0).collect())
+}
+
+pub async fn daemon_sets(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<SetView>, ApiError> {
+    let sets: Vec<DaemonSet> = views(cluster, DAEMON_SETS.within(namespace)).await?;
+    let revisions: Vec<Revision> =
+        views(cluster, REVISIONS.within(namespace).with("labelSelector", Revision::LABELS)).await?;
+    Ok(sets.iter().map(|DaemonSet(set)| Revision::apply(revisions.iter(), set)).collect())
 }
 
 /// Gives many sets their pods, from one list.
@@ -52,14 +77,33 @@ pub async fn pods(cluster: &Cluster, set: &SetView) -> Result<Vec<Arc<PodView>>,
     Ok(pods.into_iter().filter(|pod| pod.owner == set.uid).map(Arc::new).collect())
 }
 
-/// Reads a set again. Its selector can't change, so its pods are read at the same time.
-pub async fn workload(cluster: &Cluster, known: &SetView) -> Result<Option<Workload>, ApiError> {
-    let (live, mut members) = futures::try_join!(set(cluster, &known.namespace, &known.name), pods(cluster, known))?;
-    let Some(live) = live else { return Ok(None) };
-    if live.uid != known.uid {
-        members = pods(cluster, &live).await?;
+pub async fn targets(cluster: &Cluster, policy: &Policy) -> Result<Vec<SetView>, ApiError> {
+    let mut sets = match (&policy.spec.target_ref, &policy.spec.selector) {
+        (Some(target), _) => set(cluster, target.kind, &policy.namespace, &target.name).await?.into_iter().collect(),
+        (_, Some(selector)) if selector.check().is_ok() => {
+            stateful_sets(cluster, Some(&policy.namespace), &selector.query()).await?
+        }
+        _ => Vec::new(),
+    };
+    sets.retain(|set| policy.targets(set));
+    Ok(sets)
+}
+
+/// A policy's sets and their pods. A set's selector can't change, so the pods of the known ones are read at the same time.
+pub async fn workloads_of(cluster: &Cluster, policy: &Policy, known: &[Workload]) -> Result<Vec<Workload>, ApiError> {
+    let members =
+        try_join_all(known.iter().map(async |known| Ok((known.set.uid.clone(), pods(cluster, &known.set).await?))));
+    let (sets, members) = futures::try_join!(targets(cluster, policy), members)?;
+    let (mut members, mut workloads): (HashMap<String, Vec<Arc<PodView>>>, Vec<Workload>) =
+        (members.into_iter().collect(), Vec::new());
+    for set in sets {
+        let pods = match members.remove(&set.uid) {
+            Some(pods) => pods,
+            None => pods(cluster, &set).await?,
+        };
+        workloads.push(Workload { set: Arc::new(set), pods });
     }
-    Ok(Some(Workload { set: Arc::new(live), pods: members }))
+    Ok(workloads)
 }
 
 /// Why the set's controller last failed to create a pod.

@@ -17,6 +17,9 @@ const fn resource(group: &'static str, kind: &'static str, plural: &'static str)
 pub const PODS: &Resource = &resource("", "Pod", "pods");
 pub const EVENTS: &Resource = &resource("", "Event", "events");
 pub const STATEFUL_SETS: &Resource = &resource("apps", "StatefulSet", "statefulsets");
+pub const DAEMON_SETS: &Resource = &resource("apps", "DaemonSet", "daemonsets");
+pub const REVISIONS: &Resource = &resource("apps", "ControllerRevision", "controllerrevisions");
+pub const NODES: &Resource = &resource("", "Node", "nodes");
 pub const BUDGETS: &Resource = &resource("policy", "PodDisruptionBudget", "poddisruptionbudgets");
 pub const LEASES: &Resource = &resource("coordination.k8s.io", "Lease", "leases");
 pub const SECRETS: &Resource = &resource("", "Secret", "secrets");
@@ -27,6 +30,7 @@ pub const POLICIES: &Resource = &resource("ondelete.dev", "RolloutPolicy", "roll
 pub fn of_kind(kind: SetKind) -> &'static Resource {
     match kind {
         SetKind::StatefulSet => STATEFUL_SETS,
+        SetKind::DaemonSet => DAEMON_SETS,
     }
 }
 

@@ -52,6 +52,9 @@ impl Operator {
             let mut next = Some(Change::Everything);
             while let Some(change) = next {
                 let wake = if matches!(change, Change::Budget { .. }) { Wake::Budget } else { Wake::Changed };
+                if matches!(change, Change::Policy { .. } | Change::Everything) {
+                    operator.watched.watch_nodes_if_needed();
+                }
                 let keys = operator.affected(&operator.watched.cache(), &change);
                 keys.into_iter().for_each(|key| queue.wake(key, wake));
                 next = changes.recv().await;
@@ -79,6 +82,11 @@ impl Operator {
                 let policies = cache.namespace(namespace).into_iter().flat_map(|held| held.policies());
                 let rolling = policies.filter(|policy| policy.status.open_rollout().is_some());
                 rolling.map(|policy| Key::policy(namespace, &policy.name)).collect()
+            }
+            Change::Zones => {
+                let policies = cache.namespaces().flat_map(|held| held.policies());
+                let zoned = policies.filter(|policy| policy.spec.topology_key.is_some());
+                zoned.map(|policy| Key::policy(&policy.namespace, &policy.name)).collect()
             }
             Change::Everything => {
                 let policies = cache.namespaces().flat_map(|held| held.policies());

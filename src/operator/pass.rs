@@ -10,7 +10,7 @@ use super::execute::Execution;
 use super::inquiries::Inquiries;
 use super::queue::Wake;
 use super::{Key, Operator};
-use crate::api::{Lacking, Mode, READY};
+use crate::api::{Lacking, Mode, READY, SetKind};
 use crate::cluster::cache::{Cache, LASTING_REFUSAL};
 use crate::cluster::resource::POLICIES;
 use crate::cluster::{ApiError, Moment, read};
@@ -157,18 +157,23 @@ impl Worker {
         let Key { namespace, name, unmanaged } = &self.key;
         let held = cache.namespace(namespace);
         let policy = if *unmanaged {
-            Arc::new(Policy::implied(held?.set(name)?, Mode::StatusOnly))
+            Arc::new(Policy::implied(held?.set(SetKind::StatefulSet, name)?, Mode::StatusOnly))
         } else {
             let cached = held?.policy(name)?;
             self.latest.take_if(|latest| has_reached(cached, latest));
             self.latest.as_ref().unwrap_or(cached).clone()
         };
-        let (held, denied) = (held?, cache.denied(namespace));
-        if denied.is_none() && !cache.covers(namespace) {
+        let (held, denied) = (held?, cache.denied(&policy));
+        if denied.is_none() && !cache.covers(&policy) {
             return None;
         }
         let workloads = held.targets_of(&policy).iter().map(|set| held.workload(set)).collect();
-        Some(Snapshot { denied, lacking, ..Snapshot::new(policy, workloads, held.policies()) })
+        Some(Snapshot {
+            denied,
+            lacking,
+            nodes: cache.nodes.clone(),
+            ..Snapshot::new(policy, workloads, held.policies())
+        })
     }
 
     /// A removal that the pod watch has not shown in time is left to a live read. Returns when to look again.
@@ -193,20 +198,29 @@ impl Worker {
 /// `None` if the policy is gone.
 async fn read_live(operator: &Operator, cached: &Snapshot, read_policies: bool) -> Result<Option<Snapshot>, ApiError> {
     let cluster = &operator.cluster;
-    let workloads =
-        futures::future::try_join_all(cached.workloads.iter().map(|known| read::workload(cluster, &known.set)));
+    let workloads = read::workloads_of(cluster, &cached.policy, &cached.workloads);
     let policies = async {
         if read_policies { read::policies(cluster, Some(&cached.policy.namespace)).await.map(Some) } else { Ok(None) }
     };
     let (workloads, policies) = futures::try_join!(workloads, policies)?;
-    let workloads = workloads.into_iter().flatten().collect();
     let Some(policies) = policies else { return Ok(Some(Snapshot { workloads, ..cached.clone() })) };
     let policy = match policies.iter().find(|policy| policy.uid == cached.policy.uid) {
+        // Its sets were read by a spec that no longer holds.
+        Some(live)
+            if (&live.spec.selector, &live.spec.topology_key)
+                != (&cached.policy.spec.selector, &cached.policy.spec.topology_key) =>
+        {
+            return Ok(None);
+        }
         Some(live) => Arc::new(live.clone()),
         None if cached.policy.is_implied() => cached.policy.clone(),
         None => return Ok(None),
     };
-    Ok(Some(Snapshot { lacking: cached.lacking, ..Snapshot::new(policy, workloads, policies.iter()) }))
+    Ok(Some(Snapshot {
+        lacking: cached.lacking,
+        nodes: cached.nodes.clone(),
+        ..Snapshot::new(policy, workloads, policies.iter())
+    }))
 }
 
 /// Waits for `stored` to come back through the watch. The cache has then seen every earlier change to any policy.

@@ -129,7 +129,8 @@ impl Answers {
         self.unsent.retain(|uid| self.removals.contains_key(uid));
         let set = |uid: &str| workloads.iter().find(|workload| workload.set.uid == uid);
         self.corrections.retain(|uid, _| set(uid).is_some_and(|workload| workload.set.revisions_differ()));
-        self.create_failures
-            .retain(|uid, _| set(uid).is_some_and(|workload| workload.pods.len() < workload.set.replicas));
+        self.create_failures.retain(|uid, _| {
+            set(uid).is_some_and(|workload| workload.pods.len() < workload.set.replicas + workload.set.misscheduled)
+        });
     }
 }

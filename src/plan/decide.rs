@@ -11,8 +11,7 @@ use super::{progress, removals, report, rollout, safety, turns};
 use crate::api::Mode;
 
 fn survey<'a>(draft: &mut Draft<'a>, settings: &Settings) -> Vec<Target<'a>> {
-    let survey = |workload| Target::survey(workload, settings, &draft.status.turns, draft.answers, draft.now);
-    let targets: Vec<Target> = draft.snapshot.workloads.iter().map(survey).collect();
+    let targets = Target::survey_all(draft.snapshot, settings, draft.answers, draft.now);
     for moment in targets.iter().flat_map(|target| &target.slots).filter_map(|slot| slot.changes_at) {
         draft.reached(moment);
     }
@@ -33,6 +32,11 @@ pub fn decide(draft: &mut Draft, settings: &Settings) -> Reason {
     turns::advance(draft, settings, &mut targets, stance);
     rollout_hooks::advance(draft, settings, &targets, stance);
     gates::check_after_edit(draft, settings, &targets);
+    if settings.spec.mode == Mode::StatusOnly
+        && matches!(obstacle, Some(Reason::NotOnDelete { .. } | Reason::NotObserved { .. }))
+    {
+        correct_all(draft, settings, &targets);
+    }
     let reason = obstacle.unwrap_or_else(|| {
         let reason = roll(draft, settings, &mut targets, stance);
         with_hooks(draft, reason)
@@ -42,7 +46,7 @@ pub fn decide(draft: &mut Draft, settings: &Settings) -> Reason {
     let reason = hooks::keep_finalizer(draft).unwrap_or(reason);
     let reason = progress::bound(draft, settings, &targets, awaited_release(settings, &targets).unwrap_or(reason));
     match &reason {
-        Reason::UpToDate => rollout::finish(draft),
+        Reason::UpToDate => rollout::finish(draft, &targets),
         Reason::Partitioned { .. } => rollout_hooks::give_up(draft),
         Reason::ProgressDeadlineExceeded { cause, .. }
             if matches!(**cause, Reason::Replacing { .. } | Reason::PodUnavailable(_)) =>
@@ -74,9 +78,11 @@ pub fn only_clean_up(draft: &mut Draft) {
 /// What keeps the policy from acting at all.
 fn obstacle(draft: &Draft, settings: &Settings, targets: &[Target]) -> Option<Reason> {
     let mut sets = targets.iter().map(|target| target.set);
-    if targets.is_empty() || sets.clone().any(|set| set.deleting) {
+    let deleting = sets.clone().find(|set| set.deleting);
+    if targets.is_empty() || deleting.is_some() {
         return Some(Reason::TargetNotFound {
-            target: report::describe_target(settings),
+            target: deleting
+                .map_or_else(|| report::describe_target(settings), |set| format!("{:?} {}", set.kind, set.name)),
             deleting: !targets.is_empty(),
         });
     }
@@ -107,11 +113,20 @@ fn roll(draft: &mut Draft, settings: &Settings, targets: &mut [Target], stance: 
     let outdated: Vec<String> = slots().filter(|slot| slot.needs_removal()).map(|slot| slot.name.clone()).collect();
     if outdated.is_empty() {
         draft.status.hook_failure = None;
-        if let Err(wait) = conclude(draft, settings, targets, stance) {
-            return wait;
-        }
-        let stale: Vec<Reason> = targets.iter().filter_map(|target| correct(draft, settings, target)).collect();
-        return stale.into_iter().next().unwrap_or(Reason::UpToDate);
+    }
+    let rest = unfinished(draft, targets);
+    if outdated.is_empty() && rest.is_none() {
+        return conclude(draft, settings, targets, stance)
+            .err()
+            .or_else(|| correct_all(draft, settings, targets))
+            .unwrap_or(Reason::UpToDate);
+    }
+    // A set that is finished does not wait for the others.
+    if draft.status.rollout_hooks.as_ref().is_none_or(|run| run.hooks.owed.is_empty()) {
+        correct_all(draft, settings, targets);
+    }
+    if let Some(rest) = rest.filter(|_| outdated.is_empty()) {
+        return rest;
     }
     match settings.spec.mode {
         Mode::Manage => manage(draft, settings, targets, outdated.len()),
@@ -131,7 +146,6 @@ fn roll(draft: &mut Draft, settings: &Settings, targets: &mut [Target], stance: 
 
 /// All that stands between the last removal and the correction.
 fn conclude(draft: &mut Draft, settings: &Settings, targets: &[Target], stance: Stance) -> Result<(), Reason> {
-    unfinished(draft, targets).map_or(Ok(()), Err)?;
     // The turn of a slot that is gone may still be cleaning up.
     draft.hook_waits.first().cloned().map_or(Ok(()), Err)?;
     rollout_hooks::after(draft, settings, targets, stance)?;
@@ -152,6 +166,10 @@ fn manage(draft: &mut Draft, settings: &Settings, targets: &mut [Target], outdat
         {
             turns::replacing(draft, targets).unwrap_or(Reason::PodUnavailable(blocker))
         }
+        // A turn that has begun goes on, and its own wait is not one that the spec asked for.
+        Some(wait @ (Reason::OutsideWindow { .. } | Reason::Soaking { .. } | Reason::AwaitingApproval { .. })) => {
+            turns::replacing(draft, targets).unwrap_or(wait)
+        }
         Some(wait) => wait,
         None => unfinished(draft, targets).unwrap_or(Reason::Partitioned { outdated, partition: settings.partition }),
     }
@@ -166,9 +184,17 @@ fn unfinished(draft: &Draft, targets: &[Target]) -> Option<Reason> {
     turns::replacing(draft, targets).or_else(|| targets.iter().find_map(blocker).map(Reason::PodUnavailable))
 }
 
+fn correct_all(draft: &mut Draft, settings: &Settings, targets: &[Target]) -> Option<Reason> {
+    let stale: Vec<Reason> = targets.iter().filter_map(|target| correct(draft, settings, target)).collect();
+    stale.into_iter().next()
+}
+
 /// Rule 1. While the two revisions are equal, Kubernetes keeps `currentReplicas` right by itself.
 fn correct(draft: &mut Draft, settings: &Settings, target: &Target) -> Option<Reason> {
-    if !target.verified() || target.unavailable() > 0 || !target.set.revisions_differ() {
+    if !target.verified()
+        || !target.set.revisions_differ()
+        || draft.status.turns.iter().any(|turn| turn.set_uid == target.set.uid)
+    {
         return None;
     }
     let correcting = settings.spec.mode != Mode::Observe;

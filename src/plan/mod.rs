@@ -3,6 +3,7 @@
 mod answers;
 mod decide;
 mod order;
+mod pace;
 pub mod preview;
 mod progress;
 mod reason;
@@ -10,6 +11,7 @@ mod removals;
 mod report;
 mod rollout;
 mod safety;
+mod seats;
 mod settings;
 #[cfg(test)]
 mod simulation;
@@ -19,6 +21,7 @@ mod steps;
 mod tests;
 mod turns;
 mod view;
+mod windows;
 
 use std::sync::Arc;
 

@@ -1,10 +1,12 @@
 //! The rest of a rollout, in the order that the planner will take.
 
-use jiff::Timestamp;
+use jiff::{Timestamp, ZonedDateTime};
 
-use super::slots::{Slot, Target};
-use super::{Answers, Roles, Settings, Snapshot, order, removals};
-use crate::api::Removal;
+use super::pace::{self, After};
+use super::slots::{Place, Slot, Target};
+use super::steps::gates;
+use super::{Answers, Roles, Settings, Snapshot, order, removals, rollout, windows};
+use crate::api::{Checkpoint, Removal};
 
 #[derive(Debug, PartialEq)]
 pub struct Preview {
@@ -15,39 +17,79 @@ pub struct Preview {
     pub held: Vec<String>,
     /// Outdated, but unready and not broken. They go once they are Ready.
     pub left_alone: Vec<String>,
+    /// The next opening, while all windows are closed.
+    pub next_window: Option<ZonedDateTime>,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Stop {
     pub pod: String,
+    pub set: String,
+    pub zone: Option<String>,
     pub by: Removal,
     pub broken: bool,
     pub role: Option<String>,
+    pub first_of_set: bool,
+    pub first_of_zone: bool,
+    /// Those that come just before it.
+    pub checkpoints: Vec<Checkpoint>,
 }
 
 /// `roles` may be incomplete: a pod that is not in it is taken to have none.
 pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Preview, String> {
-    let (settings, answers) = (Settings::of(&snapshot.policy, snapshot.lacking)?, Answers::default());
-    let survey = |workload| Target::survey(workload, &settings, &snapshot.policy.status.turns, &answers, now);
-    let mut targets: Vec<Target> = snapshot.workloads.iter().map(survey).collect();
-    super::steps::gates::assign_roles(&settings, &mut targets, roles);
-    let stop = |slot: &Slot| Stop {
-        pod: slot.name.clone(),
-        by: removals::method(&settings, slot),
-        broken: slot.broken,
-        role: settings.role(slot.rank).map(str::to_owned),
-    };
+    let settings = Settings::of(&snapshot.policy, snapshot.lacking)?;
+    let mut targets = Target::survey_all(snapshot, &settings, &Answers::default(), now);
+    gates::assign_roles(&settings, &mut targets, roles);
     let outdated = |test: fn(&Slot) -> bool| {
         let slots = targets.iter().flat_map(|target| &target.slots);
         slots.filter(|slot| slot.needs_removal() && test(slot)).map(|slot| slot.name.clone()).collect()
     };
     Ok(Preview {
         budgets: targets.iter().map(|target| target.budget).collect(),
-        stops: order::queue(&settings, &targets)
-            .into_iter()
-            .map(|(set, index)| stop(&targets[set].slots[index]))
-            .collect(),
+        stops: stops(snapshot, &settings, &targets),
         held: outdated(|slot| slot.held),
         left_alone: outdated(|slot| !slot.held && !slot.broken && !slot.ready()),
+        next_window: windows::closed_until(&settings.windows, now).flatten(),
     })
+}
+
+fn stops(snapshot: &Snapshot, settings: &Settings, targets: &[Target]) -> Vec<Stop> {
+    let status = &snapshot.policy.status;
+    let (rollout, going_back) = (status.open_rollout(), status.settled_revision == Some(rollout::revision(targets)));
+    let mut passed = rollout.map(|rollout| rollout.passed.clone()).unwrap_or_default();
+    let mut last = rollout.and_then(|rollout| Some((rollout.last_set.as_deref()?, rollout.last_zone.as_deref())));
+    let total: usize = targets.iter().map(|target| target.slots.len()).sum();
+    let replaced: usize = targets.iter().map(|target| target.count(|slot| !slot.needs_removal())).sum();
+    let stop = |(count, (set, index)): (usize, Place)| {
+        let (target, slot) = (&targets[set], &targets[set].slots[index]);
+        let here = (target.set.name.as_str(), target.zoned.then(|| slot.zone_name()));
+        let left = if slot.broken { Some(here) } else { last.replace(here) };
+        let (first_of_set, first_of_zone) = (left.is_none_or(|left| left.0 != here.0), left != Some(here));
+        let comes_up = |checkpoint: &&pace::Checkpoint| {
+            let group = match checkpoint.after {
+                After::Pods(amount) => (replaced + count >= amount.rounded_up(total)).then(String::new),
+                After::EachSet => left.filter(|_| first_of_set).map(|(set, _)| pace::group(set, None)),
+                After::EachZone => left.filter(|_| first_of_zone).map(|(set, zone)| pace::group(set, zone)),
+            };
+            let entry = group.map(|group| format!("{}@{group}", checkpoint.spec.name));
+            entry.filter(|entry| !going_back && !passed.contains(entry)).map(|entry| passed.push(entry)).is_some()
+        };
+        Stop {
+            pod: slot.pod.map_or(&slot.name, |pod| &pod.name).clone(),
+            set: target.set.name.clone(),
+            zone: slot.zone.clone(),
+            by: removals::method(settings, slot),
+            broken: slot.broken,
+            role: settings.role(slot.rank).map(str::to_owned),
+            first_of_set,
+            first_of_zone,
+            checkpoints: settings
+                .checkpoints
+                .iter()
+                .filter(comes_up)
+                .map(|checkpoint| checkpoint.spec.clone())
+                .collect(),
+        }
+    };
+    order::queue(settings, targets, rollout).into_iter().enumerate().map(stop).collect()
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{NOT_STARTED, Rival};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 use crate::api::{DurationText, RELEASE_ANNOTATION, SetKind};
 use crate::text::some_of;
@@ -51,6 +51,20 @@ pub enum Reason {
         pod: String,
         refusal: String,
         down: Vec<Down>,
+    },
+    Soaking {
+        checkpoint: String,
+        until: Timestamp,
+    },
+    /// `token` would approve it, and `stale` is what the annotation says instead.
+    AwaitingApproval {
+        checkpoint: String,
+        policy: String,
+        token: String,
+        stale: Option<String>,
+    },
+    OutsideWindow {
+        opens: Option<ZonedDateTime>,
     },
     Paused {
         outdated: usize,
@@ -119,6 +133,12 @@ pub enum Blocker {
         next: String,
         down: Down,
     },
+    /// Another set or zone is not whole.
+    Elsewhere {
+        next: String,
+        place: String,
+        down: Down,
+    },
     /// Nothing is left that may be removed.
     Unavailable(Vec<Down>),
 }
@@ -174,6 +194,9 @@ impl Reason {
             Self::NotObserved { .. } => ("NotObserved", Waiting),
             Self::PodUnavailable(_) => ("PodUnavailable", Waiting),
             Self::DisruptionBudget { .. } => ("DisruptionBudget", Waiting),
+            Self::Soaking { .. } => ("Soaking", Asked),
+            Self::AwaitingApproval { .. } => ("AwaitingApproval", Asked),
+            Self::OutsideWindow { .. } => ("OutsideWindow", Asked),
             Self::Paused { .. } => ("Paused", Asked),
             Self::Partitioned { .. } => ("Partitioned", Asked),
             Self::AwaitingRemoval { .. } => ("AwaitingRemoval", Asked),
@@ -225,6 +248,17 @@ impl fmt::Display for Reason {
             Self::NotObserved { set } => write!(f, "the controller manager has not yet seen the new spec of {set}"),
             Self::PodUnavailable(blocker) => write!(f, "{blocker}"),
             Self::DisruptionBudget { pod, refusal, .. } => write!(f, "the removal of {pod} was refused: {refusal}"),
+            Self::Soaking { checkpoint, until } => write!(f, "checkpoint {checkpoint} soaks until {until:.0}"),
+            Self::AwaitingApproval { checkpoint, policy, token, stale } => {
+                write!(f, "checkpoint {checkpoint} needs an approval; run: ondelete approve rop/{policy}")?;
+                stale
+                    .as_ref()
+                    .map_or(Ok(()), |stale| write!(f, " (the approval on record is {stale:?}, not {token:?})"))
+            }
+            Self::OutsideWindow { opens: Some(opens) } => {
+                write!(f, "the next window opens at {} ({})", opens.timestamp(), opens.strftime("%a %H:%M %Q"))
+            }
+            Self::OutsideWindow { opens: None } => write!(f, "no window will open again"),
             Self::Paused { outdated } => write!(f, "paused with {} left; set paused: false to go on", Pods(*outdated)),
             Self::Partitioned { outdated, partition } => {
                 write!(f, "partition {partition} holds back {}; lower it to go on", Pods(*outdated))
@@ -295,6 +329,7 @@ impl fmt::Display for Blocker {
             }
             Self::LowerSlot { next, down } => write!(f, "OrderedReady would not re-create {next}: {down}"),
             Self::Earlier { next, down } => write!(f, "the turn of {next} has not come: {down}"),
+            Self::Elsewhere { next, place, down } => write!(f, "{next} waits for {place}: {down}"),
             Self::Unavailable(down) => write!(f, "{}", some_of(down, "; ")),
         }
     }

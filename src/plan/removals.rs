@@ -6,7 +6,7 @@ use super::reason::Blocker;
 use super::slots::{Place, Slot, Target};
 use super::steps::gates::{self, FRESH};
 use super::steps::{hooks, rollout_hooks};
-use super::{Action, Draft, PodRemoval, Reason, Refusal, RemovalOutcome, Settings, order, safety, turns};
+use super::{Action, Draft, PodRemoval, Reason, Refusal, RemovalOutcome, Settings, order, pace, safety, turns};
 use crate::api::Removal;
 
 /// A change to any disruption budget cuts this short.
@@ -16,7 +16,7 @@ const LONGEST_PAUSE_AFTER_ERROR: SignedDuration = SignedDuration::from_secs(10);
 /// Plans every removal and every new turn that the rules allow, and says what holds back the next one.
 pub fn schedule(draft: &mut Draft, settings: &Settings, targets: &mut [Target]) -> Option<Reason> {
     let mut wait: Option<Reason> = None;
-    for (set, index) in order::queue(settings, targets) {
+    for (set, index) in order::queue(settings, targets, draft.status.open_rollout()) {
         let slot = &targets[set].slots[index];
         // One broken pod that must wait holds back the Ready ones, but not the other broken ones.
         let go = slot.broken || ((slot.removal_open || slot.prepared) && wait.is_none());
@@ -40,14 +40,15 @@ pub fn method(settings: &Settings, slot: &Slot) -> Removal {
 
 /// Returns whether there was a pod whose turn could be next.
 fn begin_next_turn(draft: &mut Draft, settings: &Settings, targets: &mut [Target]) -> Result<bool, Reason> {
-    let Some(mut next) = order::next(settings, targets) else { return Ok(false) };
+    let Some(mut next) = order::next(settings, targets, draft.status.open_rollout()) else { return Ok(false) };
+    pace::may_go_on(draft, settings, targets, false)?;
     if !settings.spec.roles.is_empty() {
         // Pods are not asked for their roles while none of them could go.
         if order::waiting(targets).all(|place| safety::may_remove(targets, place).is_err()) {
             safety::may_remove(targets, next).map_err(Reason::PodUnavailable)?;
         }
         gates::read_roles(draft, settings, targets, SignedDuration::MAX)?;
-        next = order::next(settings, targets).unwrap_or(next);
+        next = order::next(settings, targets, draft.status.open_rollout()).unwrap_or(next);
     }
     safety::may_remove(targets, next).map_err(Reason::PodUnavailable)?;
     safety::may_begin_turn(settings, targets, next).map_err(Reason::PodUnavailable)?;
@@ -76,6 +77,12 @@ fn removal_of(settings: &Settings, slot: &Slot) -> Option<PodRemoval> {
 }
 
 fn remove(draft: &mut Draft, settings: &Settings, targets: &mut [Target], (set, index): Place) -> Result<(), Reason> {
+    // A turn that has begun is finished, and a fix for this policy's own failed replacement is part of it.
+    if !targets[set].slots[index].busy {
+        let unblocks =
+            targets[set].set.ordered_ready && targets[set].slots[index..].iter().any(|higher| higher.pod.is_none());
+        pace::may_go_on(draft, settings, targets, unblocks)?;
+    }
     safety::may_remove(targets, (set, index)).map_err(Reason::PodUnavailable)?;
     let Some(removal) = removal_of(settings, &targets[set].slots[index]) else { return Ok(()) };
     no_setback(draft, &targets[set], index, &removal)?;

@@ -2,14 +2,18 @@
 
 use super::slots::{Slot, Target};
 use super::{Draft, Milestone, Reason, Settings, Standing};
-use crate::api::{Condition, READY, RECONCILING, STALLED, TargetStatus, Time};
+use crate::api::{Condition, READY, RECONCILING, STALLED, SetKind, TargetStatus, Time};
 use crate::text::excerpt;
 
 /// Also the limit of an Event's note.
 pub const LONGEST_MESSAGE: usize = 1024;
 
 pub fn describe_target(settings: &Settings) -> String {
-    settings.spec.target_ref.as_ref().map(|target| format!("{:?} {}", target.kind, target.name)).unwrap_or_default()
+    settings
+        .spec
+        .target_ref
+        .as_ref()
+        .map_or("StatefulSet that the selector matches".into(), |target| format!("{:?} {}", target.kind, target.name))
 }
 
 pub fn targets(draft: &mut Draft, settings: &Settings, targets: &[Target]) {
@@ -23,15 +27,19 @@ pub fn targets(draft: &mut Draft, settings: &Settings, targets: &[Target]) {
             uid: target.set.uid.clone(),
             observed_generation: target.set.generation,
             update_revision: target.set.update_revision.clone(),
-            replicas: number(target.set.replicas),
+            replicas: number(target.total),
             updated_replicas: number(target.count(Slot::updated)),
             available_replicas: number(target.count(|slot| slot.available)),
         })
         .collect();
     let updated: usize = targets.iter().map(|target| target.count(Slot::updated)).sum();
-    let replicas: usize = targets.iter().map(|target| target.set.replicas).sum();
+    let replicas: usize = targets.iter().map(|target| target.total).sum();
     status.updated = format!("{updated}/{replicas}");
-    status.target = settings.spec.target_ref.as_ref().map(|target| target.name.clone()).unwrap_or_default();
+    status.target = match &settings.spec.target_ref {
+        Some(target) if target.kind == SetKind::DaemonSet => format!("ds/{}", target.name),
+        Some(target) => target.name.clone(),
+        None => format!("{} set{}", targets.len(), if targets.len() == 1 { "" } else { "s" }),
+    };
 }
 
 pub fn conditions(draft: &mut Draft, reason: &Reason) {

@@ -6,29 +6,43 @@ use crate::api::{Relapse, Rollout, Time};
 
 const MOST_RELAPSES: i32 = 3;
 
+pub fn revision(targets: &[Target]) -> String {
+    targets.iter().map(|target| target.set.update_revision.as_str()).collect::<Vec<&str>>().join(",")
+}
+
 /// A new revision in mid-rollout is a new rollout.
 pub fn track(draft: &mut Draft, targets: &[Target]) {
-    let revisions: Vec<&str> = targets.iter().map(|target| target.set.update_revision.as_str()).collect();
-    let revision = revisions.join(",");
+    let revision = revision(targets);
     let begins = match draft.status.open_rollout() {
         Some(open) => open.revision != revision,
         None => targets.iter().any(|target| target.slots.iter().any(|slot| slot.outdated)),
     };
-    if begins {
-        let id = draft.status.rollout.as_ref().map_or(1, |last| last.id.saturating_add(1));
-        let last_slot = draft.status.open_rollout().and_then(|open| open.last_slot.clone());
-        draft.status.hook_failure = None;
-        draft.status.rollout =
-            Some(Rollout { id, revision, last_slot, started_at: Time::rounded(draft.now), ..Rollout::default() });
-        // What these turns bring back says nothing about the new revision.
-        draft.status.turns.iter_mut().for_each(|turn| turn.revision.clear());
+    if !begins {
+        return;
     }
+    let Rollout { last_slot, last_set, last_zone, .. } = draft.status.open_rollout().cloned().unwrap_or_default();
+    let (id, started_at, inherited) = (next_id(draft), Time::rounded(draft.now), last_set.is_some());
+    draft.status.rollout =
+        Some(Rollout { id, revision, started_at, last_slot, last_set, last_zone, inherited, ..Rollout::default() });
+    draft.status.hook_failure = None;
+    // What these turns bring back says nothing about the new revision.
+    draft.status.turns.iter_mut().for_each(|turn| turn.revision.clear());
 }
 
-pub fn finish(draft: &mut Draft) {
+/// Never the id that the approval names: one that was written ahead, or restored without its status, opens nothing.
+fn next_id(draft: &Draft) -> i64 {
+    let next = draft.status.rollout.as_ref().map_or(1, |last| last.id.saturating_add(1));
+    let taken =
+        draft.snapshot.policy.approved.as_ref().is_some_and(|approval| approval.starts_with(&format!("{next}/")));
+    next.saturating_add(taken.into())
+}
+
+pub fn finish(draft: &mut Draft, targets: &[Target]) {
+    draft.status.settled_revision = Some(revision(targets));
     if let Some(rollout) = draft.status.rollout.as_mut().filter(|rollout| rollout.finished_at.is_none()) {
         rollout.finished_at = Some(Time::rounded(draft.now));
         rollout.relapses.clear();
+        (rollout.checkpoint, rollout.passed) = Default::default();
         draft
             .milestones
             .push(Milestone::Finished { id: rollout.id, took: draft.now.duration_since(rollout.started_at.0) });

@@ -16,6 +16,8 @@ pub fn may_remove(targets: &[Target], (set, index): Place) -> Result<(), Blocker
     } else {
         nobody_departing(target)?;
         within_budget(target, slot)?;
+        other_sets_whole(targets, set, slot)?;
+        one_zone_at_a_time(target, slot)?;
     }
     lower_slots_available(target, index)
 }
@@ -57,6 +59,35 @@ pub fn nobody_departing(target: &Target) -> Result<(), Blocker> {
 fn within_budget(target: &Target, slot: &Slot) -> Result<(), Blocker> {
     let others = target.unavailable() - usize::from(slot.down());
     if others < target.budget { Ok(()) } else { Err(over_budget(target, slot)) }
+}
+
+/// No Ready pod is removed while another set has an unavailable slot, or is scaling down.
+fn other_sets_whole(targets: &[Target], set: usize, slot: &Slot) -> Result<(), Blocker> {
+    for (_, other) in targets.iter().enumerate().filter(|(index, _)| *index != set) {
+        nobody_departing(other)?;
+        if let Some(down) = other.slots.iter().find(|other| other.down()) {
+            return Err(Blocker::Elsewhere {
+                next: slot.name.clone(),
+                place: format!("set {}", other.set.name),
+                down: down.why_down(),
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Pods that are unavailable at one time all lie in one zone.
+fn one_zone_at_a_time(target: &Target, slot: &Slot) -> Result<(), Blocker> {
+    let apart = |other: &&Slot| {
+        target.zoned && other.down() && other.name != slot.name && (other.zone != slot.zone || slot.zone.is_none())
+    };
+    let Some(other) = target.slots.iter().find(apart) else { return Ok(()) };
+    let place = match (&other.zone, &slot.zone) {
+        (Some(zone), Some(_)) => format!("zone {zone}"),
+        (None, _) => format!("the unknown zone of {} (it has no node with the topologyKey)", other.name),
+        (_, None) => format!("another zone (the node of {} lacks the topologyKey)", slot.name),
+    };
+    Err(Blocker::Elsewhere { next: slot.name.clone(), place, down: other.why_down() })
 }
 
 /// Rule 5: broken pods don't count against each other, or a fix could never reach them.

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use jiff::SignedDuration;
 
 use super::Policy;
-use crate::api::{Amount, Lacking, PolicySpec, validate_steps};
+use super::pace::Checkpoint;
+use super::windows::Window;
+use crate::api::{Amount, Lacking, PolicySpec, Selector, SetKind, validate_steps};
 
 pub struct Settings<'a> {
     pub spec: &'a PolicySpec,
@@ -13,6 +15,8 @@ pub struct Settings<'a> {
     pub partition: usize,
     pub broken_after: SignedDuration,
     pub progress_deadline: SignedDuration,
+    pub checkpoints: Vec<Checkpoint<'a>>,
+    pub windows: Vec<Window>,
 }
 
 impl<'a> Settings<'a> {
@@ -34,6 +38,8 @@ impl<'a> Settings<'a> {
             partition: 0,
             broken_after: SignedDuration::MAX / 2,
             progress_deadline: SignedDuration::from_mins(10),
+            checkpoints: Vec::new(),
+            windows: Vec::new(),
         })
     }
 
@@ -43,8 +49,12 @@ impl<'a> Settings<'a> {
             return Err(format!("the stored policy can't be read: {}", unreadable.error));
         }
         let spec = &policy.spec;
-        if spec.target_ref.is_none() {
-            return Err("targetRef is required: name the set to roll".into());
+        if spec.target_ref.is_some() == spec.selector.is_some() {
+            return Err("it needs either targetRef, to name the set to roll, or selector".into());
+        }
+        spec.selector.iter().try_for_each(Selector::check)?;
+        if policy.kind() == SetKind::DaemonSet && spec.partition != 0 {
+            return Err("a DaemonSet has no partition".into());
         }
         if spec.min_ready_seconds < 0 {
             return Err("minReadySeconds must not be negative".into());
@@ -62,6 +72,8 @@ impl<'a> Settings<'a> {
             partition: usize::try_from(spec.partition).map_err(|_| "partition must not be negative")?,
             broken_after: spec.broken_after.parse("brokenAfter")?,
             progress_deadline,
+            checkpoints: Checkpoint::parse_all(spec)?,
+            windows: spec.windows.iter().map(Window::parse).collect::<Result<_, _>>().map_err(|error| format!("windows: {error}"))?,
         })
     }
 }

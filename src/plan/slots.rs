@@ -6,11 +6,9 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::reason::{Absence, Down};
-use super::{Answers, PodView, RemovalOutcome, SetView, Settings, Workload, after};
+use super::seats::{self, Seating};
+use super::{Answers, PodView, RemovalOutcome, SetView, Settings, Snapshot, Workload, after};
 use crate::api::{Phase, Turn};
-
-/// Empty slots past this many are counted and not listed, so that an absurd `replicas` costs no memory.
-const MOST_EMPTY_SLOTS: usize = 10_000;
 
 /// A slot, by the index of its target and its own.
 pub type Place = (usize, usize);
@@ -39,6 +37,7 @@ pub struct Slot<'a> {
     pub prepared: bool,
     /// Of its role. Known only in its turn, or once the roles have been read.
     pub rank: usize,
+    pub zone: Option<String>,
     /// When time alone will make it available or broken.
     pub changes_at: Option<Timestamp>,
 }
@@ -64,6 +63,11 @@ impl<'a> Slot<'a> {
         // Its own hook may be why it is unready.
         self.broken &= !self.preparing;
         self.rank = turn.map_or(0, |turn| settings.rank(turn.role.as_deref()));
+    }
+
+    /// A slot of unknown zone is a zone of its own.
+    pub fn zone_name(&self) -> &str {
+        self.zone.as_deref().unwrap_or(&self.name)
     }
 
     /// Its pod, unless that is on its way out.
@@ -104,7 +108,13 @@ pub struct Target<'a> {
     pub set: &'a Arc<SetView>,
     /// Lowest first.
     pub slots: Vec<Slot<'a>>,
+    /// The number of slots, listed or not.
+    pub total: usize,
+    /// One of its empty slots may be that of a node that has left.
+    pub overcounted: bool,
     pub departing: Vec<&'a PodView>,
+    /// The policy has a `topologyKey`.
+    pub zoned: bool,
     pub budget: usize,
     pub min_ready: SignedDuration,
 }
@@ -121,7 +131,7 @@ impl<'a> Target<'a> {
         let min_ready = SignedDuration::from_secs(set.min_ready_seconds.max(settings.spec.min_ready_seconds.into()));
         let turns: HashMap<&str, &Turn> =
             turns.iter().filter(|turn| turn.set_uid == set.uid).map(|turn| (turn.slot.as_str(), turn)).collect();
-        let (seats, departing) = seat_by_ordinal(workload);
+        let Seating { seats, departing, total, overcounted } = seats::seat(workload, &turns, now);
         let slots = seats.into_iter().enumerate().map(|(index, (name, pod))| {
             let turn = turns.get(name.as_str()).copied();
             let mut slot = Slot { name, pod, held: index < settings.partition, ..Slot::default() };
@@ -146,7 +156,33 @@ impl<'a> Target<'a> {
             slot
         });
         let budget = settings.max_unavailable.rounded_down(set.replicas).max(1);
-        Self { set, slots: slots.collect(), departing, budget, min_ready }
+        Self {
+            set,
+            slots: slots.collect(),
+            total,
+            overcounted,
+            departing,
+            zoned: settings.spec.topology_key.is_some(),
+            budget,
+            min_ready,
+        }
+    }
+
+    /// The targets of a snapshot, with their zones.
+    pub fn survey_all(snapshot: &'a Snapshot, settings: &Settings, answers: &Answers, now: Timestamp) -> Vec<Self> {
+        let turns = &snapshot.policy.status.turns;
+        let mut targets: Vec<Self> =
+            snapshot.workloads.iter().map(|workload| Self::survey(workload, settings, turns, answers, now)).collect();
+        let Some(key) = &settings.spec.topology_key else { return targets };
+        for target in &mut targets {
+            for slot in &mut target.slots {
+                let node = slot.pod.map(|pod| &pod.node).filter(|node| !node.is_empty());
+                let recorded =
+                    || turns.iter().find(|turn| turn.set_uid == target.set.uid && turn.slot == slot.name)?.zone.clone();
+                slot.zone = node.map_or_else(recorded, |node| snapshot.nodes.get(node)?.get(key).cloned());
+            }
+        }
+        targets
     }
 
     pub fn count(&self, test: impl Fn(&Slot<'a>) -> bool) -> usize {
@@ -154,7 +190,7 @@ impl<'a> Target<'a> {
     }
 
     pub fn unavailable(&self) -> usize {
-        self.set.replicas.saturating_sub(self.count(|slot| !slot.down()))
+        self.total.saturating_sub(self.count(|slot| !slot.down()))
     }
 
     pub fn downs(&self) -> Vec<Down> {
@@ -167,26 +203,8 @@ impl<'a> Target<'a> {
             && set.observed()
             && !set.deleting
             && self.departing.is_empty()
-            && self.count(|slot| slot.available && !slot.outdated) == set.replicas
+            && self.count(|slot| slot.available && !slot.outdated) == self.total
     }
-}
-
-type Seat<'a> = (String, Option<&'a Arc<PodView>>);
-
-fn seat_by_ordinal(workload: &Workload) -> (Vec<Seat<'_>>, Vec<&PodView>) {
-    let set = &workload.set;
-    let mut pods: HashMap<&str, &Arc<PodView>> =
-        workload.pods.iter().filter(|pod| pod.owner == set.uid).map(|pod| (pod.name.as_str(), pod)).collect();
-    let seats = (0..set.replicas.min(pods.len() + MOST_EMPTY_SLOTS))
-        .map(|index| {
-            let name = format!("{}-{}", set.name, set.first_ordinal + index);
-            let pod = pods.remove(name.as_str());
-            (name, pod)
-        })
-        .collect();
-    let mut departing: Vec<&PodView> = pods.into_values().map(Arc::as_ref).collect();
-    departing.sort_by_key(|pod| &pod.name);
-    (seats, departing)
 }
 
 /// The end of a span that has not yet passed. A pod's times are cut to seconds, so a full span takes one more.

@@ -4,6 +4,7 @@
 use jiff::SignedDuration;
 
 use super::reason::{Absence, Down};
+use super::seats::NODE_LINGERS;
 use super::slots::{Place, Slot, Target};
 use super::steps::hooks::{self, Progress, Scope};
 use super::steps::{gates, rollout_hooks};
@@ -118,6 +119,8 @@ fn replace(
     stance: Stance,
 ) -> bool {
     let lists = &scope.settings.spec.hooks;
+    turn.vanished_at = (slot.pod.is_none() && target.overcounted).then(|| turn.vanished_at.unwrap_or(Time(draft.now)));
+    turn.vanished_at.iter().for_each(|since| _ = draft.reached(after(since.0, NODE_LINGERS)));
     if let Some(pod) = slot.occupant() {
         if slot.outdated && target.set.observed() && turn.revision == target.set.update_revision {
             rollout::count_relapse(draft, &turn.slot, &pod.uid);
@@ -204,6 +207,7 @@ pub fn begin(draft: &mut Draft, settings: &Settings, target: &mut Target, index:
         removal_at: Time(draft.now),
         phase: prepares.then_some(Phase::Preparing),
         role: role.map(str::to_owned),
+        zone: slot.zone.clone(),
         hooks: HookRun { variables: captured, ..run },
         ..Turn::default()
     };
@@ -228,6 +232,11 @@ pub fn begin_removal(draft: &mut Draft, settings: &Settings, target: &mut Target
     }
     turn.pod_uid.clone_from(&pod.uid);
     turn.revision.clone_from(&set.update_revision);
+    turn.zone.clone_from(&slot.zone);
+    if let Some(rollout) = draft.status.rollout.as_mut().filter(|_| !slot.broken) {
+        let zone = settings.spec.topology_key.as_ref().map(|_| slot.zone_name().to_owned());
+        (rollout.last_set, rollout.last_zone, rollout.inherited) = (Some(set.name.clone()), zone, false);
+    }
     turn.hooks.started.retain(|started| turn.hooks.owed.iter().any(|owed| owed.name == started.step));
     note_removal(draft, &mut turn);
     slot.follow(Some(&turn), settings);

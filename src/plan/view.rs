@@ -1,10 +1,15 @@
 //! The little that the planner needs to know of the cluster.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use crate::api::{FINALIZER, Lacking, Mode, PolicySpec, PolicyStatus, SetKind, TargetRef};
+
+pub type Labels = BTreeMap<String, String>;
+/// The labels of each node, by its name.
+pub type Nodes = BTreeMap<String, Arc<Labels>>;
 
 /// The trouble of a pod that has not started any container. Every new pod has it for a moment.
 pub const NOT_STARTED: &str = "has not started a container (ContainerCreating)";
@@ -18,6 +23,8 @@ pub struct PodView {
     pub owner: String,
     /// Its `controller-revision-hash` label.
     pub revision: String,
+    /// The node that it is on, or that its DaemonSet has meant it for.
+    pub node: String,
     pub created: Timestamp,
     pub started: Option<Timestamp>,
     pub ready: bool,
@@ -47,7 +54,11 @@ pub struct SetView {
     pub strategy: String,
     pub ordered_ready: bool,
     pub first_ordinal: usize,
+    /// Of a DaemonSet: `desiredNumberScheduled`.
     pub replicas: usize,
+    /// A DaemonSet's pods on nodes that are not counted in `replicas`.
+    pub misscheduled: usize,
+    pub labels: Labels,
     pub min_ready_seconds: i64,
     /// Its pod selector, as a query.
     pub selector: String,
@@ -89,6 +100,8 @@ pub struct Policy {
     pub finalizers: Vec<String>,
     /// The entries of its skip annotation.
     pub skips: Vec<String>,
+    /// Its approval annotation.
+    pub approved: Option<String>,
     /// Of an unreadable policy, only the target and the mode.
     pub spec: PolicySpec,
     pub status: PolicyStatus,
@@ -117,12 +130,22 @@ impl Policy {
         self.finalizers.iter().any(|finalizer| finalizer == FINALIZER)
     }
 
+    pub fn kind(&self) -> SetKind {
+        self.spec.target_ref.as_ref().map_or(SetKind::StatefulSet, |target| target.kind)
+    }
+
     pub fn is_implied(&self) -> bool {
         self.uid.is_empty()
     }
 
     pub fn targets(&self, set: &SetView) -> bool {
-        self.spec.target_ref.as_ref().is_some_and(|target| target.kind == set.kind && target.name == set.name)
+        match (&self.spec.target_ref, &self.spec.selector) {
+            (Some(target), _) => target.kind == set.kind && target.name == set.name,
+            (None, Some(selector)) => {
+                set.kind == SetKind::StatefulSet && selector.matches(&set.labels) && selector.check().is_ok()
+            }
+            (None, None) => false,
+        }
     }
 }
 
@@ -137,11 +160,14 @@ pub struct Rival {
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub policy: Arc<Policy>,
+    /// In the order of their names.
     pub workloads: Vec<Workload>,
     pub rivals: Vec<Rival>,
     /// A read that RBAC refused. The rest of the snapshot may then be incomplete.
     pub denied: Option<String>,
     pub lacking: Lacking,
+    /// Filled only for a policy with a `topologyKey`.
+    pub nodes: Arc<Nodes>,
 }
 
 impl Snapshot {
@@ -152,7 +178,7 @@ impl Snapshot {
         neighbours: impl Iterator<Item = &'a Policy>,
     ) -> Self {
         let rivals = rivals(&policy, &workloads, neighbours);
-        Self { policy, workloads, rivals, denied: None, lacking: Lacking::default() }
+        Self { policy, workloads, rivals, denied: None, lacking: Lacking::default(), nodes: Arc::default() }
     }
 }
 

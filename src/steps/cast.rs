@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 
 use crate::api::variables::Variables;
-use crate::api::{AmountText, Role};
+use crate::api::{AmountText, Role, SetKind};
 use crate::cluster::resource::PODS;
 use crate::cluster::{ApiError, Cluster};
 use crate::plan::{Member, Roles, SetView, Stage};
@@ -37,6 +37,7 @@ struct Annotations {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Spec {
+    node_name: Option<String>,
     containers: Vec<Container>,
     init_containers: Vec<Container>,
 }
@@ -138,8 +139,19 @@ impl Actor<'_> {
     }
 
     pub fn variables(&self) -> Variables {
-        let ordinal = self.member.slot.rsplit_once('-').map(|(_, ordinal)| ordinal.to_owned());
-        let own = [("POD_NAME", Some(self.name().to_owned())), ("POD_IP", self.address()), ("POD_ORDINAL", ordinal)];
+        let (ordinal, node) = match self.member.set.kind {
+            SetKind::StatefulSet => {
+                let ordinal = self.member.slot.rsplit_once('-').map(|(_, ordinal)| ordinal.to_owned());
+                (ordinal, self.pod.as_ref().and_then(|pod| pod.spec.node_name.clone()))
+            }
+            SetKind::DaemonSet => (None, Some(self.member.slot.clone())),
+        };
+        let own = [
+            ("POD_NAME", Some(self.name().to_owned())),
+            ("POD_IP", self.address()),
+            ("POD_ORDINAL", ordinal),
+            ("NODE_NAME", node),
+        ];
         self.set_variables()
             .into_iter()
             .chain(own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))))

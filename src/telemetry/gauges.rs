@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 
-use crate::api::{Mode, READY};
+use crate::api::{Mode, READY, SetKind};
 use crate::cluster::cache::Cache;
 use crate::cluster::resource::PODS;
 use crate::plan::{Answers, Policy, Settings, Target};
@@ -33,6 +33,7 @@ pub fn write(text: &mut String, cache: &Cache) {
         Family::new("ondelete_statefulset_stale_revision", "1 when verified but currentRevision is behind.");
     let mut mismatch = Family::new("ondelete_statefulset_revision_mismatch", "1 when the two revisions differ.");
     let mut outdated = Family::new("ondelete_statefulset_outdated_pods", "Pods that still need replacing.");
+    let mut daemons = Family::new("ondelete_daemonset_outdated_pods", "Pods that still need replacing.");
     let mut state = Family::new("ondelete_policy_state", "1 for the policy's current reason.");
     let now = Timestamp::now();
     for held in cache.namespaces() {
@@ -47,13 +48,21 @@ pub fn write(text: &mut String, cache: &Cache) {
             let (workload, implied) = (held.workload(set), Policy::implied(set, Mode::Observe));
             let settings = Settings::or_default(keepers.get(&set.uid).copied().unwrap_or(&implied));
             let target = Target::survey(&workload, &settings, &[], &Answers::default(), now);
+            if set.kind == SetKind::DaemonSet {
+                let count = target.count(|slot| slot.needs_removal());
+                workload
+                    .set
+                    .observed()
+                    .then(|| daemons.add(&[("namespace", &set.namespace), ("daemonset", &set.name)], count));
+                continue;
+            }
             let labels = [("namespace", set.namespace.as_str()), ("statefulset", &set.name)];
             stale.add(&labels, usize::from(target.verified() && set.revisions_differ()));
             mismatch.add(&labels, usize::from(set.revisions_differ()));
             outdated.add(&labels, target.count(|slot| slot.needs_removal()));
         }
     }
-    for Family { name, help, lines } in [stale, mismatch, outdated, state] {
+    for Family { name, help, lines } in [stale, mismatch, outdated, daemons, state] {
         if !lines.is_empty() {
             let _ = write!(text, "# HELP {name} {help}\n# TYPE {name} gauge\n{lines}");
         }

@@ -7,8 +7,11 @@
   resources: [rolloutpolicies/status]
   verbs: [update]
 - apiGroups: [apps]
-  resources: [statefulsets]
+  resources: [statefulsets, daemonsets]
   verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [list, watch]
 - apiGroups: [apps]
   resources: [statefulsets/status]
   verbs: [patch]
@@ -53,4 +56,11 @@
   resources: [leases]
   resourceNames: [{{ include "ondelete.name" . }}]
   verbs: [get, update]
+{{- end }}
+
+{{/* Nodes have no namespace. */}}
+{{- define "ondelete.nodeRules" -}}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
 {{- end }}

@@ -37,3 +37,6 @@ metadata:
 {{- range .Values.watchNamespaces | default (list "") }}
 {{- include "ondelete.grant" (dict "root" $ "name" $name "namespace" . "rules" "ondelete.rules") }}
 {{- end }}
+{{- if .Values.zones }}
+{{- include "ondelete.grant" (dict "root" $ "name" (print $name "-zones") "namespace" "" "rules" "ondelete.nodeRules") }}
+{{- end }}

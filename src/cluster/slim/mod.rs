@@ -13,11 +13,16 @@ use kube::core::{DynamicResourceScope, ObjectMeta};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
-use super::resource::{BUDGETS, Resource};
-pub use set::StatefulSet;
+use super::resource::{BUDGETS, NODES, Resource};
+use crate::plan::Labels;
+pub use set::{DaemonSet, Revision, StatefulSet};
 
 pub trait View: Clone + Debug + Send + Sync + 'static {
     const RESOURCE: &'static Resource;
+    /// A label selector that every object of interest matches.
+    const LABELS: &'static str = "";
+    /// The server need send nothing but the metadata.
+    const METADATA_ONLY: bool = false;
     type Spec: DeserializeOwned + Default;
     type Status: DeserializeOwned + Default;
 
@@ -39,6 +44,9 @@ pub struct Metadata {
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
     pub owner_references: Vec<Owner>,
+    /// Of a ControllerRevision, where it stands beside the metadata.
+    #[serde(skip)]
+    pub revision: i64,
 }
 
 #[derive(Default, Deserialize)]
@@ -73,8 +81,11 @@ impl<'de, T: View> Deserialize<'de> for Slim<T> {
             metadata: Metadata,
             spec: Option<Spec>,
             status: Option<Status>,
+            #[serde(default)]
+            revision: i64,
         }
-        let Object { metadata, spec, status } = Object::<T::Spec, T::Status>::deserialize(deserializer)?;
+        let Object { metadata, spec, status, revision } = Object::<T::Spec, T::Status>::deserialize(deserializer)?;
+        let metadata = Metadata { revision, ..metadata };
         let meta = ObjectMeta {
             name: Some(metadata.name.clone()),
             namespace: Some(metadata.namespace.clone()),
@@ -105,6 +116,10 @@ impl<T: View> kube::Resource for Slim<T> {
         T::RESOURCE.plural.into()
     }
 
+    fn metadata_api() -> bool {
+        T::METADATA_ONLY
+    }
+
     fn meta(&self) -> &ObjectMeta {
         &self.meta
     }
@@ -120,10 +135,25 @@ pub struct Budget;
 
 impl View for Budget {
     const RESOURCE: &'static Resource = BUDGETS;
+    const METADATA_ONLY: bool = true;
     type Spec = IgnoredAny;
     type Status = IgnoredAny;
 
     fn of(_: Metadata, _: IgnoredAny, _: IgnoredAny) -> Option<Self> {
         None
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Node(pub Labels);
+
+impl View for Node {
+    const RESOURCE: &'static Resource = NODES;
+    const METADATA_ONLY: bool = true;
+    type Spec = IgnoredAny;
+    type Status = IgnoredAny;
+
+    fn of(metadata: Metadata, _: IgnoredAny, _: IgnoredAny) -> Option<Self> {
+        Some(Self(metadata.labels))
     }
 }

@@ -9,6 +9,13 @@ use crate::text::excerpt;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
+pub struct PodSpec {
+    node_name: Option<String>,
+    affinity: Option<serde_json::Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct PodStatus {
     phase: String,
     start_time: Option<Timestamp>,
@@ -52,12 +59,14 @@ struct Detail {
 
 impl View for PodView {
     const RESOURCE: &'static Resource = PODS;
-    type Spec = IgnoredAny;
+    type Spec = PodSpec;
     type Status = PodStatus;
 
-    fn of(mut metadata: Metadata, _: IgnoredAny, status: PodStatus) -> Option<Self> {
-        let owner =
-            metadata.owner_references.into_iter().find(|owner| owner.controller && owner.kind == "StatefulSet")?;
+    fn of(mut metadata: Metadata, spec: PodSpec, status: PodStatus) -> Option<Self> {
+        let owner = metadata
+            .owner_references
+            .into_iter()
+            .find(|owner| owner.controller && matches!(owner.kind.as_str(), "StatefulSet" | "DaemonSet"))?;
         let readiness = status.condition("Ready");
         let ready = readiness.is_some_and(|condition| condition.status == "True");
         let changed = readiness.and_then(|condition| condition.last_transition_time);
@@ -66,6 +75,7 @@ impl View for PodView {
             name: metadata.name,
             uid: metadata.uid,
             resource_version: metadata.resource_version,
+            node: spec.node(owner.kind == "DaemonSet"),
             owner: owner.uid,
             revision: metadata.labels.remove("controller-revision-hash").unwrap_or_default(),
             created: metadata.creation_timestamp.unwrap_or_default(),
@@ -78,6 +88,16 @@ impl View for PodView {
             terminating,
             finalizers: if terminating { metadata.finalizers.into() } else { Box::default() },
         })
+    }
+}
+
+impl PodSpec {
+    /// A DaemonSet names the node in the pod's affinity, and leaves the binding to the scheduler.
+    fn node(self, of_daemon_set: bool) -> String {
+        const TERM: &str =
+            "/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0";
+        let meant = || Some(self.affinity.filter(|_| of_daemon_set)?.pointer(TERM)?.as_str()?.to_owned());
+        self.node_name.or_else(meant).unwrap_or_default()
     }
 }
 

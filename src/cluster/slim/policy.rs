@@ -2,9 +2,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Metadata, View};
-use crate::api::{PolicySpec, PolicyStatus, SKIP_ANNOTATION};
+use crate::api::{APPROVED_ANNOTATION, PolicySpec, PolicyStatus, SKIP_ANNOTATION};
 use crate::cluster::resource::{POLICIES, Resource};
 use crate::plan::{Policy, Unreadable};
+use crate::text::excerpt;
 
 /// Never fails: one policy that can't be read must not fail the list that it is in.
 impl View for Policy {
@@ -38,6 +39,7 @@ impl View for Policy {
             generation: metadata.generation,
             deleting: metadata.deletion_timestamp.is_some(),
             finalizers: metadata.finalizers,
+            approved: metadata.annotations.get(APPROVED_ANNOTATION).map(|approval| excerpt(approval, 100)),
             skips: skips.map(|skip| skip.trim().to_owned()).collect(),
             spec,
             status,
@@ -48,7 +50,12 @@ impl View for Policy {
 
 /// An unreadable policy still claims its set (rule 9).
 fn claim(spec: &Value) -> PolicySpec {
-    PolicySpec { target_ref: field(spec, "targetRef"), mode: field(spec, "mode"), ..PolicySpec::default() }
+    PolicySpec {
+        target_ref: field(spec, "targetRef"),
+        selector: field(spec, "selector"),
+        mode: field(spec, "mode"),
+        ..PolicySpec::default()
+    }
 }
 
 fn field<'a, T: Deserialize<'a> + Default>(object: &'a Value, name: &str) -> T {

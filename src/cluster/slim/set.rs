@@ -1,10 +1,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::{Metadata, View};
 use crate::api::{RELEASE_ANNOTATION, SetKind};
-use crate::cluster::resource::{Resource, STATEFUL_SETS};
+use crate::cluster::resource::{DAEMON_SETS, REVISIONS, Resource, STATEFUL_SETS};
 use crate::plan::SetView;
 
 #[derive(Clone, Debug)]
@@ -39,6 +40,8 @@ pub struct SetStatus {
     observed_generation: i64,
     current_revision: String,
     update_revision: String,
+    desired_number_scheduled: usize,
+    number_misscheduled: usize,
 }
 
 impl View for StatefulSet {
@@ -65,7 +68,55 @@ impl View for StatefulSet {
             selector: Selector::try_from(spec.selector).map(|selector| selector.to_string()).unwrap_or_default(),
             current_revision: status.current_revision,
             update_revision: status.update_revision,
+            labels: metadata.labels,
+            misscheduled: 0,
             release: metadata.annotations.remove(RELEASE_ANNOTATION),
         }))
+    }
+}
+
+/// Its status names no revision: `Revision::apply` fills that in.
+#[derive(Clone, Debug)]
+pub struct DaemonSet(pub SetView);
+
+impl View for DaemonSet {
+    const RESOURCE: &'static Resource = DAEMON_SETS;
+    type Spec = SetSpec;
+    type Status = SetStatus;
+
+    fn of(metadata: Metadata, spec: SetSpec, status: SetStatus) -> Option<Self> {
+        let (replicas, misscheduled) = (status.desired_number_scheduled, status.number_misscheduled);
+        let StatefulSet(alike) = StatefulSet::of(metadata, spec, status)?;
+        Some(Self(SetView { kind: SetKind::DaemonSet, replicas, misscheduled, ordered_ready: false, ..alike }))
+    }
+}
+
+/// A DaemonSet's ControllerRevision.
+#[derive(Clone, Debug)]
+pub struct Revision {
+    pub owner: String,
+    number: i64,
+    hash: String,
+}
+
+impl View for Revision {
+    const RESOURCE: &'static Resource = REVISIONS;
+    const LABELS: &'static str = "controller-revision-hash";
+    type Spec = IgnoredAny;
+    type Status = IgnoredAny;
+
+    fn of(mut metadata: Metadata, _: IgnoredAny, _: IgnoredAny) -> Option<Self> {
+        let owner =
+            metadata.owner_references.into_iter().find(|owner| owner.controller && owner.kind == "DaemonSet")?;
+        Some(Self { owner: owner.uid, number: metadata.revision, hash: metadata.labels.remove(Self::LABELS)? })
+    }
+}
+
+impl Revision {
+    /// The highest number counts, not the newest object. There is no current revision that could be behind.
+    pub fn apply<'a>(revisions: impl Iterator<Item = &'a Self>, set: &SetView) -> SetView {
+        let latest = revisions.filter(|revision| revision.owner == set.uid).max_by_key(|revision| revision.number);
+        let hash = latest.map(|revision| revision.hash.clone()).unwrap_or_default();
+        SetView { current_revision: hash.clone(), update_revision: hash, ..set.clone() }
     }
 }

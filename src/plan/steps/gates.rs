@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::question::{Failure, Question, Reply, Roles, Stage, Task};
 use super::{digest, is_skipped};
 use crate::api::variables::Variables;
-use crate::api::{CHECKS_PASSING, Step};
+use crate::api::{CHECKS_PASSING, Each, Step};
 use crate::plan::slots::{Place, Target, places};
 use crate::plan::{Action, Draft, Milestone, Reason, Settings, order, report};
 
@@ -82,7 +82,11 @@ pub fn pass(
     subject: Option<Place>,
     last: bool,
 ) -> Result<Reply, Reason> {
-    let gates: Vec<&Step> = settings.spec.gates.iter().filter(|gate| !is_skipped(draft, &gate.name)).collect();
+    let is_due = |gate: &&Step| {
+        !is_skipped(draft, &gate.name)
+            && (last || subject.is_none_or(|place| opens_group(draft, targets, place, gate.each)))
+    };
+    let gates: Vec<&Step> = settings.spec.gates.iter().filter(is_due).collect();
     if gates.is_empty() {
         return Ok(Reply::default());
     }
@@ -106,6 +110,21 @@ pub fn pass(
         }
         Some(reply) => Ok(reply.clone()),
         None => Err(Reason::Checking { before, soak }),
+    }
+}
+
+/// Whether this pod is the first of its set or zone. Each pod is the first of itself.
+fn opens_group(draft: &Draft, targets: &[Target], (set, index): Place, each: Option<Each>) -> bool {
+    let begun = draft
+        .status
+        .open_rollout()
+        .filter(|rollout| !rollout.inherited && rollout.last_set.as_ref() == Some(&targets[set].set.name));
+    match (each, begun) {
+        (Some(Each::Set), Some(_)) => false,
+        (Some(Each::Zone), Some(rollout)) => {
+            rollout.last_zone.as_deref() != Some(targets[set].slots[index].zone_name())
+        }
+        _ => true,
     }
 }
 
@@ -147,7 +166,10 @@ pub fn check_after_edit(draft: &mut Draft, settings: &Settings, targets: &[Targe
     }
     let (known, key) = (current.is_some(), format!("checks/{}", state(draft, targets)));
     let serving = |&(set, index): &Place| !targets[set].slots[index].down();
-    let subject = order::queue(settings, targets).into_iter().chain(places(targets).rev()).find(serving);
+    let subject = order::queue(settings, targets, draft.status.open_rollout())
+        .into_iter()
+        .chain(places(targets).rev())
+        .find(serving);
     let answer = draft.answers.replies.get(&key).map(|answer| &answer.value);
     if subject.is_some() && answer.is_none() && draft.status.turns.is_empty() && !draft.answers.asking.contains(&key) {
         let stage = Stage::new(draft, targets, subject, &Variables::new());

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::question::{Stage, Task};
 use super::{digest, is_skipped};
-use crate::api::{DurationText, HookFailure, HookRun, Started, Step, Time};
+use crate::api::{DurationText, HookFailure, HookRun, SetKind, Started, Step, Time};
 use crate::plan::slots::{Place, Target};
 use crate::plan::{Action, Draft, Milestone, Reason, Refusal, Settings, after};
 
@@ -214,9 +214,10 @@ fn attempt(draft: &mut Draft, scope: &Scope, run: &mut HookRun, position: usize,
     draft.inquire(&key(scope.slot, started), SignedDuration::MAX, |draft| {
         let mut stage = Stage::new(draft, scope.targets, scope.subject, &run.variables);
         // The slot may be gone, and its clean-up still needs its name.
-        stage.captured.extend(
-            scope.slot.filter(|_| scope.subject.is_none()).map(|slot| ("POD_NAME".to_owned(), slot.to_owned())),
-        );
+        if let Some(slot) = scope.slot.filter(|_| scope.subject.is_none()) {
+            let node = (stage.policy.kind() == SetKind::DaemonSet).then_some("NODE_NAME");
+            stage.captured.extend(node.into_iter().chain(["POD_NAME"]).map(|name| (name.to_owned(), slot.to_owned())));
+        }
         (task, stage)
     });
 }
