@@ -7,6 +7,7 @@ mod cli;
 mod cluster;
 mod operator;
 mod plan;
+mod reload;
 mod steps;
 mod telemetry;
 mod text;

@@ -13,6 +13,12 @@ use serde::{Deserialize, Serialize};
 pub struct DurationText(pub String);
 
 impl DurationText {
+    /// For the command line.
+    pub fn flag(text: &str) -> Result<std::time::Duration, String> {
+        let parsed = Self::from(text).parse("").ok().and_then(|duration| duration.try_into().ok());
+        parsed.ok_or_else(|| "expected a duration such as 90s or 1h30m".into())
+    }
+
     pub fn parse(&self, field: &str) -> Result<SignedDuration, String> {
         const LONGEST: SignedDuration = SignedDuration::from_hours(24 * 3650);
         let parsed = self

@@ -2,9 +2,11 @@
 
 mod approve;
 mod display;
+mod doctor;
 mod follow;
 mod itinerary;
 mod names;
+mod native;
 mod output;
 mod pause;
 mod plan;
@@ -42,7 +44,7 @@ struct Cli {
 #[derive(Subcommand, Debug)]
 enum Command {
     /// Run the operator
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Show the OnDelete sets, or one set pod by pod, and why it waits
     Status(status::Args),
     /// Wait until every pod of a set is updated and available
@@ -61,6 +63,8 @@ enum Command {
     Approve(approve::Args),
     /// Pass over one gate or hook for the present rollout
     Skip(skip::Args),
+    /// Explain why a change of a ConfigMap, Secret or template has not reached the pods
+    Doctor(doctor::Args),
     /// Print the RolloutPolicy CustomResourceDefinition
     Crd,
     /// Print completions for a shell
@@ -88,7 +92,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(Cli { command, connection, namespace }: Cli) -> Result<(), Failure> {
     let session = async || Session::open(&connection, namespace.clone()).await;
     match command {
-        Command::Run(args) => run::run(args, &connection, namespace.clone()).await,
+        Command::Run(args) => run::run(*args, &connection, namespace.clone()).await,
         Command::Status(args) => status::run(args, session().await?).await,
         Command::Wait(args) => wait::run(args, session().await?).await,
         Command::Repair(args) => repair::run(args, session().await?).await,
@@ -98,6 +102,7 @@ async fn dispatch(Cli { command, connection, namespace }: Cli) -> Result<(), Fai
         Command::Resume(args) => pause::run(args, session().await?, false).await,
         Command::Approve(args) => approve::run(args, session().await?).await,
         Command::Skip(args) => skip::run(args, session().await?).await,
+        Command::Doctor(args) => doctor::run(args, session().await?).await,
         Command::Crd => output::print(&crate::api::crd_yaml()?),
         Command::Completions { shell } => {
             let mut script: Vec<u8> = Vec::new();

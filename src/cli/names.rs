@@ -1,16 +1,18 @@
-//! Parses the names and durations that people type.
+//! Parses the names that people type.
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::Duration;
 
-use crate::api::{DurationText, SetKind};
+use crate::api::SetKind;
 
 pub const HELP: &str = "A StatefulSet, as NAME or sts/NAME, a DaemonSet, as ds/NAME, or a policy, as rop/NAME";
+
+pub const HELP_WITH_DEPLOYMENTS: &str = "A StatefulSet, as NAME or sts/NAME; or ds/NAME, deploy/NAME or rop/NAME";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Name {
     Set(SetKind, String),
+    Deployment(String),
     Policy(String),
 }
 
@@ -32,10 +34,11 @@ impl FromStr for Name {
             ("ds" | "daemonset" | "daemonsets", "" | "apps" | "v1.apps") => {
                 Ok(Self::Set(SetKind::DaemonSet, name.into()))
             }
+            ("deploy" | "deployment" | "deployments", "" | "apps" | "v1.apps") => Ok(Self::Deployment(name.into())),
             ("rop" | "rolloutpolicy" | "rolloutpolicies", "" | "ondelete.dev" | "v1.ondelete.dev") => {
                 Ok(Self::Policy(name.into()))
             }
-            _ => Err("expected NAME, sts/NAME, ds/NAME or rop/NAME".into()),
+            _ => Err("expected NAME, sts/NAME, ds/NAME, deploy/NAME or rop/NAME".into()),
         }
     }
 }
@@ -44,6 +47,7 @@ impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Set(kind, name) => write!(f, "{kind:?} {name}"),
+            Self::Deployment(name) => write!(f, "Deployment {name}"),
             Self::Policy(name) => write!(f, "RolloutPolicy {name}"),
         }
     }
@@ -55,11 +59,6 @@ pub fn namespace(text: &str) -> Result<String, String> {
     is_label(name, 63)
         .then(|| name.to_owned())
         .ok_or("a namespace has at most 63 lower-case letters, digits and dashes".into())
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = DurationText::from(text).parse("").ok().and_then(|duration| duration.try_into().ok());
-    parsed.ok_or_else(|| "expected a duration such as 90s or 1h30m".into())
 }
 
 fn is_label(text: &str, longest: usize) -> bool {

@@ -8,12 +8,12 @@ use super::session::Subject;
 use super::wait::{Patience, wait};
 use super::{Failure, Session, output};
 use crate::api::Mode;
-use crate::cluster::resource;
+use crate::reload::workload::WorkloadKind;
 
 #[derive(clap::Args, Debug)]
 #[command(mut_arg("timeout", |timeout| timeout.requires("wait")))]
 pub struct Args {
-    #[arg(help = names::HELP)]
+    #[arg(help = names::HELP_WITH_DEPLOYMENTS)]
     name: Name,
     /// Then wait, as `ondelete wait` does
     #[arg(long)]
@@ -26,21 +26,30 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
     // Finer than kubectl's seconds, so that two restarts in a row differ.
     let stamp = json!({"kubectl.kubernetes.io/restartedAt": format!("{:.3}", Timestamp::now())});
     let patch = json!({"spec": {"template": {"metadata": {"annotations": stamp}}}});
-    let subjects = session.find(&args.name).await?;
-    if let Some(rolling) = subjects.iter().find(|subject| args.wait && !subject.workload.set.on_delete()) {
-        let name = &rolling.workload.set.name;
-        return Err(Failure::No(format!(
-            "{name} is not OnDelete; use `kubectl rollout restart` and `kubectl rollout status`"
-        )));
+    let workloads = session.workloads(&args.name).await?;
+    for (id, workload) in &workloads {
+        if workload.spec["paused"] == true {
+            return Err(Failure::No(format!("{} is paused; first run: kubectl rollout resume deploy/{0}", id.name)));
+        }
+        if args.wait && id.kind == WorkloadKind::StatefulSet && !workload.is_on_delete() {
+            return Err(Failure::No(format!(
+                "{} is not OnDelete; use `kubectl rollout restart` and `kubectl rollout status`",
+                id.name
+            )));
+        }
+    }
+    let on_delete = workloads.iter().any(|(_, workload)| workload.is_on_delete());
+    let subjects = if on_delete { session.find(&args.name).await? } else { Vec::new() };
+    for (id, _) in &workloads {
+        session.writer.patch(id.kind.resource().named(&id.namespace, &id.name), &patch).await?;
+        output::line(&format!("{} restarted", id.name))?;
     }
     for Subject { workload, snapshot } in &subjects {
-        let (set, spec) = (&workload.set, &snapshot.policy.spec);
-        session.writer.patch(resource::of_kind(set.kind).named(&set.namespace, &set.name), &patch).await?;
-        output::line(&format!("{} restarted", set.name))?;
-        if set.on_delete() && spec.mode != Mode::Manage {
-            output::note(&format!("warning: {} has no Manage policy, so no pod will restart by itself", set.name));
+        let (name, spec) = (&workload.set.name, &snapshot.policy.spec);
+        if spec.mode != Mode::Manage {
+            output::note(&format!("warning: {name} has no Manage policy, so no pod will restart by itself"));
         } else if spec.paused {
-            output::note(&format!("warning: its policy is paused; run: ondelete resume {}", set.name));
+            output::note(&format!("warning: its policy is paused; run: ondelete resume rop/{}", snapshot.policy.name));
         }
     }
     if args.wait { wait(session, &args.name, &args.patience).await } else { Ok(()) }

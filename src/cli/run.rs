@@ -6,16 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
+use futures::FutureExt;
+use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tracing::info;
 
 use super::{Failure, names};
+use crate::api::DurationText;
 use crate::cluster::cache::Change;
 use crate::cluster::feed::Watched;
 use crate::cluster::{Connection, Election, Fence, Writer};
 use crate::operator::Operator;
+use crate::reload::{ReloadOptions, Reloader};
 use crate::steps::{Asker, StepOptions};
 use crate::telemetry::{self, LogOptions, Metrics};
 
@@ -36,7 +40,7 @@ pub struct Args {
     /// The name of the Lease
     #[arg(long, env = "ONDELETE_LEASE_NAME", default_value = "ondelete", value_name = "NAME")]
     lease_name: String,
-    /// The namespace of the Lease [default: the pod's own, or that of the context]
+    /// The namespace of the Lease, and of the key for --reload [default: the pod's own, or that of the context]
     #[arg(long, env = "ONDELETE_LEASE_NAMESPACE", value_name = "NAME", value_parser = names::namespace)]
     lease_namespace: Option<String>,
     /// How long a standby waits for a leader that has gone silent
@@ -45,6 +49,9 @@ pub struct Args {
     #[command(flatten)]
     steps: StepOptions,
     #[command(flatten)]
+    reload: ReloadOptions,
+    #[command(flatten)]
+    #[command(next_help_heading = "Logs")]
     logs: LogOptions,
 }
 
@@ -64,20 +71,28 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
 
     let (watched, changes) = Watched::new(cluster.clone());
     let namespaces: BTreeSet<&String> = args.watch_namespace.iter().filter(|name| !name.is_empty()).collect();
-    if namespaces.is_empty() {
-        watched.watch_everything(None);
-    }
-    for namespace in namespaces {
-        watched.watch_everything(Some(namespace));
-    }
+    let mut scopes: Vec<Option<String>> = namespaces.into_iter().cloned().map(Some).collect();
+    scopes.extend(scopes.is_empty().then_some(None));
+    scopes.iter().for_each(|scope| watched.watch_everything(scope.as_deref()));
     tokio::spawn(telemetry::serve(listener, metrics.clone(), watched.clone()));
     info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
 
-    let election = args.leader_elect.then(|| {
-        let namespace = args.lease_namespace.unwrap_or_else(|| cluster.default_namespace().to_owned());
-        Election::new(cluster.clone(), fence.clone(), namespace, args.lease_name, args.lease_duration)
-    });
+    let home = args.lease_namespace.unwrap_or_else(|| cluster.default_namespace().to_owned());
+    let election = args
+        .leader_elect
+        .then(|| Election::new(cluster.clone(), fence.clone(), home.clone(), args.lease_name, args.lease_duration));
     let writer = Writer::new(cluster.clone(), fence);
+    let reloader = args.reload.reload.then(|| Reloader {
+        options: args.reload,
+        cluster: cluster.clone(),
+        writer: writer.clone(),
+        metrics: metrics.clone(),
+        policies: watched.clone(),
+        home,
+        scopes,
+        template_versions: Default::default(),
+        recent: Default::default(),
+    });
     let asker = Arc::new(Asker::new(args.steps, cluster.clone(), writer.clone(), metrics.clone()));
     let operator = Operator {
         cluster,
@@ -89,16 +104,28 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         stopping: false.into(),
     };
     match election {
-        Some(election) => lead(election, operator, changes, stop).await?,
-        None => operator.run(changes, stop).await,
+        Some(election) => lead(election, operator, reloader, changes, stop).await?,
+        None => work(operator, reloader, changes, stop).await,
     }
     info!("stopped");
     Ok(())
 }
 
+async fn work(
+    operator: Operator,
+    reloader: Option<Reloader>,
+    changes: UnboundedReceiver<Change>,
+    stop: impl Future<Output = ()>,
+) {
+    let stop = stop.shared();
+    let reloads = OptionFuture::from(reloader.as_ref().map(|reloader| reloader.run(stop.clone())));
+    futures::join!(operator.run(changes, stop.clone()), reloads);
+}
+
 async fn lead(
     mut election: Election,
     operator: Operator,
+    reloader: Option<Reloader>,
     mut changes: UnboundedReceiver<Change>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Failure> {
@@ -114,7 +141,7 @@ async fn lead(
     if won {
         tokio::select! {
             holder = election.hold() => return Err(Failure::No(format!("the Lease was lost to {holder}"))),
-            () = operator.run(changes, stop) => {}
+            () = work(operator, reloader, changes, stop) => {}
         }
     }
     fence.close();
@@ -124,7 +151,7 @@ async fn lead(
 
 fn lease_duration(text: &str) -> Result<Duration, String> {
     let whole = |duration: &Duration| duration.subsec_nanos() == 0 && (1..=3600).contains(&duration.as_secs());
-    names::duration(text).ok().filter(whole).ok_or_else(|| "expected whole seconds from 1s to 1h".into())
+    DurationText::flag(text).ok().filter(whole).ok_or_else(|| "expected whole seconds from 1s to 1h".into())
 }
 
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {

@@ -8,6 +8,7 @@ use crate::api::Mode;
 use crate::cluster::cache::Cache;
 use crate::cluster::{ApiError, Cluster, Connection, Fence, Writer, read};
 use crate::plan::{Nodes, Policy, SetView, Snapshot, Workload};
+use crate::reload::workload::{Workload as Whole, WorkloadId, WorkloadKind};
 
 pub struct Session {
     pub cluster: Cluster,
@@ -68,6 +69,7 @@ impl Session {
                 let policy = set.as_ref().and_then(|set| governing(&policies, set));
                 (set, policy.filter(|policy| policy.spec.selector.is_some()))
             }
+            Name::Deployment(_) => (None, None),
             Name::Policy(name) => (None, policies.iter().find(|policy| policy.name == *name)),
         };
         let workloads = match (policy, set) {
@@ -87,6 +89,7 @@ impl Session {
     }
 
     pub async fn find(&mut self, name: &Name) -> Result<Vec<Subject>, Failure> {
+        refuse_deployment(name)?;
         let namespace = self.namespace.clone();
         let scene = self.around(&namespace, name).await?;
         let subjects = scene.subjects(Some(name));
@@ -101,6 +104,27 @@ impl Session {
         Ok(subjects)
     }
 
+    /// The workloads that a name stands for, whole.
+    pub async fn workloads(&mut self, name: &Name) -> Result<Vec<(WorkloadId, Whole)>, Failure> {
+        let names: Vec<(WorkloadKind, String)> = match name {
+            Name::Deployment(name) => vec![(WorkloadKind::Deployment, name.clone())],
+            Name::Set(kind, name) => vec![((*kind).into(), name.clone())],
+            Name::Policy(_) => self
+                .find(name)
+                .await?
+                .iter()
+                .map(|subject| (subject.workload.set.kind.into(), subject.workload.set.name.clone()))
+                .collect(),
+        };
+        let mut workloads: Vec<(WorkloadId, Whole)> = Vec::new();
+        for (kind, own) in names {
+            let workload = self.cluster.get(kind.resource().named(&self.namespace, &own)).await?;
+            let id = WorkloadId { namespace: self.namespace.clone(), kind, name: own };
+            workloads.push((id, workload.ok_or_else(|| self.not_found(name, &Scene::default()))?));
+        }
+        Ok(workloads)
+    }
+
     /// The policy of that name, or the one of that set. It needs no target, nor leave to read one.
     pub async fn find_policy(&mut self, name: &Name) -> Result<Arc<Policy>, Failure> {
         let policies: Vec<Arc<Policy>> = match read::policies(&self.cluster, Some(&self.namespace)).await {
@@ -110,13 +134,14 @@ impl Session {
         let namespace = &self.namespace;
         let policy = match name {
             Name::Policy(name) => policies.iter().find(|policy| policy.name == *name),
+            Name::Deployment(_) => refuse_deployment(name).map(|()| None)?,
             Name::Set(kind, set) => match read::set(&self.cluster, *kind, namespace, set).await? {
                 Some(set) => governing(&policies, &set),
                 None => return Err(self.not_found(name, &Scene::default())),
             },
         };
         policy.cloned().ok_or_else(|| match name {
-            Name::Policy(_) => self.not_found(name, &Scene::default()),
+            Name::Policy(_) | Name::Deployment(_) => self.not_found(name, &Scene::default()),
             Name::Set(..) => format!("{name} has no RolloutPolicy\ncreate one, and the operator will roll it").into(),
         })
     }
@@ -152,6 +177,7 @@ impl Scene {
                 Some(Name::Policy(name)) => {
                     Some(self.policies.iter().find(|policy| policy.name == *name && policy.targets(set))?)
                 }
+                Some(Name::Deployment(_)) => return None,
                 Some(Name::Set(..)) => governing(&self.policies, set),
                 None => governing(&self.policies, set).map(Some).or(set.on_delete().then_some(None))?,
             };
@@ -167,6 +193,16 @@ impl Scene {
         let workloads = self.workloads.iter().filter(targeted).cloned().collect();
         let neighbours = self.policies.iter().map(Arc::as_ref).filter(|other| other.namespace == policy.namespace);
         Snapshot { nodes: self.nodes.clone(), ..Snapshot::new(policy.clone(), workloads, neighbours) }
+    }
+}
+
+fn refuse_deployment(name: &Name) -> Result<(), Failure> {
+    match name {
+        Name::Deployment(_) => {
+            Err(format!("{name} is rolled by Kubernetes itself\nonly wait, restart and doctor take a Deployment")
+                .into())
+        }
+        _ => Ok(()),
     }
 }
 

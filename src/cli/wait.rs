@@ -10,11 +10,12 @@ use super::follow::{Follower, reports};
 use super::names::{self, Name};
 use super::report::Report;
 use super::session::Subject;
-use super::{Failure, Session, output};
+use super::{Failure, Session, native, output};
+use crate::api::{DurationText, SetKind};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    #[arg(help = names::HELP)]
+    #[arg(help = names::HELP_WITH_DEPLOYMENTS)]
     name: Name,
     #[command(flatten)]
     patience: Patience,
@@ -23,7 +24,7 @@ pub struct Args {
 #[derive(clap::Args, Debug)]
 pub struct Patience {
     /// How long to wait; 0 checks once
-    #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = names::duration)]
+    #[arg(long, default_value = "10m", value_name = "DURATION", value_parser = DurationText::flag)]
     timeout: Duration,
 }
 
@@ -32,6 +33,12 @@ pub async fn run(args: Args, session: Session) -> Result<(), Failure> {
 }
 
 pub async fn wait(mut session: Session, name: &Name, patience: &Patience) -> Result<(), Failure> {
+    if matches!(name, Name::Deployment(_) | Name::Set(SetKind::DaemonSet, _))
+        && let Some((id, workload)) =
+            session.workloads(name).await?.pop().filter(|(_, workload)| !workload.is_on_delete())
+    {
+        return native::wait(&session, &id, workload, patience.timeout).await;
+    }
     let deadline = tokio::time::Instant::now() + patience.timeout;
     let first = session.find(name).await?;
     let mut progress =

@@ -15,6 +15,8 @@ use super::resource::Address;
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// A page is held whole while it is decoded, so this bounds memory.
 pub const PAGE_SIZE: u32 = 250;
+/// For ConfigMaps and Secrets: even their metadata may hold a copy of all their content.
+pub const SMALL_PAGE_SIZE: u32 = 20;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -25,9 +27,11 @@ pub struct Cluster {
 pub(super) enum Verb {
     Get,
     List,
+    ListMetadata,
     Create,
     Update,
     Patch,
+    StrategicPatch,
     Delete,
 }
 
@@ -50,6 +54,23 @@ impl Cluster {
 
     /// A consistent read of the whole collection.
     pub async fn list<T: DeserializeOwned>(&self, address: Address) -> Result<Vec<T>, ApiError> {
+        self.pages(Verb::List, address.with("limit", PAGE_SIZE)).await
+    }
+
+    pub async fn names(&self, address: Address) -> Result<Vec<String>, ApiError> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Named,
+        }
+        #[derive(Deserialize)]
+        struct Named {
+            name: String,
+        }
+        let objects: Vec<Object> = self.pages(Verb::ListMetadata, address.with("limit", SMALL_PAGE_SIZE)).await?;
+        Ok(objects.into_iter().map(|object| object.metadata.name).collect())
+    }
+
+    async fn pages<T: DeserializeOwned>(&self, verb: Verb, first: Address) -> Result<Vec<T>, ApiError> {
         #[derive(Deserialize)]
         struct Page<T> {
             metadata: Cursor,
@@ -59,10 +80,9 @@ impl Cluster {
         struct Cursor {
             r#continue: Option<String>,
         }
-        let first = address.with("limit", PAGE_SIZE);
         let (mut items, mut next) = (Vec::new(), Some(first.clone()));
         while let Some(address) = next {
-            let page: Page<T> = self.request(Verb::List, address, None, REQUEST_TIMEOUT).await?;
+            let page: Page<T> = self.request(verb, address, None, REQUEST_TIMEOUT).await?;
             items.extend(page.items.into_iter().flatten());
             next = page
                 .metadata
@@ -80,20 +100,27 @@ impl Cluster {
         body: Option<&Value>,
         timeout: Duration,
     ) -> Result<T, ApiError> {
-        let (method, content_type) = match verb {
-            Verb::Get | Verb::List => (Method::GET, "application/json"),
-            Verb::Create => (Method::POST, "application/json"),
-            Verb::Update => (Method::PUT, "application/json"),
-            Verb::Patch => (Method::PATCH, "application/merge-patch+json"),
-            Verb::Delete => (Method::DELETE, "application/json"),
+        const JSON: &str = "application/json";
+        let (method, right, content_type, accept) = match verb {
+            Verb::Get => (Method::GET, "get", JSON, JSON),
+            Verb::List => (Method::GET, "list", JSON, JSON),
+            Verb::ListMetadata => {
+                (Method::GET, "list", JSON, "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
+            }
+            Verb::Create => (Method::POST, "create", JSON, JSON),
+            Verb::Update => (Method::PUT, "update", JSON, JSON),
+            Verb::Patch => (Method::PATCH, "patch", "application/merge-patch+json", JSON),
+            Verb::StrategicPatch => (Method::PATCH, "patch", "application/strategic-merge-patch+json", JSON),
+            Verb::Delete => (Method::DELETE, "delete", JSON, JSON),
         };
-        let access = || address.access(&format!("{verb:?}").to_lowercase());
+        let access = || address.access(right);
         // The server is told too, so that it does not go on with a request that we have given up.
         let uri = address.clone().with("timeout", format!("{}ms", timeout.as_millis())).uri();
         let request = Request::builder()
             .method(method)
             .uri(uri)
             .header(header::CONTENT_TYPE, content_type)
+            .header(header::ACCEPT, accept)
             .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default().into())
             .map_err(|error| ApiError::Unreachable(error.to_string()))?;
         let exchange = async {

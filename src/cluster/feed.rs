@@ -12,11 +12,11 @@ use tokio::task::AbortHandle;
 use tracing::{info, warn};
 
 use super::cache::{Cache, Cached, Change, LASTING_REFUSAL};
-use super::client::PAGE_SIZE;
 use super::resource::POLICIES;
-use super::slim::{Budget, DaemonSet, Node, Revision, Slim, StatefulSet};
+use super::slim::{Budget, DaemonSet, Node, Reloadable, Revision, Slim, StatefulSet, Touched};
 use super::{ApiError, Cluster};
 use crate::plan::{PodView, Policy};
+use crate::reload::source::SourceKind;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -66,6 +66,15 @@ impl Watched {
         self.watch::<Revision>(scope);
     }
 
+    /// For a `Watched` of its own: these share their resources with the operator's.
+    pub fn watch_for_reloads(self: &Arc<Self>, scope: Option<&str>, kinds: &[SourceKind]) {
+        self.watch::<Reloadable<0>>(scope);
+        self.watch::<Reloadable<1>>(scope);
+        self.watch::<Reloadable<2>>(scope);
+        kinds.contains(&SourceKind::ConfigMap).then(|| self.watch::<Touched<false>>(scope));
+        kinds.contains(&SourceKind::Secret).then(|| self.watch::<Touched<true>>(scope));
+    }
+
     /// Nodes are watched only while some policy needs them.
     pub fn watch_nodes_if_needed(self: &Arc<Self>) {
         let needed =
@@ -113,7 +122,7 @@ impl Watched {
 
     async fn follow_until_failure<T: Cached>(&self, api: kube::Api<Slim<T>>, scope: Option<&str>) -> ApiError {
         let label_selector = Some(T::LABELS.to_owned()).filter(|labels| !labels.is_empty());
-        let config = watcher::Config { label_selector, ..watcher::Config::default() }.page_size(PAGE_SIZE);
+        let config = watcher::Config { label_selector, ..watcher::Config::default() }.page_size(T::PAGE_SIZE);
         let mut events = watcher::watcher(api, config).boxed();
         // Hashes stand for the names: a relist then needs no second copy of the cache.
         let (hasher, mut listed) = (RandomState::new(), HashSet::<u64>::new());

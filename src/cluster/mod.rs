@@ -18,4 +18,4 @@ pub use connect::Connection;
 pub use error::{ApiError, root_cause};
 pub use fence::{Fence, Moment};
 pub use lease::Election;
-pub use writer::{Event, Writer};
+pub use writer::{Event, FIELD_MANAGER, Writer};

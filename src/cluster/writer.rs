@@ -5,14 +5,14 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::client::{REQUEST_TIMEOUT, Verb};
-use super::resource::{self, Address, EVENTS, PODS, POLICIES, STATEFUL_SETS};
+use super::resource::{self, Address, EVENTS, PODS, POLICIES, Resource, STATEFUL_SETS};
 use super::slim::Slim;
 use super::{ApiError, Cluster, Fence};
 use crate::api::{API_VERSION, FINALIZER, POLICY_KIND, PolicyStatus, Removal, Time};
 use crate::plan::{PodRemoval, Policy, SetView};
 use crate::text::excerpt;
 
-const FIELD_MANAGER: &str = "ondelete";
+pub const FIELD_MANAGER: &str = "ondelete";
 
 #[derive(Clone)]
 pub struct Writer {
@@ -30,23 +30,29 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn on_policy(policy: &Policy, reason: &'static str, message: String) -> Self {
-        let about = reference(POLICIES, &policy.namespace, &policy.name, &policy.uid);
+    pub fn on(
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+        uid: &str,
+        reason: &'static str,
+        message: String,
+    ) -> Self {
+        let about = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "namespace": namespace, "name": name, "uid": uid});
         Self { about, warning: false, reason, message }
     }
 
+    pub fn on_policy(policy: &Policy, reason: &'static str, message: String) -> Self {
+        Self::on(POLICIES, &policy.namespace, &policy.name, &policy.uid, reason, message)
+    }
+
     pub fn on_set(set: &SetView, reason: &'static str, message: String) -> Self {
-        let about = reference(resource::of_kind(set.kind), &set.namespace, &set.name, &set.uid);
-        Self { about, warning: false, reason, message }
+        Self::on(resource::of_kind(set.kind), &set.namespace, &set.name, &set.uid, reason, message)
     }
 
     pub fn warning(self) -> Self {
         Self { warning: true, ..self }
     }
-}
-
-fn reference(resource: &resource::Resource, namespace: &str, name: &str, uid: &str) -> Value {
-    json!({"apiVersion": resource.api_version(), "kind": resource.kind, "namespace": namespace, "name": name, "uid": uid})
 }
 
 impl Writer {
@@ -132,6 +138,11 @@ impl Writer {
     /// A JSON merge patch.
     pub async fn patch(&self, address: Address, patch: &Value) -> Result<(), ApiError> {
         self.write(Verb::Patch, address, patch).await.map(|IgnoredAny| ())
+    }
+
+    /// Merges lists such as `containers` and `env` by name.
+    pub async fn patch_strategically(&self, address: Address, patch: &Value) -> Result<(), ApiError> {
+        self.write(Verb::StrategicPatch, address, patch).await.map(|IgnoredAny| ())
     }
 
     pub async fn record(&self, event: &Event) -> Result<(), ApiError> {

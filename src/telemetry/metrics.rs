@@ -15,6 +15,7 @@ pub struct Metrics {
     registry: Registry,
     pod_removals: IntCounterVec,
     pub step_attempts: IntCounterVec,
+    pub config_restarts: IntCounterVec,
     pub status_corrections: IntCounterVec,
     pub rollout_duration: Histogram,
     pub reconcile_duration: Histogram,
@@ -46,6 +47,11 @@ impl Metrics {
                 "ondelete_step_attempts_total",
                 "Attempts at a gate or hook.",
                 &["namespace", "policy", "step", "result"],
+            )?,
+            config_restarts: counter(
+                "ondelete_config_restarts_total",
+                "Restarts after a ConfigMap or Secret changed.",
+                &["namespace", "kind"],
             )?,
             status_corrections: counter(
                 "ondelete_status_corrections_total",

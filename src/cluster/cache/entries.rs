@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::{Cache, Change};
 use crate::api::SetKind;
-use crate::cluster::slim::{Budget, DaemonSet, Node, Revision, StatefulSet, View};
+use crate::cluster::slim::{Budget, DaemonSet, Node, Reloadable, Revision, StatefulSet, Touched, View};
 use crate::plan::{PodView, Policy, SetView};
+use crate::reload::source::{SourceId, SourceKind};
+use crate::reload::workload::{WorkloadId, WorkloadKind};
 
 pub trait Cached: View {
     /// `None` removes it.
@@ -129,5 +131,43 @@ impl Cached for Node {
 
     fn names(cache: &Cache) -> Vec<(&str, &str)> {
         cache.nodes.keys().map(|name| ("", name.as_str())).collect()
+    }
+}
+
+impl<const KIND: usize> Cached for Reloadable<KIND> {
+    fn put(cache: &mut Cache, namespace: &str, name: &str, view: Option<Self>) -> Vec<Change> {
+        let id = WorkloadId { namespace: namespace.to_owned(), kind: WorkloadKind::ALL[KIND], name: name.to_owned() };
+        let (old, new) = (cache.reloadable.remove(&id), view.map(|view| view.0));
+        let same = old.as_ref().map(|old| old.fingerprint) == new.as_ref().map(|new| new.fingerprint);
+        if let Some(mut new) = new {
+            // A list shows a later version than that of the change.
+            let by_watch = cache.health(Self::RESOURCE, namespace).is_some_and(|health| !health.listing);
+            new.template_version = old.as_ref().and_then(|old| match old.template == new.template {
+                true => old.template_version,
+                false => by_watch.then_some(new.version),
+            });
+            cache.reloadable.insert(id.clone(), new);
+        }
+        if same {
+            Vec::new()
+        } else {
+            vec![Change::Reloadable { id, mattered: old.is_some_and(|old| old.matters(false)) }]
+        }
+    }
+
+    fn names(cache: &Cache) -> Vec<(&str, &str)> {
+        let own = cache.reloadable.keys().filter(|id| id.kind == WorkloadKind::ALL[KIND]);
+        own.map(|id| (id.namespace.as_str(), id.name.as_str())).collect()
+    }
+}
+
+impl<const SECRET: bool> Cached for Touched<SECRET> {
+    fn put(_: &mut Cache, namespace: &str, name: &str, _: Option<Self>) -> Vec<Change> {
+        let source = SourceId { kind: SourceKind::ALL[usize::from(SECRET)], name: name.to_owned() };
+        vec![Change::Source { namespace: namespace.to_owned(), source }]
+    }
+
+    fn names(_: &Cache) -> Vec<(&str, &str)> {
+        Vec::new()
     }
 }

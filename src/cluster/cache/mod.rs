@@ -10,6 +10,8 @@ use super::resource::{DAEMON_SETS, NODES, PODS, POLICIES, REVISIONS, Resource, S
 use super::slim::Revision;
 use crate::api::SetKind;
 use crate::plan::{Nodes, PodView, Policy, SetView, Workload};
+use crate::reload::source::SourceId;
+use crate::reload::workload::{Interest, WorkloadId};
 
 pub use entries::Cached;
 
@@ -17,6 +19,7 @@ pub use entries::Cached;
 pub struct Cache {
     namespaces: BTreeMap<String, Namespace>,
     pub nodes: Arc<Nodes>,
+    pub reloadable: BTreeMap<WorkloadId, Interest>,
     /// By resource, and by namespace unless the watch covers all.
     feeds: BTreeMap<(&'static Resource, Option<String>), Health>,
 }
@@ -57,6 +60,16 @@ pub enum Change {
     },
     /// A node has come, gone or been labelled.
     Zones,
+    /// A ConfigMap or Secret.
+    Source {
+        namespace: String,
+        source: SourceId,
+    },
+    /// A workload's template or annotations. `mattered` tells whether restarts concerned it before.
+    Reloadable {
+        id: WorkloadId,
+        mattered: bool,
+    },
     /// A list has ended, or a watch has failed or recovered.
     Everything,
 }

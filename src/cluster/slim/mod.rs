@@ -2,6 +2,7 @@
 
 mod pod;
 mod policy;
+mod reload;
 mod set;
 
 use std::borrow::Cow;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::resource::{BUDGETS, NODES, Resource};
 use crate::plan::Labels;
+pub use reload::{Reloadable, Touched};
 pub use set::{DaemonSet, Revision, StatefulSet};
 
 pub trait View: Clone + Debug + Send + Sync + 'static {
@@ -23,6 +25,7 @@ pub trait View: Clone + Debug + Send + Sync + 'static {
     const LABELS: &'static str = "";
     /// The server need send nothing but the metadata.
     const METADATA_ONLY: bool = false;
+    const PAGE_SIZE: u32 = super::client::PAGE_SIZE;
     type Spec: DeserializeOwned + Default;
     type Status: DeserializeOwned + Default;
 

@@ -1,0 +1,62 @@
+//! What a workload last got. It is kept on the workload, outside the template, and every later release must read it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::source::{SourceId, SourceKind};
+
+pub const RECORD_ANNOTATION: &str = "ondelete.dev/config-record";
+pub const STAMP_ANNOTATION: &str = "ondelete.dev/config-digest";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Record {
+    /// Names the key of the digests. A record under another key is no record.
+    pub key: String,
+    /// By `secret/NAME` or `secret/NAME/KEY`.
+    pub items: BTreeMap<String, Entry>,
+    /// When `items` last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recorded_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restarted_at: Option<Timestamp>,
+    /// The annotation or the variables that the last restart wrote.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stamps: Vec<String>,
+    /// Something has removed those.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stripped: bool,
+    /// The first change that waits, where a pause period must outlast this process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending_since: Option<Timestamp>,
+    /// Digests of the notices that have been given and still hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub told: Vec<String>,
+}
+
+/// A keyed digest, and the number of keys that it covers. Absent content has an empty digest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Entry(pub String, pub usize);
+
+/// The whole of a resource, or one key.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Item {
+    pub source: SourceId,
+    pub key: Option<String>,
+}
+
+impl Item {
+    pub fn name(&self) -> String {
+        let key = self.key.as_ref().map(|key| format!("/{key}")).unwrap_or_default();
+        format!("{}/{}{key}", self.source.kind.lower_case(), self.source.name)
+    }
+
+    pub fn parse(name: &str) -> Option<Self> {
+        let mut parts = name.splitn(3, '/');
+        let kind =
+            parts.next().and_then(|kind| SourceKind::ALL.into_iter().find(|known| known.lower_case() == kind))?;
+        Some(Self { source: SourceId { kind, name: parts.next()?.to_owned() }, key: parts.next().map(str::to_owned) })
+    }
+}

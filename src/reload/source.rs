@@ -1,0 +1,116 @@
+//! A ConfigMap or Secret as it was just read. Its values live only as long as one pass, and it has no `Debug`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::annotations::{IGNORE, MATCH, boolean};
+use crate::cluster::resource::{CONFIG_MAPS, Resource, SECRETS};
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum SourceKind {
+    #[value(name = "configmaps")]
+    ConfigMap,
+    #[value(name = "secrets")]
+    Secret,
+}
+
+impl SourceKind {
+    pub const ALL: [Self; 2] = [Self::ConfigMap, Self::Secret];
+
+    pub fn resource(self) -> &'static Resource {
+        match self {
+            Self::ConfigMap => CONFIG_MAPS,
+            Self::Secret => SECRETS,
+        }
+    }
+
+    pub fn lower_case(self) -> &'static str {
+        self.resource().plural.trim_end_matches('s')
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SourceId {
+    pub kind: SourceKind,
+    pub name: String,
+}
+
+impl fmt::Display for SourceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} {}", self.kind, self.name)
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Source {
+    pub metadata: Metadata,
+    pub data: BTreeMap<String, String>,
+    pub binary_data: BTreeMap<String, String>,
+    pub immutable: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Metadata {
+    pub name: String,
+    pub resource_version: String,
+    pub creation_timestamp: Option<Timestamp>,
+    pub annotations: Marks,
+    pub managed_fields: Vec<Manager>,
+}
+
+/// Only these two are read: kubectl keeps a copy of the whole Secret in another annotation.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Marks {
+    #[serde(rename = "reloader.stakater.com/match")]
+    pub matches: Option<String>,
+    #[serde(rename = "reloader.stakater.com/ignore")]
+    pub ignore: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Manager {
+    pub manager: String,
+    pub time: Option<Timestamp>,
+    pub fields_v1: Value,
+}
+
+impl Source {
+    pub fn matches(&self) -> bool {
+        self.metadata.annotations.matches.as_deref().and_then(boolean) == Some(true)
+    }
+
+    pub fn is_ignored(&self) -> bool {
+        self.metadata.annotations.ignore.as_deref().and_then(boolean) == Some(true)
+    }
+
+    /// Its annotations whose value is no boolean.
+    pub fn unreadable_marks(&self) -> impl Iterator<Item = &'static str> {
+        let marks = [(MATCH, &self.metadata.annotations.matches), (IGNORE, &self.metadata.annotations.ignore)];
+        marks
+            .into_iter()
+            .filter(|(_, value)| value.as_deref().is_some_and(|value| boolean(value).is_none()))
+            .map(|(key, _)| key)
+    }
+
+    pub fn has_key(&self, key: &str) -> bool {
+        self.data.contains_key(key) || self.binary_data.contains_key(key)
+    }
+
+    /// The last write by a manager of this key, or of any. Removing a key may leave no such trace.
+    pub fn written_at(&self, key: Option<&str>) -> Option<Timestamp> {
+        let owns = |manager: &&Manager| {
+            let lists =
+                ["f:data", "f:binaryData", "f:stringData"].into_iter().filter_map(|list| manager.fields_v1.get(list));
+            lists.into_iter().any(|keys| key.is_none_or(|key| keys.get(format!("f:{key}")).is_some()))
+        };
+        self.metadata.managed_fields.iter().filter(owns).filter_map(|manager| manager.time).max()
+    }
+}
