@@ -25,6 +25,12 @@ steps:
   prometheusUrl: ""
 # Let policies use topologyKey. It needs a ClusterRole to list and watch Nodes, also with watchNamespaces.
 zones: false
+# Restart workloads when their ConfigMaps or Secrets change. The operator may then read those, and patch workloads.
+reload:
+  enabled: false
+  kinds: [configmaps, secrets]
+  strategy: annotations
+  autoAll: false
 log:
   format: text
   level: info

@@ -27,6 +27,17 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create, list]
+{{- if .Values.reload.enabled }}
+- apiGroups: [""]
+  resources: {{ toJson .Values.reload.kinds }}
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [get, list, watch, patch]
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [list]
+{{- end }}
 {{- if .Values.steps.exec }}
 - apiGroups: [""]
   resources: [pods/exec]
@@ -56,6 +67,15 @@
   resources: [leases]
   resourceNames: [{{ include "ondelete.name" . }}]
   verbs: [get, update]
+{{- if .Values.reload.enabled }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [ondelete-reload-key]
+  verbs: [get]
+{{- end }}
 {{- end }}
 
 {{/* Nodes have no namespace. */}}

@@ -63,6 +63,16 @@ spec:
             {{- with .Values.steps.prometheusUrl }}
             - {{ printf "--prometheus-url=%s" . | quote }}
             {{- end }}
+            {{- with .Values.reload }}
+            {{- if .enabled }}
+            - --reload
+            - --reload-kinds={{ join "," .kinds }}
+            - --reload-strategy={{ .strategy }}
+            {{- if .autoAll }}
+            - --auto-reload-all
+            {{- end }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
