@@ -23,6 +23,8 @@ pub struct Request {
     pub received_at: Timestamp,
     /// None until it is answered.
     pub code: Option<u16>,
+    /// A watch is answered long before it ends.
+    pub ended: bool,
     /// The bodies, of writes only.
     pub body: Value,
     pub response: Value,
@@ -83,6 +85,7 @@ pub(super) fn read(path: &Path, offset: u64, namespace: &str) -> Vec<Request> {
             uri: entry.text("/requestURI").into(),
             received_at: entry.text("/requestReceivedTimestamp").parse().expect("a timestamp"),
             code: (entry["stage"] != "RequestReceived").then(|| entry.number("/responseStatus/code") as u16),
+            ended: entry["stage"] == "ResponseComplete",
             body: entry["requestObject"].take(),
             response: entry["responseObject"].take(),
         };

@@ -3,6 +3,7 @@
 mod history;
 mod log;
 mod rules;
+mod scene;
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use history::Recorder;
 pub use log::Request;
 pub use rules::Evidence;
 
-use crate::api::{Api, POD, POLICY, SET};
+use crate::api::{Api, Kind, NODE, POD, POLICY, SET};
 use crate::{Plane, eventually};
 
 pub struct Audit {
@@ -21,6 +22,9 @@ pub struct Audit {
     pods: Recorder,
     sets: Recorder,
     policies: Recorder,
+    daemon_sets: Recorder,
+    revisions: Recorder,
+    nodes: Recorder,
 }
 
 impl Audit {
@@ -32,6 +36,9 @@ impl Audit {
             pods: Recorder::start(api, POD),
             sets: Recorder::start(api, SET),
             policies: Recorder::start(api, POLICY),
+            daemon_sets: Recorder::start(api, Kind("apps/v1", "DaemonSet")),
+            revisions: Recorder::start(api, Kind("apps/v1", "ControllerRevision")),
+            nodes: Recorder::start(api, NODE),
             plane,
         }
     }
@@ -55,6 +62,9 @@ impl Audit {
             pods: self.pods.history().await,
             sets: self.sets.history().await,
             policies: self.policies.history().await,
+            daemon_sets: self.daemon_sets.history().await,
+            revisions: self.revisions.history().await,
+            nodes: self.nodes.history().await,
         }
     }
 }

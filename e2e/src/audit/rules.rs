@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
 use serde_json::Value;
 
+use super::scene::{Scene, targets};
 use super::{History, Request};
-use crate::objects::{Object, slots};
+use crate::objects::Object;
 
 /// What the product asked for, and the states that the cluster went through.
 pub struct Evidence {
@@ -15,6 +15,9 @@ pub struct Evidence {
     pub pods: History,
     pub sets: History,
     pub policies: History,
+    pub daemon_sets: History,
+    pub revisions: History,
+    pub nodes: History,
 }
 
 impl Evidence {
@@ -48,15 +51,28 @@ impl Evidence {
         ensure!(removed.insert(uid), "the pod was removed twice");
         let version = self.pods.deletion_of(uid).context("no watch saw the pod go")?;
         let pod = self.pods.before(version).find(|pod| pod.uid() == uid).context("no watch saw the pod")?;
-        let set = self.sets.before(version).find(|set| pod.belongs_to(set)).context("the pod belongs to no set")?;
-        ensure!(pod.revision() != set.text("/status/updateRevision"), "the pod was not outdated");
-        let scene = self.scene(set, version, request.received_at);
+        let mut sets = self.sets.before(version).chain(self.daemon_sets.before(version));
+        let set = sets.find(|set| pod.belongs_to(set)).context("the pod belongs to no set")?;
+        let scene = Scene::before(self, set, version, request.received_at);
+        ensure!(pod.revision() != scene.update_revision(), "the pod was not outdated");
         let policy =
             scene.policy.filter(|policy| policy["spec"]["mode"] == "Manage").context("no policy manages the set")?;
-        if pod.holds("Ready") {
-            let down = scene.slots_without(|other| other.uid() != uid && scene.is_available(other));
-            let budget = budget(&policy["spec"]["maxUnavailable"], set.number("/spec/replicas"));
-            ensure!(down.len() as i64 <= budget, "left {down:?} unavailable, over the budget of {budget}");
+        if !pod.holds("Ready") {
+            return Ok(());
+        }
+        let down = scene.slots_without(|other| other.uid() != uid && scene.is_available(other));
+        let budget = budget(&policy["spec"]["maxUnavailable"], scene.size());
+        ensure!(down.len() as i64 <= budget, "left {down:?} unavailable, over the budget of {budget}");
+
+        let key = policy.text("/spec/topologyKey");
+        if !key.is_empty() && down.len() > 1 {
+            let zones: HashSet<Option<&str>> = down.iter().map(|slot| scene.zone(slot, key)).collect();
+            ensure!(zones.len() == 1 && !zones.contains(&None), "left {down:?} unavailable, in more than one zone");
+        }
+        for other in self.sets.before(version).filter(|other| other.uid() != set.uid() && targets(policy, other)) {
+            let scene = Scene::before(self, other, version, request.received_at);
+            let down = scene.slots_without(|pod| scene.is_available(pod));
+            ensure!(down.is_empty(), "{down:?} of another set were unavailable");
         }
         Ok(())
     }
@@ -74,55 +90,12 @@ impl Evidence {
         let (written, version) = (&request.response, request.response.version());
         ensure!(version != read, "the status was right already");
         let set = self.sets.before(version).find(|set| set.uid() == written.uid()).context("no watch saw the set")?;
-        self.scene(set, version, request.received_at).verify().map_err(|why| anyhow::anyhow!("not verified: {why}"))?;
+        Scene::before(self, set, version, request.received_at)
+            .verify()
+            .map_err(|why| anyhow::anyhow!("not verified: {why}"))?;
         let is_true = written["status"]["currentRevision"] == set["status"]["updateRevision"]
             && written.number("/status/currentReplicas") == set.number("/spec/replicas");
         ensure!(is_true, "wrote false values: {}", request.body["status"]);
-        Ok(())
-    }
-
-    fn scene<'a>(&'a self, set: &'a Value, version: u64, now: Timestamp) -> Scene<'a> {
-        let governs = |policy: &&Value| {
-            policy.namespace() == set.namespace()
-                && policy.text("/spec/targetRef/name") == set.name()
-                && policy["spec"]["mode"] != "Observe"
-        };
-        let pods = self.pods.before(version).filter(|pod| pod.belongs_to(set)).collect();
-        Scene { set, pods, policy: self.policies.before(version).find(governs), now }
-    }
-}
-
-/// One set just before a write.
-struct Scene<'a> {
-    set: &'a Value,
-    pods: Vec<&'a Value>,
-    policy: Option<&'a Value>,
-    now: Timestamp,
-}
-
-impl Scene<'_> {
-    fn is_available(&self, pod: &Value) -> bool {
-        let asked =
-            self.policy.into_iter().chain([self.set]).map(|object| object.number("/spec/minReadySeconds")).max();
-        let since = pod.condition("Ready").text("/lastTransitionTime").parse::<Timestamp>();
-        let ripe =
-            |seconds| seconds == 0 || since.is_ok_and(|since| since.as_second() + seconds <= self.now.as_second());
-        pod.holds("Ready") && !pod.is_terminating() && asked.is_none_or(ripe)
-    }
-
-    fn slots_without(&self, counts: impl Fn(&Value) -> bool) -> Vec<String> {
-        let filled: HashSet<&str> = self.pods.iter().filter(|pod| counts(pod)).map(|pod| pod.name()).collect();
-        slots(self.set).into_iter().filter(|slot| !filled.contains(slot.as_str())).collect()
-    }
-
-    fn verify(&self) -> Result<()> {
-        let revision = self.set.text("/status/updateRevision");
-        ensure!(self.set.text("/spec/updateStrategy/type") == "OnDelete", "the set is not OnDelete");
-        ensure!(self.set.is_observed() && !revision.is_empty(), "the set is not observed");
-        ensure!(!self.set.is_terminating(), "the set is being deleted");
-        let lacking = self.slots_without(|pod| self.is_available(pod) && pod.revision() == revision);
-        ensure!(lacking.is_empty(), "{lacking:?} hold no updated, available pod");
-        ensure!(self.pods.len() == slots(self.set).len(), "a pod is departing");
         Ok(())
     }
 }

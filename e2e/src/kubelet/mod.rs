@@ -4,10 +4,11 @@
 mod container;
 mod environment;
 mod exec;
+mod nodes;
 mod status;
 mod worker;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -40,6 +41,7 @@ struct Orders {
     fates: HashMap<String, Fate>,
     holds: HashMap<String, Hold>,
     nodes: HashMap<String, String>,
+    dead_nodes: HashSet<String>,
     images: HashMap<String, Image>,
     exec: Option<exec::Handler>,
 }

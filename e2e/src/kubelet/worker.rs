@@ -76,6 +76,10 @@ impl Worker {
                 false => self.bind(pod, orders).await,
             };
         }
+        if orders.dead_nodes.contains(pod.text("/spec/nodeName")) {
+            // The node controller takes readiness away, and nothing confirms a termination.
+            return self.report(pod, fates.iter().map(|_| Fate::Unready.into()).collect()).await;
+        }
         if !pod.is_terminating() {
             self.start_processes(pod, orders).await?;
         }
