@@ -79,10 +79,14 @@ pub fn opening(opens: &ZonedDateTime) -> String {
     opens.strftime("%a %Y-%m-%d %H:%M %Q").to_string()
 }
 
+pub fn pod(stop: &Stop) -> String {
+    stop.node.as_ref().map_or(stop.pod.clone(), |node| format!("{} on {node}", stop.pod))
+}
+
 fn removal(stop: &Stop) -> String {
     let verb = if stop.by == Removal::Evict { "evict" } else { "delete" };
     let note = stop.broken.then_some("broken").or(stop.role.as_deref()).map(|note| format!(" ({note})"));
-    format!("{verb} {}{}", stop.pod, note.unwrap_or_default())
+    format!("{verb} {}{}", pod(stop), note.unwrap_or_default())
 }
 
 fn steps<'a>(

@@ -12,6 +12,7 @@ use super::session::Subject;
 use super::{Failure, Session, itinerary, output};
 use crate::api::Mode;
 use crate::api::file::{self, FiledPolicy, LARGEST_FILE};
+use crate::cluster::read;
 use crate::plan::preview::preview;
 use crate::plan::{Answers, Policy, Roles, SetView, Snapshot, plan};
 use crate::steps::roles_by_label;
@@ -51,6 +52,10 @@ pub async fn run(args: Args, open: impl AsyncFnOnce() -> Result<Session, Failure
     let mut snapshot = Snapshot { policy: Arc::new(managed), ..snapshot.clone() };
     let sets: Vec<&str> = snapshot.workloads.iter().map(|workload| workload.set.name.as_str()).collect();
     let mut lines = vec![format!("Plan for {}, under {source}", sets.join(", "))];
+    // Unlike progress, the order can't be told without the zones.
+    if policy.spec.topology_key.is_some() && snapshot.nodes.is_empty() {
+        read::nodes(&session.cluster).await?;
+    }
     if suppose_a_change(&mut snapshot) {
         lines.push("No pod is outdated. This is what the next change of the template would bring.".into());
     }

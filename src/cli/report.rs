@@ -145,7 +145,11 @@ impl Report {
                 .map(|workload| workload.set.name.clone())
                 .collect(),
             next_checkpoint: ahead.iter().flat_map(|ahead| &ahead.stops).find_map(|stop| {
-                Some(printable(&format!("{}, before {}", itinerary::checkpoint(stop.checkpoints.first()?), stop.pod)))
+                Some(printable(&format!(
+                    "{}, before {}",
+                    itinerary::checkpoint(stop.checkpoints.first()?),
+                    itinerary::pod(stop)
+                )))
             }),
             next_window: ahead.and_then(|ahead| ahead.next_window).as_ref().map(itinerary::opening),
             updated_replicas: target.count(Slot::updated),
@@ -216,7 +220,7 @@ fn explain(snapshot: &Snapshot, decided: &Plan, stored: Option<&PolicyStatus>) -
                 Reason::AwaitingRemoval { outdated: outdated.clone(), next: None }
             )
         }
-        _ => reason.to_string(),
+        _ => format!("{reason}{}", crate::plan::unlabelled_nodes(snapshot)),
     };
     let unseen = !snapshot.policy.is_implied() && stored.is_none();
     (

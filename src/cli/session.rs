@@ -137,7 +137,7 @@ impl Session {
             Name::Deployment(_) => refuse_deployment(name).map(|()| None)?,
             Name::Set(kind, set) => match read::set(&self.cluster, *kind, namespace, set).await? {
                 Some(set) => governing(&policies, &set),
-                None => return Err(self.not_found(name, &Scene::default())),
+                None => return Err(self.not_found(name, &Scene { policies, ..Scene::default() })),
             },
         };
         policy.cloned().ok_or_else(|| match name {
@@ -149,6 +149,15 @@ impl Session {
     pub fn not_found(&self, name: &Name, scene: &Scene) -> Failure {
         let exists = matches!(name, Name::Policy(name) if scene.policies.iter().any(|policy| policy.name == *name));
         let what = if exists { format!("the target of {name}") } else { name.to_string() };
+        if let Name::Set(_, set) = name
+            && scene.policies.iter().any(|policy| policy.name == *set && policy.spec.selector.is_some())
+        {
+            return format!(
+                "{what} was not found in namespace {}\nfor the policy of that name, say rop/{set}",
+                self.namespace
+            )
+            .into();
+        }
         format!("{what} was not found in namespace {}\nlist the sets with `ondelete status -A`, and choose a namespace with -n", self.namespace).into()
     }
 }

@@ -6,7 +6,7 @@ use super::pace::{self, After};
 use super::slots::{Place, Slot, Target};
 use super::steps::gates;
 use super::{Answers, Roles, Settings, Snapshot, order, removals, rollout, windows};
-use crate::api::{Checkpoint, Removal};
+use crate::api::{Checkpoint, Removal, SetKind};
 
 #[derive(Debug, PartialEq)]
 pub struct Preview {
@@ -24,6 +24,8 @@ pub struct Preview {
 #[derive(Debug, PartialEq)]
 pub struct Stop {
     pub pod: String,
+    /// For a DaemonSet, whose pods' names say nothing.
+    pub node: Option<String>,
     pub set: String,
     pub zone: Option<String>,
     pub by: Removal,
@@ -76,6 +78,7 @@ fn stops(snapshot: &Snapshot, settings: &Settings, targets: &[Target]) -> Vec<St
         };
         Stop {
             pod: slot.pod.map_or(&slot.name, |pod| &pod.name).clone(),
+            node: (target.set.kind == SetKind::DaemonSet).then(|| slot.name.clone()),
             set: target.set.name.clone(),
             zone: slot.zone.clone(),
             by: removals::method(settings, slot),

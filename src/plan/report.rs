@@ -1,7 +1,7 @@
 //! The parts of the status that are for readers.
 
 use super::slots::{Slot, Target};
-use super::{Draft, Milestone, Reason, Settings, Standing};
+use super::{Draft, Milestone, Reason, Settings, Snapshot, Standing};
 use crate::api::{Condition, READY, RECONCILING, STALLED, SetKind, TargetStatus, Time};
 use crate::text::excerpt;
 
@@ -48,7 +48,7 @@ pub fn conditions(draft: &mut Draft, reason: &Reason) {
     if standing == Standing::Stalled && stalled_before.is_none_or(|stalled| stalled.reason != reason.code()) {
         draft.milestones.push(Milestone::Stalled);
     }
-    let message = reason.to_string();
+    let message = format!("{reason}{}", unlabelled_nodes(draft.snapshot));
     for (kind, holds) in [
         (READY, standing == Standing::Done),
         (RECONCILING, matches!(standing, Standing::Asked | Standing::Waiting)),
@@ -58,6 +58,17 @@ pub fn conditions(draft: &mut Draft, reason: &Reason) {
         set_condition(draft, kind, if holds { "True" } else { "False" }, reason.code(), message);
     }
     draft.status.observed_generation = Some(draft.snapshot.policy.generation);
+}
+
+/// A note to end a message with, or nothing. Without it, a typo in `topologyKey` would only make a rollout slow.
+pub fn unlabelled_nodes(snapshot: &Snapshot) -> String {
+    let Some(key) = &snapshot.policy.spec.topology_key else { return String::new() };
+    let nodes = snapshot.workloads.iter().flat_map(|workload| &workload.pods).map(|pod| &pod.node);
+    let lacks_it = |node: &&String| snapshot.nodes.get(*node).is_some_and(|labels| !labels.contains_key(key));
+    let first = nodes.filter(lacks_it).min();
+    first
+        .map(|node| format!("; node {node} lacks the label {key}, so each pod on such a node goes alone"))
+        .unwrap_or_default()
 }
 
 pub fn set_condition(draft: &mut Draft, kind: &str, status: &str, reason: &str, message: &str) {
