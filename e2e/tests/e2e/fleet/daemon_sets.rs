@@ -83,3 +83,27 @@ fn a_daemon_set_rolls_by_zone_and_finishes_once_its_dead_node_is_deleted() {
         assert_eq!(nodes_rolled(t).await.len(), 3);
     });
 }
+
+#[test]
+fn a_hook_is_told_the_name_of_the_node() {
+    scenario(async |t| {
+        let node = t.add_node("a", json!({})).await;
+        apply_agent(t, "app:1").await;
+        wait_for_agents(t, 1).await;
+        apply_agent(t, "app:2").await;
+        let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "app:1"}]});
+        let spec =
+            json!({"schedule": "@yearly", "suspend": true, "jobTemplate": {"spec": {"template": {"spec": pod}}}});
+        t.apply(json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "hook"}, "spec": spec})).await;
+        let hook = |name: &str| json!([{"name": name, "job": {"fromCronJob": "hook"}}]);
+        t.apply(agent_policy(json!({"hooks": {"beforePod": hook("drain"), "afterPod": hook("uncordon")}}))).await;
+        let identity = t.identity("operator", &all_rights()).await;
+        t.launch(&identity.kubeconfig, &["--watch-namespace", &t.namespace, "--allow-jobs"]).await;
+        t.wait_until_done("agent").await;
+
+        let jobs = t.list(Kind("batch/v1", "Job")).await;
+        let variables = jobs.iter().flat_map(|job| job.items("/spec/template/spec/containers/0/env"));
+        let told: Vec<_> = variables.filter(|variable| variable["name"] == "NODE_NAME").collect();
+        assert_eq!(told.iter().map(|variable| variable.text("/value")).collect::<Vec<_>>(), [&node, &node]);
+    });
+}
