@@ -5665,6 +5665,9 @@ spec:
                 description: The slots that are being replaced. Each counts as unavailable.
                 items:
                   properties:
+                    broken:
+                      description: The pod that leaves was broken, so no gate was asked for it.
+                      type: boolean
                     hooks:
                       description: The progress of its hooks.
                       properties:
@@ -5774,6 +5777,9 @@ spec:
                       pod is none.
                     format: int64
                     type: integer
+                  retrying:
+                    description: A turn has been given up since then, so the time that hooks take counts too.
+                    type: boolean
                   since:
                     description: The last progress.
                     format: date-time

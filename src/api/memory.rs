@@ -22,6 +22,9 @@ pub struct Turn {
     /// The pod that leaves is itself a replacement of this turn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeated: bool,
+    /// The pod that leaves was broken, so no gate was asked for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub broken: bool,
     /// When the replacement last turned Ready, while it waits out minReadySeconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready_at: Option<Time>,

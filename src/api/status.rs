@@ -167,4 +167,7 @@ pub struct Waiting {
     pub since: Time,
     /// How far the rollout had come. Only passing this mark is progress, so a flapping pod is none.
     pub mark: i64,
+    /// A turn has been given up since then, so the time that hooks take counts too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retrying: bool,
 }

@@ -130,7 +130,9 @@ impl Answers {
         let set = |uid: &str| workloads.iter().find(|workload| workload.set.uid == uid);
         self.corrections.retain(|uid, _| set(uid).is_some_and(|workload| workload.set.revisions_differ()));
         self.create_failures.retain(|uid, _| {
-            set(uid).is_some_and(|workload| workload.pods.len() < workload.set.replicas + workload.set.misscheduled)
+            set(uid).is_some_and(|super::Workload { set, pods }| {
+                pods.iter().filter(|pod| pod.owner == set.uid).count() < set.replicas + set.misscheduled
+            })
         });
     }
 }

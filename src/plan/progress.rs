@@ -4,17 +4,18 @@ use jiff::SignedDuration;
 
 use super::slots::{Slot, Target};
 use super::{Action, Draft, Reason, RemovalOutcome, Settings, Standing, after};
-use crate::api::{STALLED, TargetStatus, Time, Waiting};
+use crate::api::{Phase, STALLED, TargetStatus, Time, Turn, Waiting};
 
 /// Turns a wait that the spec did not ask for into a stall, once it has seen no progress for too long.
 pub fn bound(draft: &mut Draft, settings: &Settings, targets: &[Target], reason: Reason) -> Reason {
-    if reason.standing() != Standing::Waiting {
-        draft.status.waiting = None;
-        return reason;
-    }
     let mark = mark(targets);
     let unchanged = draft.status.waiting.take().filter(|waiting| mark <= waiting.mark && same_specs(draft));
-    let waiting = unchanged.unwrap_or(Waiting { since: Time(draft.now), mark });
+    let mut waiting = unchanged.unwrap_or(Waiting { since: Time(draft.now), mark, retrying: false });
+    waiting.retrying |= same_specs(draft) && gives_up_a_turn(draft, targets);
+    // A hook has its own deadline, but that does not bound turns which begin over and over.
+    if reason.standing() != Standing::Waiting && !(waiting.retrying && matches!(reason, Reason::HookRunning { .. })) {
+        return reason;
+    }
     let (deadline, soak) = match &reason {
         Reason::GateFailed { deadline: Some(own), .. } => (own.clone(), SignedDuration::ZERO),
         Reason::Checking { soak, .. } => (settings.spec.progress_deadline.clone(), *soak),
@@ -36,6 +37,17 @@ fn mark(targets: &[Target]) -> i64 {
         i64::from(!slot.needs_removal()) + i64::from(slot.updated()) + i64::from(slot.updated() && !slot.down())
     };
     targets.iter().map(|target| target.slots.iter().map(stage).sum::<i64>() - target.departing.len() as i64).sum()
+}
+
+/// Whether a turn ends in this plan with its pod still to be removed.
+fn gives_up_a_turn(draft: &Draft, targets: &[Target]) -> bool {
+    let is_under_way = |turns: &[Turn], pod: &str| {
+        turns.iter().any(|turn| turn.pod_uid == pod && turn.phase != Some(Phase::CleaningUp))
+    };
+    let outdated = targets.iter().flat_map(|target| &target.slots).filter(|slot| slot.needs_removal());
+    outdated.filter_map(|slot| slot.pod).any(|pod| {
+        is_under_way(&draft.snapshot.policy.status.turns, &pod.uid) && !is_under_way(&draft.status.turns, &pod.uid)
+    })
 }
 
 /// An edit of the policy or of a set is a fresh start.

@@ -19,7 +19,7 @@ pub fn schedule(draft: &mut Draft, settings: &Settings, targets: &mut [Target]) 
     for (set, index) in order::queue(settings, targets, draft.status.open_rollout()) {
         let slot = &targets[set].slots[index];
         // One broken pod that must wait holds back the Ready ones, but not the other broken ones.
-        let go = slot.broken || ((slot.removal_open || slot.prepared) && wait.is_none());
+        let go = slot.broken || ((slot.cleared || slot.prepared) && wait.is_none());
         if go && let Err(reason) = remove(draft, settings, targets, (set, index)) {
             wait.get_or_insert(reason);
         }
@@ -78,7 +78,7 @@ fn removal_of(settings: &Settings, slot: &Slot) -> Option<PodRemoval> {
 
 fn remove(draft: &mut Draft, settings: &Settings, targets: &mut [Target], (set, index): Place) -> Result<(), Reason> {
     // A turn that has begun is finished, and a fix for this policy's own failed replacement is part of it.
-    if !targets[set].slots[index].busy {
+    if !targets[set].slots[index].busy || targets[set].slots[index].given_up {
         let unblocks =
             targets[set].set.ordered_ready && targets[set].slots[index..].iter().any(|higher| higher.pod.is_none());
         pace::may_go_on(draft, settings, targets, unblocks)?;

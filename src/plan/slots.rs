@@ -32,6 +32,10 @@ pub struct Slot<'a> {
     pub busy: bool,
     /// The removal of its pod is on record, and may land at any moment.
     pub removal_open: bool,
+    /// That removal has passed all that a Ready pod's must, unlike one of a broken pod that has since recovered.
+    pub cleared: bool,
+    /// Only the clean-up of its turn is left.
+    pub given_up: bool,
     /// Its before-hooks are running, or are through.
     pub preparing: bool,
     pub prepared: bool,
@@ -58,6 +62,8 @@ impl<'a> Slot<'a> {
         let own = turn.filter(|turn| self.occupant().is_some_and(|pod| pod.uid == turn.pod_uid));
         self.busy = turn.is_some();
         self.removal_open = own.is_some_and(|turn| turn.phase.is_none());
+        self.cleared = self.removal_open && own.is_some_and(|turn| !turn.broken);
+        self.given_up = turn.is_some_and(|turn| turn.phase == Some(Phase::CleaningUp));
         self.preparing = own.is_some_and(|turn| turn.phase == Some(Phase::Preparing));
         self.prepared &= self.preparing;
         // Its own hook may be why it is unready.

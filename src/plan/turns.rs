@@ -60,7 +60,7 @@ fn step(draft: &mut Draft, scope: &Scope, turn: &mut Turn, stance: Stance) -> (b
     }
     if stays && turn.phase.is_none() && draft.answers.unsent.contains(&turn.pod_uid) {
         let refused = matches!(draft.answers.removal(&turn.pod_uid), Some(RemovalOutcome::Refused(_)));
-        if refused || turn.repeated || turn.hooks.digest.is_empty() {
+        if refused || turn.repeated || turn.broken || turn.hooks.digest.is_empty() {
             give_up(turn);
         } else {
             turn.phase = Some(Phase::Preparing);
@@ -233,6 +233,7 @@ pub fn begin_removal(draft: &mut Draft, settings: &Settings, target: &mut Target
     turn.pod_uid.clone_from(&pod.uid);
     turn.revision.clone_from(&set.update_revision);
     turn.zone.clone_from(&slot.zone);
+    turn.broken = slot.broken;
     if let Some(rollout) = draft.status.rollout.as_mut().filter(|_| !slot.broken) {
         let zone = settings.spec.topology_key.as_ref().map(|_| slot.zone_name().to_owned());
         (rollout.last_set, rollout.last_zone, rollout.inherited) = (Some(set.name.clone()), zone, false);

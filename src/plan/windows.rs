@@ -2,13 +2,16 @@
 
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
-use jiff::tz::TimeZone;
+use jiff::civil::DateTime;
+use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 use crate::api;
 
 pub struct Window {
     schedule: Cron,
+    /// It names no hour, so it goes by real hours when the clocks change.
+    hourly: bool,
     duration: SignedDuration,
     zone: TimeZone,
 }
@@ -22,6 +25,7 @@ impl Window {
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
         let parsed = Self {
             schedule: parser.parse(line).map_err(|error| format!("schedule {line:?}: {error}"))?,
+            hourly: line.split_whitespace().nth(1) == Some("*"),
             duration: window.duration.parse("duration")?,
             zone: TimeZone::get(zone)
                 .map_err(|_| format!("timeZone {zone:?} is not an IANA zone such as Europe/Berlin"))?,
@@ -34,8 +38,24 @@ impl Window {
     }
 
     fn opening_after(&self, moment: Timestamp) -> Option<ZonedDateTime> {
-        let whole_seconds = Timestamp::from_second(moment.as_second()).ok()?;
-        self.schedule.find_next_occurrence(&whole_seconds.to_zoned_datetime(self.zone.clone()), false).ok()
+        let start = Timestamp::from_second(moment.as_second()).ok()?.to_zoned_datetime(self.zone.clone());
+        if self.hourly {
+            return self.schedule.find_next_occurrence(&start, false).ok();
+        }
+        // The library would skip or repeat an opening of a line that lists several, so it sees only the wall clock.
+        let next = |wall: &DateTime| self.schedule.find_next_occurrence(wall, false).ok();
+        let mut openings = std::iter::successors(next(&start.datetime()), next).map_while(|wall| self.first_at(wall));
+        Some(openings.find(|opening| *opening > moment)?.to_zoned_datetime(self.zone.clone()))
+    }
+
+    /// When the wall clock first shows this time, or jumps over it.
+    fn first_at(&self, wall: DateTime) -> Option<Timestamp> {
+        let candidates = self.zone.to_ambiguous_timestamp(wall);
+        let earlier = candidates.earlier().ok()?;
+        match candidates.offset() {
+            AmbiguousOffset::Gap { .. } => Some(self.zone.following(earlier).next()?.timestamp()),
+            _ => Some(earlier),
+        }
     }
 }
 

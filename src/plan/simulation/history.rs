@@ -4,7 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::recipe::Pick;
+use super::recipe::{GATE, Pick};
 use crate::api::{Mode, Order, Removal};
 
 #[derive(Clone, Debug)]
@@ -219,10 +219,14 @@ fn picks() -> impl Strategy<Value = Pick> {
 
 /// What matters only to a policy with steps.
 fn step_events() -> impl Strategy<Value = Event> {
-    let few = prop_oneof![1 => Just(0), 4 => (0..16u16, 0..16u16).prop_map(|(one, other)| 1 << one | 1 << other)];
+    let few = prop_oneof![
+        1 => Just(Pick(0)),
+        2 => Just(Pick::only(GATE)),
+        4 => (0..16u16, 0..16u16).prop_map(|(one, other)| Pick(1 << one | 1 << other)),
+    ];
     prop_oneof![
         6 => select(&[1, 2, 4, 8][..]).prop_map(Event::Run),
-        4 => few.prop_map(|bits| Event::Failing(Pick(bits))),
+        4 => few.prop_map(Event::Failing),
         3 => select(&[0, 1, 3, 8][..]).prop_map(Event::Latency),
         2 => (0..5usize).prop_map(Event::Elect),
         1 => picks().prop_map(|pick| Event::Edit(Edit::Steps(pick))),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::api::PolicySpec;
 
 pub const LEADER: &str = "leader";
+pub const GATE: &str = "healthy";
 pub const HAND_OVER: &str = "hand-over";
 /// Of every hook.
 pub const DEADLINE_SECONDS: i64 = 6;
@@ -18,7 +19,7 @@ pub static CATALOGUE: LazyLock<[(&str, &str, Value); 16]> = LazyLock::new(|| {
     let probe = json!({"port": 80, "expect": {"status": [200]}, "deny": {"status": [503]}});
     [
         (LEADER, "roles", json!({"http": probe})),
-        ("healthy", "gates", json!({"pods": "Any"})),
+        (GATE, "gates", json!({"pods": "Any"})),
         ("quiet", "gates", json!({"optional": true})),
         ("freeze", "beforeRollout", json!({})),
         ("back-up", "beforeRollout", json!({"job": job})),
@@ -41,6 +42,10 @@ pub static CATALOGUE: LazyLock<[(&str, &str, Value); 16]> = LazyLock::new(|| {
 pub struct Pick(pub u16);
 
 impl Pick {
+    pub fn only(name: &str) -> Self {
+        Self(1 << CATALOGUE.iter().position(|entry| entry.0 == name).expect("a step of the catalogue"))
+    }
+
     fn entries(self) -> impl Iterator<Item = &'static (&'static str, &'static str, Value)> {
         CATALOGUE.iter().enumerate().filter(move |(bit, _)| self.0 >> bit & 1 == 1).map(|(_, entry)| entry)
     }

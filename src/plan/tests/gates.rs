@@ -137,3 +137,42 @@ fn roles_and_gates_are_asked_once_after_each_edit_in_any_mode() {
         assert_eq!(world.settle().status.condition(CHECKS_PASSING), None);
     }
 }
+
+#[test]
+fn a_broken_pod_that_recovers_before_its_removal_is_sent_gets_an_ordinary_turn() {
+    let mut world = gated(World::of(&[Old(Crashing)])).with_hooks(json!({"beforePod": [plain("drain")]}));
+    world.crash_before_a_removal();
+    world.turn(0, Ready);
+    world.app.failing = vec!["green"];
+    world.wait(60).says("GateFailed", &["db-0"]);
+    assert_eq!(world.removed, NONE);
+    world.app.failing.clear();
+    world.wait(10);
+    assert!(world.log().ends_with(&["drain db-0".into(), "remove db-0".into()]));
+}
+
+#[test]
+fn a_gate_is_asked_before_the_first_pod_of_each_set_or_zone_and_at_the_end() {
+    let rows: [(&str, &[&str]); 3] = [
+        ("Set", &["a-2", "b-2", "b-1"]),
+        ("Zone", &["a-2", "a-1", "b-2", "b-1", "b-1"]),
+        ("Pod", &["a-2", "a-0", "a-1", "b-2", "b-0", "b-1", "b-1"]),
+    ];
+    for (each, subjects) in rows {
+        let gates = json!({"gates": [call("green", json!({"each": each}))]});
+        let mut world = World::fleet(&["a", "b"], 3).zoned(&["x", "y", "x"]).with_steps(gates);
+        world.waves();
+        let log = world.log();
+        assert_eq!(log.iter().filter_map(|entry| entry.strip_prefix("green ")).collect::<Vec<_>>(), subjects, "{each}");
+    }
+}
+
+#[test]
+fn a_new_revision_asks_the_gate_of_a_set_that_has_begun_again() {
+    let mut world = World::outdated(3).with_steps(json!({"gates": [call("green", json!({"each": "Set"}))]}));
+    world.settle();
+    world.recreate(2, Ready);
+    world.template("c");
+    world.app.failing = vec!["green"];
+    world.settle().says("GateFailed", &["db-2"]);
+}

@@ -3,18 +3,25 @@
 mod application;
 mod broken;
 mod budget;
+mod checkpoints;
 mod clean_up;
 mod correction;
+mod daemon_sets;
+mod fleet;
 mod gates;
 mod hooks;
 mod memory;
+mod previews;
 mod progress;
 mod reasons;
 mod removal;
 mod roles;
+mod sets;
 mod timers;
+mod windows;
 mod words;
 mod world;
+mod zones;
 
 use jiff::SignedDuration;
 use serde_json::json;

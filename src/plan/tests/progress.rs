@@ -160,3 +160,30 @@ fn a_new_template_clears_the_stall_before_it_is_observed() {
     world.wait(599).says("PodUnavailable", &[]);
     world.wait(1).says(STALL, &[]);
 }
+
+#[test]
+fn turns_that_are_given_up_again_and_again_stall_once_and_recover() {
+    let hooks = json!({"beforePod": [call("drain", json!({"delay": "20s"}))], "afterPod": [always("undrain")]});
+    let mut world = World::outdated(2).with_hooks(hooks);
+    // Each eviction passes its dry run, and is refused once the hook has run.
+    for _ in 0..200 {
+        world.budget_refuses = !world.policy.status.turns.is_empty();
+        world.wait(5);
+    }
+    assert!(world.ran("undrain db-1") > 3);
+    world.settle().says(STALL, &["db-1"]);
+    assert_eq!((world.removed.len(), &world.milestones), (0, &vec![Milestone::Stalled]));
+    world.budget_refuses = false;
+    world.wait(60).says("Replacing", &["db-1"]);
+}
+
+#[test]
+fn hooks_that_outlast_the_progress_deadline_are_no_stall() {
+    let slow = |name| json!([call(name, json!({"delay": "15m"}))]);
+    let hooks = json!({"beforeRollout": slow("freeze"), "beforePod": slow("drain"), "afterPod": slow("warm")});
+    let mut world = World::outdated(1).with_steps(json!({"hooks": hooks, "gates": [plain("green")]}));
+    world.wait(1800);
+    world.recreate(0, Ready);
+    world.wait(900).says("UpToDate", &[]);
+    assert!(!world.milestones.contains(&Milestone::Stalled));
+}

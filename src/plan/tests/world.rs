@@ -39,7 +39,10 @@ pub enum Seat {
 #[derive(Clone, Default)]
 pub struct World {
     pub sets: Vec<SetView>,
+    /// The set that ordinals are about.
+    pub focus: usize,
     pub pods: Vec<PodView>,
+    pub nodes: Nodes,
     pub policy: Policy,
     pub neighbours: Vec<Policy>,
     pub denied: Option<String>,
@@ -62,7 +65,7 @@ pub struct World {
     stored_before: PolicyStatus,
 }
 
-/// Arranging. Whatever takes an ordinal is about the first set.
+/// Arranging. Whatever takes an ordinal is about the set in focus.
 impl World {
     /// The Parallel set `db`, going from revision `a` to `b`. Its pods have been as they are for an hour.
     pub fn of(seats: &[Seat]) -> Self {
@@ -137,7 +140,7 @@ impl World {
     }
 
     pub fn set(&mut self) -> &mut SetView {
-        &mut self.sets[0]
+        &mut self.sets[self.focus]
     }
 
     /// A new template, which the StatefulSet controller has seen.
@@ -149,7 +152,7 @@ impl World {
     }
 
     fn name(&self, ordinal: usize) -> String {
-        format!("{}-{ordinal}", self.sets[0].name)
+        format!("{}-{ordinal}", self.sets[self.focus].name)
     }
 
     pub fn pod(&mut self, ordinal: usize) -> &mut PodView {
@@ -169,7 +172,8 @@ impl World {
         self.pods.push(PodView {
             name: self.name(ordinal),
             uid: format!("pod-{}", self.pods_created),
-            owner: self.sets[0].uid.clone(),
+            owner: self.sets[self.focus].uid.clone(),
+            node: if state == Unschedulable { String::new() } else { format!("node-{ordinal}") },
             revision: revision.into(),
             started: (state != Unschedulable).then_some(Time::rounded(self.now).0),
             ready_changed: Time::rounded(self.now).0,
@@ -180,7 +184,7 @@ impl World {
 
     /// As the StatefulSet controller does, from the update revision.
     pub fn recreate(&mut self, ordinal: usize, state: State) {
-        let revision = self.sets[0].update_revision.clone();
+        let revision = self.sets[self.focus].update_revision.clone();
         self.create(ordinal, &revision, state);
     }
 
@@ -227,7 +231,7 @@ impl World {
 
 /// Playing the executor.
 impl World {
-    fn snapshot(&self) -> Snapshot {
+    pub fn snapshot(&self) -> Snapshot {
         let workload = |set: &SetView| Workload {
             set: Arc::new(set.clone()),
             pods: self.pods.iter().cloned().map(Arc::new).collect(),
@@ -236,6 +240,7 @@ impl World {
         let mut snapshot =
             Snapshot::new(Arc::new(self.policy.clone()), workloads, self.neighbours.iter().chain([&self.policy]));
         snapshot.denied.clone_from(&self.denied);
+        snapshot.nodes = Arc::new(self.nodes.clone());
         snapshot
     }
 
