@@ -24,6 +24,10 @@ struct Validator<'a> {
 }
 
 pub fn validate_steps(spec: &PolicySpec, lacking: Lacking) -> Result<(), String> {
+    // Most policies have none, and every plan asks.
+    if spec.roles.is_empty() && spec.successor_role.is_none() && spec.steps().next().is_none() {
+        return Ok(());
+    }
     let mut validator = Validator { spec, lacking, known: Variables::new() };
     validator.learn(OF_A_ROLLOUT.into_iter().chain(OF_A_POD));
     unique("roles", spec.roles.iter().map(|role| role.name.as_str()))?;

@@ -168,7 +168,10 @@ fn manage(draft: &mut Draft, settings: &Settings, targets: &mut [Target], outdat
         }
         // A turn that has begun goes on, and its own wait is not one that the spec asked for.
         Some(wait @ (Reason::OutsideWindow { .. } | Reason::Soaking { .. } | Reason::AwaitingApproval { .. })) => {
-            turns::replacing(draft, targets).unwrap_or(wait)
+            // Unless it can't go on before a broken pod has gone, which is what this wait holds back.
+            let mut slots = targets.iter().flat_map(|target| target.stuck_behind(target.first_in_the_way()));
+            let goes_on = slots.any(|(slot, stuck)| slot.busy && !stuck);
+            turns::replacing(draft, targets).filter(|_| goes_on).unwrap_or(wait)
         }
         Some(wait) => wait,
         None => unfinished(draft, targets).unwrap_or(Reason::Partitioned { outdated, partition: settings.partition }),

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::reason::Blocker;
-use super::slots::{Slot, Target};
+use super::slots::{Place, Slot, Target};
 use super::{Draft, Reason, Settings, after, windows};
 use crate::api::{self, Amount, AmountText, ReachedCheckpoint, Rollout, Time};
 
@@ -57,20 +57,18 @@ impl<'a> Checkpoint<'a> {
     }
 }
 
-/// Whether another pod may be replaced. `unblocks` is for a broken pod that keeps other slots empty: a checkpoint that
-/// waits for those can't wait for it too.
-pub fn may_go_on(draft: &mut Draft, settings: &Settings, targets: &[Target], unblocks: bool) -> Result<(), Reason> {
+/// Whether the turn of `next` may begin.
+pub fn may_go_on(draft: &mut Draft, settings: &Settings, targets: &[Target], next: Place) -> Result<(), Reason> {
     let going_back =
         draft.status.open_rollout().map(|rollout| &rollout.revision) == draft.status.settled_revision.as_ref();
     if !going_back && let Some(mut rollout) = draft.status.rollout.take() {
         let pending = rollout.checkpoint.take();
-        let passed = settings
-            .checkpoints
-            .iter()
-            .try_for_each(|checkpoint| pass(draft, &mut rollout, pending.as_ref(), checkpoint, targets));
+        let passed = settings.checkpoints.iter().try_for_each(|checkpoint| {
+            let Some(stretch) = stretch(checkpoint.after, &rollout, targets, next) else { return Ok(()) };
+            pass(draft, &mut rollout, pending.as_ref(), checkpoint, stretch)
+        });
         draft.status.rollout = Some(rollout);
-        passed
-            .or_else(|wait| if unblocks && matches!(wait, Reason::PodUnavailable(_)) { Ok(()) } else { Err(wait) })?;
+        passed?;
     }
     let Some(opens) = windows::closed_until(&settings.windows, draft.now) else { return Ok(()) };
     opens.iter().for_each(|opens| _ = draft.reached(opens.timestamp()));
@@ -90,19 +88,25 @@ pub fn group(set: &str, zone: Option<&str>) -> String {
     format!("{set}/{}", zone.unwrap_or_default())
 }
 
-fn stretch<'t, 'a>(after: After, rollout: &Rollout, targets: &'t [Target<'a>]) -> Option<Stretch<'t, 'a>> {
-    let all = || targets.iter().flat_map(|target| &target.slots);
+/// Slots that are stuck behind a broken pod are still to come: to wait for them would keep the fix out for good.
+/// That helps no other pod of their set, or all its broken pods would pass.
+fn stretch<'t, 'a>(after: After, rollout: &Rollout, targets: &'t [Target<'a>], next: Place) -> Option<Stretch<'t, 'a>> {
+    let slots_of = |set: usize| {
+        targets[set].stuck_behind(targets[set].first_in_the_way().filter(|index| set != next.0 || *index == next.1))
+    };
     if let After::Pods(amount) = after {
-        let needed = amount.rounded_up(all().count());
-        let slots: Vec<&Slot> = all().filter(|slot| !slot.needs_removal() || slot.busy).collect();
+        let needed = amount.rounded_up(targets.iter().map(|target| target.slots.len()).sum());
+        let replaced =
+            |(slot, stuck): (&'t Slot<'a>, bool)| ((!slot.needs_removal() || slot.busy) && !stuck).then_some(slot);
+        let slots: Vec<&Slot> = (0..targets.len()).flat_map(slots_of).filter_map(replaced).collect();
         return (slots.len() >= needed).then_some(Stretch { group: String::new(), slots, needed });
     }
-    let set = targets.iter().find(|target| Some(&target.set.name) == rollout.last_set.as_ref())?;
+    let set = targets.iter().position(|target| Some(&target.set.name) == rollout.last_set.as_ref())?;
     let zone = rollout.last_zone.as_deref().filter(|_| after == After::EachZone);
+    let members = slots_of(set).filter(|(slot, _)| !slot.held && zone.is_none_or(|zone| slot.zone_name() == zone));
     let slots: Vec<&Slot> =
-        set.slots.iter().filter(|slot| !slot.held && zone.is_none_or(|zone| slot.zone_name() == zone)).collect();
-    let finished = slots.iter().all(|slot| !slot.needs_removal());
-    finished.then(|| Stretch { group: group(&set.set.name, zone), needed: slots.len(), slots })
+        members.map(|(slot, stuck)| (!slot.needs_removal() && !stuck).then_some(slot)).collect::<Option<_>>()?;
+    Some(Stretch { group: group(&targets[set].set.name, zone), needed: slots.len(), slots })
 }
 
 fn pass(
@@ -110,9 +114,8 @@ fn pass(
     rollout: &mut Rollout,
     pending: Option<&ReachedCheckpoint>,
     checkpoint: &Checkpoint,
-    targets: &[Target],
+    Stretch { group, slots, needed }: Stretch,
 ) -> Result<(), Reason> {
-    let Some(Stretch { group, slots, needed }) = stretch(checkpoint.after, rollout, targets) else { return Ok(()) };
     let prefix = format!("{}@", checkpoint.spec.name);
     let entry = format!("{prefix}{group}");
     if rollout.passed.contains(&entry) {

@@ -62,11 +62,14 @@ fn stops(snapshot: &Snapshot, settings: &Settings, targets: &[Target]) -> Vec<St
     let mut last = rollout.and_then(|rollout| Some((rollout.last_set.as_deref()?, rollout.last_zone.as_deref())));
     let total: usize = targets.iter().map(|target| target.slots.len()).sum();
     let replaced: usize = targets.iter().map(|target| target.count(|slot| !slot.needs_removal())).sum();
+    let slots = targets.iter().flat_map(|target| target.stuck_behind(target.first_in_the_way()));
+    let stuck = slots.filter(|(slot, stuck)| *stuck && !slot.needs_removal()).count();
     let stop = |(count, (set, index)): (usize, Place)| {
         let (target, slot) = (&targets[set], &targets[set].slots[index]);
         let here = (target.set.name.as_str(), target.zoned.then(|| slot.zone_name()));
         let left = if slot.broken { Some(here) } else { last.replace(here) };
         let (first_of_set, first_of_zone) = (left.is_none_or(|left| left.0 != here.0), left != Some(here));
+        let replaced = if slot.broken { replaced - stuck } else { replaced };
         let comes_up = |checkpoint: &&pace::Checkpoint| {
             let group = match checkpoint.after {
                 After::Pods(amount) => (replaced + count >= amount.rounded_up(total)).then(String::new),

@@ -16,11 +16,22 @@ const LONGEST_PAUSE_AFTER_ERROR: SignedDuration = SignedDuration::from_secs(10);
 /// Plans every removal and every new turn that the rules allow, and says what holds back the next one.
 pub fn schedule(draft: &mut Draft, settings: &Settings, targets: &mut [Target]) -> Option<Reason> {
     let mut wait: Option<Reason> = None;
+    let mut pace = Ok(());
     for (set, index) in order::queue(settings, targets, draft.status.open_rollout()) {
         let slot = &targets[set].slots[index];
         // One broken pod that must wait holds back the Ready ones, but not the other broken ones.
         let go = slot.broken || ((slot.cleared || slot.prepared) && wait.is_none());
-        if go && let Err(reason) = remove(draft, settings, targets, (set, index)) {
+        if !go {
+            continue;
+        }
+        // The status names one checkpoint, so the first pod that is held there speaks for the rest.
+        let allowed = if slot.turn_has_begun() {
+            Ok(())
+        } else {
+            pace = pace.and_then(|()| pace::may_go_on(draft, settings, targets, (set, index)));
+            pace.clone()
+        };
+        if let Err(reason) = allowed.and_then(|()| remove(draft, settings, targets, (set, index))) {
             wait.get_or_insert(reason);
         }
     }
@@ -41,7 +52,7 @@ pub fn method(settings: &Settings, slot: &Slot) -> Removal {
 /// Returns whether there was a pod whose turn could be next.
 fn begin_next_turn(draft: &mut Draft, settings: &Settings, targets: &mut [Target]) -> Result<bool, Reason> {
     let Some(mut next) = order::next(settings, targets, draft.status.open_rollout()) else { return Ok(false) };
-    pace::may_go_on(draft, settings, targets, false)?;
+    pace::may_go_on(draft, settings, targets, next)?;
     if !settings.spec.roles.is_empty() {
         // Pods are not asked for their roles while none of them could go.
         if order::waiting(targets).all(|place| safety::may_remove(targets, place).is_err()) {
@@ -77,12 +88,6 @@ fn removal_of(settings: &Settings, slot: &Slot) -> Option<PodRemoval> {
 }
 
 fn remove(draft: &mut Draft, settings: &Settings, targets: &mut [Target], (set, index): Place) -> Result<(), Reason> {
-    // A turn that has begun is finished, and a fix for this policy's own failed replacement is part of it.
-    if !targets[set].slots[index].busy || targets[set].slots[index].given_up {
-        let unblocks =
-            targets[set].set.ordered_ready && targets[set].slots[index..].iter().any(|higher| higher.pod.is_none());
-        pace::may_go_on(draft, settings, targets, unblocks)?;
-    }
     safety::may_remove(targets, (set, index)).map_err(Reason::PodUnavailable)?;
     let Some(removal) = removal_of(settings, &targets[set].slots[index]) else { return Ok(()) };
     no_setback(draft, &targets[set], index, &removal)?;

@@ -85,6 +85,11 @@ impl<'a> Slot<'a> {
         self.outdated && !self.leaving
     }
 
+    /// A turn that has begun is finished, and a fix for this policy's own failed replacement is part of it.
+    pub fn turn_has_begun(&self) -> bool {
+        self.busy && !self.given_up
+    }
+
     pub fn updated(&self) -> bool {
         self.occupant().is_some() && !self.outdated
     }
@@ -197,6 +202,18 @@ impl<'a> Target<'a> {
 
     pub fn unavailable(&self) -> usize {
         self.total.saturating_sub(self.count(|slot| !slot.down()))
+    }
+
+    /// The lowest broken pod that awaits its turn. Under `OrderedReady`, no pod above it comes back before it does.
+    pub fn first_in_the_way(&self) -> Option<usize> {
+        let in_the_way = |slot: &Slot| slot.broken && !slot.held && !slot.turn_has_begun();
+        self.set.ordered_ready.then(|| self.slots.iter().position(in_the_way))?
+    }
+
+    /// Each slot, and whether it can't get an updated pod until the one at `in_the_way` is mended.
+    pub fn stuck_behind(&self, in_the_way: Option<usize>) -> impl Iterator<Item = (&Slot<'a>, bool)> {
+        let above = move |index: usize| in_the_way.is_some_and(|lower| lower < index);
+        self.slots.iter().enumerate().map(move |(index, slot)| (slot, above(index) && !slot.updated()))
     }
 
     pub fn downs(&self) -> Vec<Down> {

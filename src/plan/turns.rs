@@ -238,7 +238,7 @@ pub fn begin_removal(draft: &mut Draft, settings: &Settings, target: &mut Target
         let zone = settings.spec.topology_key.as_ref().map(|_| slot.zone_name().to_owned());
         (rollout.last_set, rollout.last_zone, rollout.inherited) = (Some(set.name.clone()), zone, false);
     }
-    turn.hooks.started.retain(|started| turn.hooks.owed.iter().any(|owed| owed.name == started.step));
+    hooks::keep_only_clean_up(draft, &turn.slot, &mut turn.hooks);
     note_removal(draft, &mut turn);
     slot.follow(Some(&turn), settings);
     draft.status.turns.insert(existing.unwrap_or(draft.status.turns.len()), turn);

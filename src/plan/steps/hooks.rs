@@ -112,6 +112,14 @@ pub fn clean_up(draft: &mut Draft, scope: &Scope, run: &mut HookRun) -> Progress
     }
 }
 
+/// The other hooks are about a pod that now goes, so none that this plan has asked for is sent.
+pub fn keep_only_clean_up(draft: &mut Draft, slot: &str, run: &mut HookRun) {
+    for dropped in run.started.extract_if(.., |started| run.owed.iter().all(|owed| owed.name != started.step)) {
+        let key = key(Some(slot), &dropped);
+        draft.actions.retain(|action| !matches!(action, Action::Ask(question) if question.key == key));
+    }
+}
+
 fn has_ended(draft: &mut Draft, scope: &Scope, run: &mut HookRun, started: &Started) -> bool {
     let key = key(scope.slot, started);
     if let Some(answer) = draft.answers.replies.get(&key) {

@@ -93,7 +93,7 @@ pub fn advance(draft: &mut Draft, settings: &Settings, targets: &[Target], stanc
     let Some(run) = &draft.status.rollout_hooks else { return };
     // Without a digest, or once all pods are replaced, it is afterRollout that runs, which a pause lets finish.
     let work_is_left = targets.iter().any(|target| target.slots.iter().any(|slot| slot.needs_removal()));
-    let edited = run.hooks.digest != hooks::digest_of(settings);
+    let edited = || run.hooks.digest != hooks::digest_of(settings);
     let after_hooks_began = run.phase.is_none() && !run.hooks.started.is_empty();
     // Unlike a pause, these keep afterRollout from ever being reached.
     let barred = !draft.snapshot.rivals.is_empty()
@@ -101,7 +101,7 @@ pub fn advance(draft: &mut Draft, settings: &Settings, targets: &[Target], stanc
     if matches!(stance, Stance::Leaving | Stance::Blind)
         || targets.is_empty()
         || barred
-        || (work_is_left && (stance == Stance::Held || edited || after_hooks_began))
+        || (work_is_left && (stance == Stance::Held || edited() || after_hooks_began))
     {
         give_up(draft);
     }

@@ -159,6 +159,48 @@ fn a_checkpoint_does_not_wait_for_slots_that_a_broken_pod_keeps_empty() {
 }
 
 #[test]
+fn an_empty_slot_above_broken_pods_lets_only_the_canary_pass() {
+    let mut world = canary(World::of(&[Old(Crashing), Old(Crashing), Old(Crashing), Empty]).ordered());
+    assert_eq!(world.waves(), ["db-0"]);
+    world.wait(3600).says("AwaitingApproval", &[]);
+}
+
+#[test]
+fn two_sets_with_slots_that_are_kept_empty_do_not_wait_for_each_other() {
+    let mut world = canary(World::fleet(&["a", "b"], 2));
+    for set in ["a", "b"] {
+        world.at(set).set().ordered_ready = true;
+        world.turn(0, Crashing);
+        world.vanish(1);
+    }
+    world.pass(31);
+    assert_eq!(world.going(), "a-0");
+}
+
+#[test]
+fn a_fix_reaches_a_failed_canary_that_a_lower_broken_pod_holds_back() {
+    let mut world = canary(World::outdated(2).ordered());
+    world.settle();
+    world.recreate(1, HalfCrashing);
+    world.turn(0, Crashing);
+    world.template("c");
+    world.pass(31);
+    assert_eq!(world.waves(), ["db-0", "db-1"]);
+}
+
+#[test]
+fn a_turn_that_is_stuck_behind_a_broken_pod_does_not_hide_the_approval_that_this_needs() {
+    let mut world = World::outdated(2).ordered();
+    world.settle();
+    world.edit(json!({"checkpoints": [{"name": "start", "after": 0, "approval": true}]}));
+    world.turn(0, Crashing);
+    world.vanish(1);
+    world.wait(3600).says("AwaitingApproval", &["start"]);
+    world.approve("1/start");
+    assert_eq!(world.going(), "db-0");
+}
+
+#[test]
 fn a_bad_checkpoint_is_named_and_nothing_goes() {
     let stop = |name, after| json!({"name": name, "after": after, "approval": true});
     for (checkpoints, phrase) in [

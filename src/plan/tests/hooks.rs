@@ -158,3 +158,14 @@ fn under_ordered_ready_a_lower_turn_waits_until_the_higher_pod_has_gone() {
     world.settle();
     assert_eq!(world.removed, [1, 0]);
 }
+
+#[test]
+fn no_hook_is_sent_to_a_failed_replacement_that_goes_in_the_same_plan() {
+    let mut world = World::outdated(1).with_hooks(json!({"afterStart": [plain("unseal")]}));
+    world.settle();
+    world.recreate(0, HalfCrashing);
+    world.template("c");
+    world.pass(31);
+    assert_eq!(world.going(), "db-0");
+    assert_eq!(world.ran("unseal"), 0);
+}
