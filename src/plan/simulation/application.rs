@@ -53,9 +53,8 @@ impl Server {
                 self.create_job(name, call, due)?;
             }
             Task::StopJob(name) => {
-                if self.application.jobs.remove(name).is_some_and(|job| job.completed.is_none()) {
-                    self.reach("stopped a Job");
-                }
+                let running = self.application.jobs.remove(name).filter(|job| job.completed.is_none());
+                self.reached.extend(running.map(|_| "stopped a Job"));
             }
             _ => {}
         }

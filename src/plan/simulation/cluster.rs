@@ -1,201 +1,16 @@
-//! The truth: the API server's objects, the StatefulSet controller and the kubelet.
+//! The truth: the API server's objects.
 
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::history::{Edit, Health, SetShape, Template};
-use super::seconds;
-use crate::api::{AmountText, Mode, PolicySpec, Time};
-use crate::plan::{NOT_STARTED, PodView, Policy, SetView};
-
-#[derive(Clone)]
-pub struct Pod {
-    pub view: Arc<PodView>,
-    pub ordinal: usize,
-    /// Counts up over the pods of a set.
-    pub serial: usize,
-    pub health: Health,
-    /// What its template makes of it.
-    pub fate: Health,
-    /// When it last turned Ready or unready. The view has this cut to seconds.
-    pub since: Timestamp,
-    /// How long it was Ready the last time.
-    pub last_spell: SignedDuration,
-}
-
-impl Pod {
-    pub fn turn(&mut self, health: Health, now: Timestamp) {
-        let (view, ready) = (Arc::make_mut(&mut self.view), health == Health::Ready);
-        if view.ready != ready {
-            if view.ready {
-                self.last_spell = now.duration_since(self.since);
-            }
-            (view.ready, view.ready_changed, self.since) = (ready, Time::rounded(now).0, now);
-        }
-        if health != Health::Unschedulable {
-            view.started.get_or_insert(Time::rounded(now).0);
-        }
-        view.running = matches!(health, Health::Ready | Health::Unready | Health::HalfCrashing);
-        view.launched = view.running || health == Health::Crashing;
-        view.trouble = match health {
-            Health::Ready | Health::Unready => None,
-            Health::Crashing | Health::HalfCrashing => Some("has a container in CrashLoopBackOff".into()),
-            Health::Unschedulable => Some("can't be scheduled".into()),
-            Health::Creating => Some(NOT_STARTED.into()),
-        };
-        self.health = health;
-    }
-
-    pub fn terminate(&mut self) {
-        Arc::make_mut(&mut self.view).terminating = true;
-    }
-}
-
-#[derive(Clone)]
-pub struct Set {
-    pub view: Arc<SetView>,
-    pub pods: Vec<Pod>,
-    pub template: Template,
-    pub previous_template: Template,
-    /// The template and replicas that the controller last saw.
-    seen: (Template, usize),
-    /// The `currentRevision` from before the last correction.
-    pub corrected_from: Option<String>,
-    pub slow_termination: bool,
-    pub mislabels: bool,
-    writes: u64,
-    pods_created: usize,
-}
-
-fn revision(Template(number, fate): Template) -> String {
-    format!("{fate:?}{number}")
-}
-
-impl Set {
-    fn new(name: String, shape: &SetShape, now: Timestamp) -> Self {
-        let template = Template(0, Health::Ready);
-        let view = SetView {
-            uid: name.clone(),
-            name,
-            generation: 1,
-            observed_generation: 1,
-            strategy: "OnDelete".into(),
-            ordered_ready: shape.ordered_ready,
-            first_ordinal: shape.first_ordinal,
-            replicas: shape.replicas,
-            min_ready_seconds: shape.min_ready_seconds,
-            current_revision: revision(template),
-            update_revision: revision(template),
-            ..SetView::default()
-        };
-        let mut set = Self {
-            view: Arc::new(view),
-            pods: Vec::new(),
-            template,
-            previous_template: template,
-            seen: (template, shape.replicas),
-            corrected_from: None,
-            slow_termination: false,
-            mislabels: false,
-            writes: 0,
-            pods_created: 0,
-        };
-        let long_ago = now - seconds(3600);
-        set.slots().for_each(|ordinal| set.create(ordinal, long_ago));
-        set.pods.iter_mut().for_each(|pod| pod.turn(Health::Ready, long_ago));
-        set.apply(shape.template);
-        set.sync(true, now);
-        set
-    }
-
-    pub fn slots(&self) -> std::ops::Range<usize> {
-        self.view.first_ordinal..self.view.first_ordinal + self.view.replicas
-    }
-
-    pub fn pod(&self, ordinal: usize) -> Option<&Pod> {
-        self.pods.iter().find(|pod| pod.ordinal == ordinal)
-    }
-
-    pub fn write(&mut self) -> &mut SetView {
-        self.writes += 1;
-        let view = Arc::make_mut(&mut self.view);
-        view.resource_version = self.writes.to_string();
-        view
-    }
-
-    pub fn apply(&mut self, template: Template) {
-        if template != self.template {
-            self.previous_template = std::mem::replace(&mut self.template, template);
-            self.write().generation += 1;
-        }
-    }
-
-    pub fn scale(&mut self, replicas: usize) {
-        let view = self.write();
-        view.generation += i64::from(view.replicas != replicas);
-        view.replicas = replicas;
-    }
-
-    fn create(&mut self, ordinal: usize, now: Timestamp) {
-        self.pods_created += 1;
-        let (template, serial, created) = (self.seen.0, self.pods_created, Time::rounded(now).0);
-        let name = format!("{}-{ordinal}", self.view.name);
-        let view = Arc::new(PodView {
-            uid: format!("{name}#{serial}"),
-            name,
-            owner: self.view.uid.clone(),
-            revision: if self.mislabels { "wrong".into() } else { revision(template) },
-            created,
-            ready_changed: created,
-            trouble: Some(NOT_STARTED.into()),
-            ..PodView::default()
-        });
-        let (health, fate) = (Health::Creating, template.1);
-        self.pods.push(Pod { view, ordinal, serial, health, fate, since: now, last_spell: SignedDuration::ZERO });
-    }
-
-    /// One round of the controller, which never moves `currentRevision`. Returns whether it did anything.
-    pub fn sync(&mut self, observes: bool, now: Timestamp) -> bool {
-        let mut acted = observes && self.view.observed_generation != self.view.generation;
-        if acted {
-            self.seen = (self.template, self.view.replicas);
-            let update_revision = revision(self.template);
-            let view = self.write();
-            (view.observed_generation, view.update_revision) = (view.generation, update_revision);
-        }
-        let (ordered, first) = (self.view.ordered_ready, self.view.first_ordinal);
-        let end = first + self.seen.1;
-        for ordinal in first..end {
-            if self.pod(ordinal).is_none() {
-                self.create(ordinal, now);
-                acted = true;
-            }
-            if ordered && self.pod(ordinal).is_some_and(|pod| !pod.view.ready || pod.view.terminating) {
-                return acted;
-            }
-        }
-        let highest = self.pods.iter().map(|pod| pod.ordinal).max();
-        for pod in &mut self.pods {
-            if pod.ordinal >= end && !pod.view.terminating && (!ordered || Some(pod.ordinal) == highest) {
-                pod.terminate();
-                acted = true;
-            }
-        }
-        acted
-    }
-
-    /// Ends the pod if it terminates, and starts it if it is new. Returns whether it did either.
-    pub fn kubelet(&mut self, index: usize, now: Timestamp) -> bool {
-        let pod = &mut self.pods[index];
-        match (pod.view.terminating, pod.health) {
-            (true, _) if !self.slow_termination => _ = self.pods.remove(index),
-            (false, Health::Creating) => pod.turn(pod.fate, now),
-            _ => return false,
-        }
-        true
-    }
-}
+use super::history::{Edit, History, NodeChange, Targets};
+use super::nodes::{self, ZONE_KEY, Zones};
+use super::pod::Pod;
+use super::set::{CHOSEN, Set};
+use super::timetable;
+use crate::api::{AmountText, Each, Mode, PolicySpec, Selector, SetKind};
+use crate::plan::{Nodes, Policy};
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -204,17 +19,35 @@ pub struct Cluster {
     /// The first is always there. A second is its rival.
     pub policies: Vec<Arc<Policy>>,
     pub budget_refuses: bool,
+    pub nodes: Arc<Nodes>,
+    zones: Zones,
     policy_writes: u64,
 }
 
 impl Cluster {
-    pub fn new(shapes: &[SetShape]) -> Self {
+    pub fn new(History { targets, sets, zones, .. }: &History) -> Self {
         // Off the whole second, so that the cut in a pod's times matters.
         let now = Timestamp::constant(1_900_000_000, 600_000_000);
-        let sets = shapes.iter().zip('a'..).map(|(shape, name)| Set::new(name.into(), shape, now)).collect();
-        let mut cluster = Self { now, sets, policies: Vec::new(), budget_refuses: false, policy_writes: 0 };
+        let kind = if *targets == Targets::DaemonSet { SetKind::DaemonSet } else { SetKind::StatefulSet };
+        let sets =
+            sets.iter().zip('a'..).map(|(shape, name)| Set::new(name.into(), kind, shape, *zones, now)).collect();
+        let (nodes, zones) = (nodes::labels(*zones, |_| true), *zones);
+        let mut cluster =
+            Self { now, sets, policies: Vec::new(), budget_refuses: false, nodes, zones, policy_writes: 0 };
         cluster.add_policy("main", Mode::Manage);
+        if *targets == Targets::Selector {
+            let selector =
+                Selector { match_labels: [(CHOSEN.0.into(), CHOSEN.1.into())].into(), ..Selector::default() };
+            let spec = &mut cluster.write_policy(0).spec;
+            (spec.target_ref, spec.selector) = (None, Some(selector));
+        }
         cluster
+    }
+
+    /// Only a DaemonSet's nodes change.
+    pub fn change_node(&mut self, node: usize, change: NodeChange) {
+        self.sets[0].change_node(node, change, self.now);
+        self.nodes = nodes::labels(self.zones, |node| self.sets[0].present[node]);
     }
 
     pub fn add_policy(&mut self, name: &str, mode: Mode) {
@@ -241,6 +74,7 @@ impl Cluster {
             Edit::Order(order) => spec.order = order,
             Edit::Paused(paused) => spec.paused = paused,
             Edit::Mode(mode) => spec.mode = mode,
+            Edit::Partition(_) if self.sets[0].is_daemon_set() => {}
             Edit::Partition(partition) => spec.partition = partition,
             Edit::MinReady(count) => spec.min_ready_seconds = count,
             Edit::BrokenAfter(span) => spec.broken_after = span.into(),
@@ -248,6 +82,14 @@ impl Cluster {
             Edit::Removal(removal) => spec.removal = removal,
             Edit::Steps(pick) => pick.write_into(&mut spec),
             Edit::Invalid(invalid) => spec.progress_deadline = if invalid { "0s" } else { "20s" }.into(),
+            Edit::SetOrder(names) => spec.set_order = names.chars().map(String::from).collect(),
+            Edit::Zones(zoned) => spec.topology_key = zoned.then(|| ZONE_KEY.into()),
+            Edit::Checkpoints(stops) => spec.checkpoints = stops.checkpoints(),
+            Edit::Window(window) => spec.windows = window.iter().map(timetable::Opening::window).collect(),
+        }
+        if spec.topology_key.is_none() {
+            spec.gates.retain(|gate| gate.each != Some(Each::Zone));
+            spec.checkpoints.retain(|checkpoint| timetable::stop(checkpoint).after != timetable::After::EachZone);
         }
         if spec != self.policies[0].spec {
             let policy = self.write_policy(0);

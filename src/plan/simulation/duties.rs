@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::course::{Course, Write, is_under_way};
 use super::history::Health;
 use super::oracle::Grounds;
 use super::recipe::{DEADLINE_SECONDS, LEADER};
 use super::server::Server;
 use super::{Verdict, require, seconds};
-use crate::api::{HookRun, Mode, Phase, PolicyStatus, Started, Step, Turn};
-use crate::plan::{Policy, Question, Stage};
+use crate::api::{HookRun, Mode, PolicyStatus, Started, Step, Turn};
+use crate::plan::{Plan, Policy, Question, Stage};
 
 /// How old an answer may be when a turn begins on it.
 const FRESH_SECONDS: i64 = 5;
@@ -90,7 +91,13 @@ impl Duties {
     }
 
     pub fn nothing_owed(&self, policy: &Policy, act: &str) -> Verdict {
-        match self.debts.keys().find(|debt| debt.policy == policy.uid) {
+        self.nothing_owed_for(policy, "", act)
+    }
+
+    /// Only of the rollout itself, and of the slots whose names begin so.
+    pub fn nothing_owed_for(&self, policy: &Policy, prefix: &str, act: &str) -> Verdict {
+        let counts = |debt: &&Debt| debt.slot.as_ref().is_none_or(|slot| slot.starts_with(prefix));
+        match self.debts.keys().filter(counts).find(|debt| debt.policy == policy.uid) {
             Some(debt) => Err(format!("steps, rule 5: {act} with {debt:?}")),
             None => Ok(()),
         }
@@ -138,38 +145,62 @@ impl Server {
     }
 
     /// Judges a status that is about to replace that of `read`.
-    pub fn judge_steps(&mut self, read: &Policy, status: &PolicyStatus, grounds: Option<&Grounds>) -> Verdict {
+    pub fn judge_steps(
+        &mut self,
+        read: &Policy,
+        Plan { status, actions, .. }: &Plan,
+        grounds: Option<&Grounds>,
+    ) -> Verdict {
         let on_record = |debt: &Debt| {
             run_of(status, &debt.slot).is_some_and(|run| run.owed.iter().any(|owed| owed.name == debt.hook))
         };
         let dropped = self.duties.debts.extract_if(.., |debt, _| debt.policy == read.uid && !on_record(debt));
         for (debt, tried) in dropped.collect::<Vec<_>>() {
-            let slot_is_gone = debt.slot.as_ref().zip(grounds).is_some_and(|(slot, grounds)| !grounds.has_slot(slot));
+            let slot_is_gone =
+                debt.slot.as_ref().zip(grounds).is_some_and(|(slot, grounds)| !grounds.has_slot(read, slot));
             let overdue = started(&read.status, &debt.slot, &debt.hook)
                 .is_some_and(|started| started.at.0 + seconds(DEADLINE_SECONDS) <= self.cluster.now);
             let excused = tried && overdue && (read.deleting || slot_is_gone);
             require(excused, &format!("steps, rule 5: dropped {debt:?}"))?;
         }
-        let under_way: BTreeSet<&str> = (read.status.turns.iter())
-            .filter(|turn| turn.phase != Some(Phase::CleaningUp))
-            .map(|turn| turn.pod_uid.as_str())
-            .collect();
-        let begins = |turn: &&Turn| {
-            turn.phase != Some(Phase::CleaningUp) && !turn.pod_uid.is_empty() && !under_way.contains(&*turn.pod_uid)
+        let under_way: BTreeSet<&str> =
+            read.status.turns.iter().filter(|turn| is_under_way(turn)).map(|turn| turn.pod_uid.as_str()).collect();
+        let begins =
+            |turn: &Turn| is_under_way(turn) && !turn.pod_uid.is_empty() && !under_way.contains(&*turn.pod_uid);
+        let Some(grounds) = grounds else {
+            return require(!status.turns.iter().any(begins), "a turn began without a live read");
         };
-        for turn in status.turns.iter().filter(begins) {
-            self.turn_begins(read, status, turn, grounds.ok_or("a turn began without a live read")?)?;
+        let (write, mut ledger) =
+            (Write { policy: read, status, actions, grounds }, self.ledgers.remove(&read.uid).unwrap_or_default());
+        // The revision that rule 8 counts for is that of all the policy's sets.
+        if ledger.course.follow(&write) && read.spec.selector.is_some() {
+            ledger.replaced.clear();
         }
+        // Turns go on before new ones begin.
+        let (new, old): (Vec<&Turn>, Vec<&Turn>) = status.turns.iter().partition(|turn| begins(turn));
+        old.iter().for_each(|turn| ledger.course.note_removal(&write, turn));
+        for turn in new {
+            self.reached.extend(ledger.course.turn_begins(&write, turn)?);
+            self.turn_begins(&write, &ledger.course, turn)?;
+            ledger.course.note_removal(&write, turn);
+        }
+        self.ledgers.insert(read.uid.clone(), ledger);
         Ok(())
     }
 
-    fn turn_begins(&mut self, policy: &Policy, status: &PolicyStatus, turn: &Turn, grounds: &Grounds) -> Verdict {
-        let (set, pod) = grounds.pod(&turn.pod_uid).ok_or("a turn began for a pod that was not read")?;
+    fn turn_begins(&mut self, write: &Write, course: &Course, turn: &Turn) -> Verdict {
+        let Write { policy, status, grounds, .. } = write;
+        let (case, pod) = write.subject(turn).ok_or("a turn began for a pod that was not read")?;
+        let set = case.set;
         if pod.health != Health::Ready {
             return require(turn.phase.is_none(), "steps, rule 1: before-hooks for a pod that is not Ready");
         }
         let fresh = |at: Option<&Timestamp>| at.is_some_and(|at| *at + seconds(FRESH_SECONDS) >= grounds.now);
         for gate in policy.spec.gates.iter().filter(|gate| !gate.optional) {
+            if !course.is_first_of(gate.each, &case, pod) {
+                self.reach("a gate was not due within its set or zone");
+                continue;
+            }
             let passed = self.duties.gates.get(&(gate.name.clone(), turn.pod_uid.clone()));
             require(fresh(passed), "steps, rule 3: a turn began, and a gate has not just passed")?;
             self.reach("a turn began behind a gate");
@@ -184,12 +215,14 @@ impl Server {
             let led = |slot: &str| status.turns.iter().any(|other| other.slot == slot && other.role == turn.role);
             let through = |ordinal: usize| {
                 let pod = set.pod(ordinal).filter(|pod| pod.health == Health::Ready && !pod.view.terminating);
-                led(&format!("{}-{ordinal}", set.view.name))
-                    || pod.is_some_and(|pod| pod.view.revision == set.view.update_revision)
+                led(&set.slot_name(ordinal)) || pod.is_some_and(|pod| pod.view.revision == set.view.update_revision)
             };
-            let mut unheld = set.slots().skip(policy.spec.partition as usize);
-            require(unheld.all(through), "steps, rule 2: the leader did not go last")?;
+            let zone = course.is_in_zone_under_way(&case, pod).then(|| set.zone(pod.ordinal));
+            let unheld = set.slots().skip(policy.spec.partition as usize);
+            let mut earlier = unheld.filter(|ordinal| zone.is_none_or(|zone| set.zone(*ordinal) == zone));
+            require(earlier.all(through), "steps, rule 2: the leader did not go last")?;
             self.reach("the leader's turn began");
+            self.reached.extend(policy.spec.topology_key.as_ref().map(|_| "the leader's turn began in a zone"));
         }
         Ok(())
     }
@@ -202,8 +235,9 @@ impl Server {
             let of_a_turn = policy.status.turns.iter().any(|turn| !turn.hooks.owed.is_empty());
             require(!of_a_turn, "steps, rule 5: the clean-up of a turn never runs")?;
             let reason = policy.status.condition("Ready").map_or("", |ready| &ready.reason);
-            let goes_on =
-                !policy.spec.paused && ["ProgressDeadlineExceeded", "HookFailed", "ReplacementLoop"].contains(&reason);
+            let waits =
+                ["ProgressDeadlineExceeded", "HookFailed", "ReplacementLoop", "AwaitingApproval", "OutsideWindow"];
+            let goes_on = !policy.spec.paused && waits.contains(&reason);
             require(goes_on || !owes, "steps, rule 5: the clean-up of a rollout never runs")?;
         }
         let recorded = |debt: &Debt| {

@@ -30,6 +30,8 @@ struct Pass {
     decided: Plan,
     /// The policies were read, or a write has proved them.
     proven: bool,
+    /// When `decided` was planned, unless the answers have changed since.
+    planned_at: Option<Timestamp>,
     read_at: Option<Timestamp>,
     recheck: Option<Timestamp>,
     /// For the oracle alone.
@@ -77,6 +79,11 @@ impl Worker {
         self.pass.as_mut()?.grounds.as_mut()
     }
 
+    pub fn budget_changed(&mut self) {
+        self.answers.budget_changed();
+        self.pass.iter_mut().for_each(|pass| pass.planned_at = None);
+    }
+
     /// Makes one request at most.
     pub fn step(&mut self, cache: &Cache, server: &mut Server) -> Verdict {
         let Some(pass) = self.pass.take().or_else(|| self.begin(cache, server.cluster.now)) else { return Ok(()) };
@@ -110,7 +117,7 @@ impl Worker {
             || (changes_status && decided.needs_live_read(stored));
         let stage = if reads { Stage::Read } else { Stage::Store };
         let proven = self.doubts > 0 || !changes_status;
-        Some(Pass { stage, snapshot, decided, proven, read_at: None, recheck, grounds: None })
+        Some(Pass { stage, snapshot, decided, proven, planned_at: Some(now), read_at: None, recheck, grounds: None })
     }
 
     fn forget_unconfirmed_removals(&mut self, cached: &Snapshot, now: Timestamp) -> Option<Timestamp> {
@@ -137,14 +144,16 @@ impl Worker {
             _ if !pass.proven => {
                 Snapshot { workloads: truth.snapshot(cached.policy.clone()).workloads, ..cached.clone() }
             }
-            Some(policy) => truth.snapshot(policy.clone()),
+            Some(policy) => Snapshot { nodes: cached.nodes.clone(), ..truth.snapshot(policy.clone()) },
             None => return self.end(None, now),
         };
-        pass.decided = plan(&live, &self.answers, now);
         // The planner is pure, so equal inputs need no second plan.
         let same = Arc::ptr_eq(&live.policy, &cached.policy)
             && live.rivals == cached.rivals
             && live.workloads == cached.workloads;
+        if !same || pass.planned_at != Some(now) {
+            pass.decided = plan(&live, &self.answers, now);
+        }
         if same || pass.decided.status == plan(cached, &self.answers, now).status {
             self.doubts = 0;
         } else {

@@ -3,64 +3,38 @@
 //! `ONDELETE_SIM_HISTORIES` sets how many are run, and `ONDELETE_SIM_SEED` which.
 
 mod application;
+mod case;
+mod chance;
 mod cluster;
+mod course;
+mod cure;
 mod duties;
 mod executor;
 mod history;
 mod inquiries;
+mod milestones;
+mod nodes;
 mod oracle;
+mod pod;
 mod recipe;
 mod run;
 mod server;
+mod set;
+mod timetable;
 mod watches;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
+use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner};
+
+use history::History;
+use milestones::{OF_DAEMON_SETS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS};
 
 const HISTORIES: u64 = 10_000;
 const SEED: u64 = 1;
-
-/// What the histories must reach, each in one of a thousand at least. Otherwise they prove too little.
-const MILESTONES: &[&str] = &[
-    "removed a Ready pod",
-    "removed a broken pod that runs",
-    "removed a pod with nothing to lose",
-    "removed a replacement that was never available",
-    "removed a pod while another removal was open",
-    "removed a pod while the revisions were equal",
-    "corrected the status",
-    "a correction was undone",
-    "a write met a conflict",
-    "a reply was lost",
-    "a removal landed late",
-    "crashed with a removal on record",
-    "a live read contradicted the cache",
-    "withdrew a removal",
-    "a turn began behind a gate",
-    "the leader's turn began",
-    "the leader handed over",
-    "crashed during a hook",
-    "found a Job again",
-    "stopped a Job",
-    "ran owed clean-up",
-    "ran clean-up edited away",
-    "cleaned up for a deleted policy",
-    "cleaned up for an invalid policy",
-    "GateFailed",
-    "HookFailed",
-    "RoleUnknown",
-    "Conflict",
-    "DisruptionBudget",
-    "NotObserved",
-    "Partitioned",
-    "Paused",
-    "PodUnavailable",
-    "ProgressDeadlineExceeded",
-    "ReplacementLoop",
-];
 
 /// The error says which rule was broken.
 type Verdict = Result<(), String>;
@@ -77,34 +51,35 @@ fn variable(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
-/// Runs one half of the histories.
-fn simulate(ordered_ready: bool) {
+/// Runs one family of histories, which has `percent` of them all.
+fn simulate(family: u64, percent: u64, chance: impl Strategy<Value = History>, milestones: &[&[&str]]) {
     let seed = variable("ONDELETE_SIM_SEED", SEED);
-    let histories = variable("ONDELETE_SIM_HISTORIES", HISTORIES).div_ceil(2);
+    let histories = (variable("ONDELETE_SIM_HISTORIES", HISTORIES) * percent).div_ceil(100);
     let mut runner = TestRunner::new(Config {
         cases: histories.try_into().expect("fewer histories"),
         rng_algorithm: RngAlgorithm::XorShift,
-        rng_seed: RngSeed::Fixed(seed.wrapping_mul(2) + u64::from(ordered_ready)),
+        rng_seed: RngSeed::Fixed(seed.wrapping_mul(4) + family),
         failure_persistence: None,
         max_shrink_iters: 2_000,
         ..Config::default()
     });
     let reached = RefCell::new(BTreeMap::<&str, u64>::new());
-    let outcome = runner.run(&history::histories(ordered_ready), |history| {
+    let outcome = runner.run(&chance, |history| {
         for milestone in run::play(&history, false).map_err(TestCaseError::fail)? {
             *reached.borrow_mut().entry(milestone).or_default() += 1;
         }
         Ok(())
     });
     if let Err(TestError::Fail(why, history)) = &outcome {
-        println!("ONDELETE_SIM_SEED={seed} fails. The shrunk history:\n{:?}\n{:?}", history.sets, history.edits);
+        let History { sets, zones, edits, .. } = history;
+        println!("ONDELETE_SIM_SEED={seed} fails. The shrunk history:\n{sets:?}\n{zones:?}\n{edits:?}");
         _ = run::play(history, true);
         panic!("ONDELETE_SIM_SEED={seed}: {why}");
     }
     outcome.expect("no history is rejected");
     let reached = reached.into_inner();
     println!("of {histories} histories: {reached:#?}");
-    for milestone in MILESTONES {
+    for milestone in milestones.concat() {
         let count = reached.get(milestone).copied().unwrap_or(0);
         assert!(count >= histories / 1000, "only {count} of {histories} histories reached {milestone:?}");
     }
@@ -112,10 +87,20 @@ fn simulate(ordered_ready: bool) {
 
 #[test]
 fn parallel_sets_roll_safely_and_finish_whatever_happens() {
-    simulate(false);
+    simulate(0, 30, chance::single_sets(false), &[OF_ONE_SET]);
 }
 
 #[test]
 fn ordered_ready_sets_roll_safely_and_finish_whatever_happens() {
-    simulate(true);
+    simulate(1, 30, chance::single_sets(true), &[OF_ONE_SET]);
+}
+
+#[test]
+fn selected_sets_roll_safely_and_finish_whatever_happens() {
+    simulate(2, 25, chance::selected_sets(), &[OF_LARGER_ROLLOUTS, OF_SELECTORS]);
+}
+
+#[test]
+fn daemon_sets_roll_safely_and_finish_whatever_happens() {
+    simulate(3, 15, chance::daemon_sets(), &[OF_LARGER_ROLLOUTS, OF_DAEMON_SETS]);
 }

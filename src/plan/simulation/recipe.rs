@@ -9,18 +9,22 @@ use crate::api::PolicySpec;
 
 pub const LEADER: &str = "leader";
 pub const GATE: &str = "healthy";
+pub const SET_GATE: &str = "set-whole";
+pub const ZONE_GATE: &str = "zone-whole";
 pub const HAND_OVER: &str = "hand-over";
 /// Of every hook.
 pub const DEADLINE_SECONDS: i64 = 6;
 
 /// Each with its list, and what sets it apart from a plain HTTP call.
-pub static CATALOGUE: LazyLock<[(&str, &str, Value); 16]> = LazyLock::new(|| {
+pub static CATALOGUE: LazyLock<[(&str, &str, Value); 18]> = LazyLock::new(|| {
     let job = json!({"fromCronJob": "task"});
     let probe = json!({"port": 80, "expect": {"status": [200]}, "deny": {"status": [503]}});
     [
         (LEADER, "roles", json!({"http": probe})),
         (GATE, "gates", json!({"pods": "Any"})),
         ("quiet", "gates", json!({"optional": true})),
+        (SET_GATE, "gates", json!({"each": "Set"})),
+        (ZONE_GATE, "gates", json!({"each": "Zone"})),
         ("freeze", "beforeRollout", json!({})),
         ("back-up", "beforeRollout", json!({"job": job})),
         ("drain", "beforePod", json!({})),
@@ -39,7 +43,7 @@ pub static CATALOGUE: LazyLock<[(&str, &str, Value); 16]> = LazyLock::new(|| {
 
 /// One bit for each entry of the catalogue.
 #[derive(Clone, Copy)]
-pub struct Pick(pub u16);
+pub struct Pick(pub u32);
 
 impl Pick {
     pub fn only(name: &str) -> Self {

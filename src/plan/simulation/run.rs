@@ -6,12 +6,12 @@ use jiff::Timestamp;
 
 use super::cluster::Cluster;
 use super::executor::Worker;
-use super::history::{Edit, Event, Health, History, Template};
+use super::history::{Event, History, NodeChange};
 use super::recipe::Pick;
 use super::server::Server;
+use super::timetable::Opening;
 use super::watches::Cache;
-use super::{Verdict, oracle, require, seconds};
-use crate::api::{Mode, READY};
+use super::{Verdict, nodes, oracle, require, seconds};
 
 /// Longer than the lapse of a removal on record, `brokenAfter` and the progress deadline, one after another.
 const CALM_SECONDS: i64 = 90;
@@ -19,17 +19,17 @@ const CALM_SECONDS: i64 = 90;
 const MOST_REQUESTS: usize = 200;
 const MOST_ROUNDS: usize = 500;
 
-struct Run {
-    server: Server,
+pub struct Run {
+    pub server: Server,
     cache: Cache,
-    workers: [Worker; 2],
+    pub workers: [Worker; 2],
     /// Which worker is asked first.
     next: usize,
 }
 
 /// Returns the milestones that the history reached.
 pub fn play(history: &History, verbose: bool) -> Result<BTreeSet<&'static str>, String> {
-    let mut cluster = Cluster::new(&history.sets);
+    let mut cluster = Cluster::new(history);
     history.edits.iter().for_each(|edit| cluster.edit(*edit));
     let mut run =
         Run { cache: Cache::of(&cluster), server: Server::new(cluster, verbose), workers: workers(), next: 0 };
@@ -48,7 +48,7 @@ pub fn play(history: &History, verbose: bool) -> Result<BTreeSet<&'static str>, 
         run.settle()?;
     }
     run.server.cleaned_up()?;
-    run.cure()?;
+    run.cure(history.crashes_last)?;
     Ok(run.server.reached)
 }
 
@@ -57,11 +57,11 @@ fn workers() -> [Worker; 2] {
 }
 
 impl Run {
-    fn now(&self) -> Timestamp {
+    pub fn now(&self) -> Timestamp {
         self.server.cluster.now
     }
 
-    fn apply(&mut self, event: Event, set: usize) -> Verdict {
+    pub fn apply(&mut self, event: Event, set: usize) -> Verdict {
         self.server.trace(format_args!("{event:?} (set {set})"));
         let (now, cluster) = (self.now(), &mut self.server.cluster);
         let set = &mut cluster.sets[set];
@@ -79,10 +79,12 @@ impl Run {
             Event::Sync { observes } => _ = set.sync(observes, now),
             Event::Kubelet(_) | Event::Turn(..) | Event::HandDelete(_) | Event::Elect(_) if pods == 0 => {}
             Event::Kubelet(pod) => _ = set.kubelet(pod % pods, now),
+            Event::Turn(pod, _) if set.is_on_a_dead_node(&set.pods[pod % pods]) => {}
             Event::Turn(pod, health) => set.pods[pod % pods].turn(health, now),
             Event::HandDelete(pod) => set.pods[pod % pods].terminate(),
             Event::Template(template) => set.apply(template),
             Event::Revert => set.apply(set.previous_template),
+            Event::Scale(_) if set.is_daemon_set() => {}
             Event::Scale(replicas) => set.scale(replicas),
             Event::SlowTermination(slow) => set.slow_termination = slow,
             Event::Mislabel(mislabels) => {
@@ -105,7 +107,7 @@ impl Run {
             }
             Event::BudgetRefuses(refuses) => {
                 if std::mem::replace(&mut cluster.budget_refuses, refuses) != refuses {
-                    self.workers.iter_mut().for_each(|worker| worker.answers.budget_changed());
+                    self.workers.iter_mut().for_each(Worker::budget_changed);
                     self.wake();
                 }
             }
@@ -120,10 +122,17 @@ impl Run {
             Event::Crash => self.crash(),
             Event::Failing(pick) => self.server.application.failing = pick,
             Event::Latency(count) => self.server.application.latency = count,
-            Event::Elect(pod) => self.server.application.leader.clone_from(&set.pods[pod % pods].view.name),
+            Event::Elect(pod) => self.server.application.leader = set.slot_name(set.pods[pod % pods].ordinal),
             Event::DeletePolicy => {
                 cluster.delete_policy();
                 self.server.collect_policy()?;
+            }
+            Event::Label(chosen) => set.label(chosen),
+            Event::Node(node, change) => self.change_node(node, change),
+            Event::Approve => self.approve(),
+            Event::ApproveAhead => {
+                let next = cluster.policies[0].status.rollout.as_ref().map_or(1, |rollout| rollout.id + 1);
+                cluster.write_policy(0).approved = Some(format!("{next}/canary"));
             }
         }
         if matches!(event, Event::Edit(_) | Event::Rival(_)) {
@@ -134,6 +143,33 @@ impl Run {
         }
         self.follow();
         Ok(())
+    }
+
+    fn change_node(&mut self, node: usize, change: NodeChange) {
+        let (cluster, slot) = (&self.server.cluster, nodes::name(node));
+        let (present, turns) = (cluster.sets[0].present[node], &cluster.policies[0].status.turns);
+        match change {
+            NodeChange::Joins if !present && !turns.is_empty() => self.server.reach("a node joined during a turn"),
+            NodeChange::Leaves if present => {
+                if turns.iter().any(|turn| turn.slot == slot) {
+                    self.server.reach("a node left in its turn");
+                }
+                // Its pod does not come back, outdated or not.
+                self.server.ledgers.values_mut().for_each(|ledger| ledger.replaced.retain(|(name, _)| *name != slot));
+            }
+            _ => {}
+        }
+        self.server.cluster.change_node(node, change);
+    }
+
+    fn approve(&mut self) {
+        let Some(token) = oracle::awaited_approval(&self.server.cluster.policies[0]) else { return };
+        if token.contains('#') {
+            self.server.reach("approved a checkpoint that came up again");
+        }
+        let policy = self.server.cluster.write_policy(0);
+        self.server.ledgers.entry(policy.uid.clone()).or_default().course.approve(&token);
+        policy.approved = Some(token);
     }
 
     fn wake(&mut self) {
@@ -179,15 +215,22 @@ impl Run {
         Ok(false)
     }
 
+    /// A wait for a window stops the progress deadline, so the calm does not end just after one has opened.
+    fn calm_at(&self) -> Timestamp {
+        let moment = self.now() + seconds(CALM_SECONDS);
+        let closes = Opening::of(&self.server.cluster.policies[0].spec).and_then(|opening| opening.open_until(moment));
+        closes.map_or(moment, |closes| moment.max(closes - seconds(1)))
+    }
+
     /// Runs until no pod has moved for a long time. Only a change or its own timer wakes a worker.
-    fn settle(&mut self) -> Verdict {
-        let mut calm_at = self.now() + seconds(CALM_SECONDS);
+    pub fn settle(&mut self) -> Verdict {
+        let mut calm_at = self.calm_at();
         for _ in 0..MOST_ROUNDS {
             self.follow();
             require(self.requests(MOST_REQUESTS)?, "the operator is in a hot loop")?;
             let now = self.now();
             if self.server.cluster.tick() {
-                calm_at = now + seconds(CALM_SECONDS);
+                calm_at = self.calm_at();
                 self.server.advance_to(now + seconds(1));
                 continue;
             }
@@ -201,42 +244,5 @@ impl Run {
             }
         }
         Err("pods are replaced without end".into())
-    }
-
-    /// Takes away every cause to wait. The pods of a bad template stay bad: replacing them is the operator's job.
-    fn cure(&mut self) -> Verdict {
-        let edits =
-            [Edit::Mode(Mode::Manage), Edit::Paused(false), Edit::Partition(0), Edit::Invalid(false)].map(Event::Edit);
-        for event in edits.into_iter().chain([Event::Rival(None), Event::BudgetRefuses(false)]) {
-            self.apply(event, 0)?;
-        }
-        let now = self.now();
-        for set in &mut self.server.cluster.sets {
-            (set.slow_termination, set.mislabels) = (false, false);
-            if set.template.1 != Health::Ready {
-                set.apply(Template(1, Health::Ready));
-            }
-            set.pods.iter_mut().filter(|pod| pod.health != pod.fate).for_each(|pod| pod.turn(pod.fate, now));
-        }
-        self.settle()?;
-        // The two waits that the rules leave to a person.
-        if self.reason() == "ReplacementLoop" {
-            self.apply(Event::Template(Template(9, Health::Ready)), 0)?;
-            self.settle()?;
-        }
-        if self.server.cluster.sets[0].pods.iter().any(|pod| pod.health == Health::Unready) {
-            self.apply(Event::Edit(Edit::ReplaceUnready(true)), 0)?;
-            self.settle()?;
-        }
-        require(self.reason() == "UpToDate", &format!("the rollout does not finish: {}", self.reason()))?;
-        self.server.cleaned_up()?;
-        let policy = &self.server.cluster.policies[0];
-        self.server.grounds(policy).ready(&policy.uid)?;
-        require(policy.status.turns.is_empty() && policy.status.open_rollout().is_none(), "the rollout is left open")?;
-        require(self.workers.iter().all(|worker| worker.wake_at.is_none()), "a finished policy keeps a timer")
-    }
-
-    fn reason(&self) -> &str {
-        self.server.cluster.policies[0].status.condition(READY).map_or("", |ready| &ready.reason)
     }
 }

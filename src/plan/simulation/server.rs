@@ -62,7 +62,7 @@ fn describe(turn: &Turn) -> String {
 impl Server {
     pub fn new(cluster: Cluster, verbose: bool) -> Self {
         let (faults, late, ledgers, reached, duties) = Default::default();
-        let application = Application::new(cluster.sets[0].pods[0].view.name.clone());
+        let application = Application::new(cluster.sets[0].slot_name(cluster.sets[0].pods[0].ordinal));
         Self { cluster, application, duties, faults, late, kills: false, ledgers, reached, verbose }
     }
 
@@ -115,14 +115,14 @@ impl Server {
             }
             let holding = [READY, RECONCILING, STALLED].into_iter().filter(|kind| status.holds(kind));
             require(holding.count() == 1, "not exactly one condition holds")?;
-            server.judge_steps(read, status, grounds)?;
+            server.judge_steps(read, plan, grounds)?;
             if status.holds(READY) {
                 server.duties.nothing_owed(read, "Ready")?;
                 grounds.map_or_else(|| server.grounds(read).ready(&read.uid), |grounds| grounds.ready(&read.uid))?;
             }
             let ledger = server.ledgers.entry(read.uid.clone()).or_default();
             let claimed = status.turns.iter().filter_map(|turn| grounds?.pod(&turn.pod_uid));
-            ledger.claimed.extend(claimed.map(|(_, pod)| (pod.view.name.clone(), pod.serial)));
+            ledger.claimed.extend(claimed.map(|(set, pod)| (set.slot_name(pod.ordinal), pod.serial)));
             let preparing = status.turns.iter().filter(|turn| turn.phase == Some(Phase::Preparing));
             ledger.prepared.extend(preparing.map(|turn| turn.pod_uid.clone()));
             ledger.prepared.retain(|uid| status.turns.iter().any(|turn| turn.pod_uid == *uid));
@@ -169,7 +169,7 @@ impl Server {
         self.trace(format_args!("    {} sends {:?} {uid}", policy.name, removal.by));
         let ledger = self.ledgers.entry(policy.uid.clone()).or_default();
         self.reached.extend(grounds.removal(&policy.uid, ledger, uid, removal.by)?);
-        let generation = grounds.pod(uid).map_or(0, |(set, _)| set.view.generation);
+        let replaced = grounds.pod(uid).map(|(set, pod)| (set.slot_name(pod.ordinal), set.view.generation));
         grounds.removed.push(uid.clone());
         let fault = self.strike(Request::Act);
         if let (Some(Fault::LandsLate(delay)), Reply::Done(())) = (fault, self.admit(removal)) {
@@ -181,7 +181,7 @@ impl Server {
             if let (Reply::Done(()), Some(pod)) = (&reply, server.cluster.pod_mut(uid)) {
                 pod.terminate();
                 let ledger = server.ledgers.entry(policy.uid.clone()).or_default();
-                ledger.replaced.push((removal.pod.name.clone(), generation));
+                ledger.replaced.extend(replaced);
             }
             Ok(reply)
         })
@@ -189,7 +189,7 @@ impl Server {
 
     pub fn correct(&mut self, policy: &Policy, read: &SetView, grounds: &Grounds) -> Judged<()> {
         self.trace(format_args!("    {} corrects {} to {}", policy.name, read.name, read.update_revision));
-        self.duties.nothing_owed(policy, "corrected the status")?;
+        self.duties.nothing_owed_for(policy, &read.name, "corrected the status")?;
         grounds.correction(&policy.uid, &read.uid, &read.update_revision)?;
         let fault = self.strike(Request::Act);
         self.write(fault, |server| {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use super::cluster::Cluster;
 use super::history::Watch;
-use crate::plan::{PodView, Policy, SetView, Snapshot, Workload};
+use crate::plan::{Nodes, PodView, Policy, SetView, Snapshot, Workload};
 
 #[derive(Default)]
 pub struct Cache {
     sets: Vec<Arc<SetView>>,
     pods: Vec<Arc<PodView>>,
     pub policies: Vec<Arc<Policy>>,
+    /// Their watch never lags.
+    nodes: Arc<Nodes>,
     pub frozen: Vec<Watch>,
 }
 
@@ -40,7 +42,8 @@ impl Cache {
     }
 
     pub fn follow(&mut self, cluster: &Cluster) -> bool {
-        let mut changed = false;
+        let mut changed = !Arc::ptr_eq(&self.nodes, &cluster.nodes);
+        self.nodes = cluster.nodes.clone();
         for watch in [Watch::Pods, Watch::Sets, Watch::Policies] {
             changed |= !self.frozen.contains(&watch) && self.deliver(watch, cluster);
         }
@@ -57,6 +60,9 @@ impl Cache {
             pods: self.pods.iter().filter(|pod| pod.owner == set.uid).cloned().collect(),
         };
         let workloads = self.sets.iter().filter(|set| policy.targets(set)).map(workload).collect();
-        Snapshot::new(policy, workloads, self.policies.iter().map(Arc::as_ref))
+        Snapshot {
+            nodes: self.nodes.clone(),
+            ..Snapshot::new(policy, workloads, self.policies.iter().map(Arc::as_ref))
+        }
     }
 }

@@ -1,0 +1,78 @@
+//! What the histories must reach, each in one of a thousand at least. Otherwise they prove too little.
+
+pub const OF_ONE_SET: &[&str] = &[
+    "removed a Ready pod",
+    "removed a broken pod that runs",
+    "removed a pod with nothing to lose",
+    "removed a replacement that was never available",
+    "removed a pod while another removal was open",
+    "removed a pod while the revisions were equal",
+    "corrected the status",
+    "a correction was undone",
+    "a write met a conflict",
+    "a reply was lost",
+    "a removal landed late",
+    "crashed with a removal on record",
+    "a live read contradicted the cache",
+    "withdrew a removal",
+    "a turn began behind a gate",
+    "the leader's turn began",
+    "the leader handed over",
+    "crashed during a hook",
+    "found a Job again",
+    "stopped a Job",
+    "ran owed clean-up",
+    "ran clean-up edited away",
+    "cleaned up for a deleted policy",
+    "cleaned up for an invalid policy",
+    "GateFailed",
+    "HookFailed",
+    "RoleUnknown",
+    "Conflict",
+    "DisruptionBudget",
+    "NotObserved",
+    "Partitioned",
+    "Paused",
+    "PodUnavailable",
+    "ProgressDeadlineExceeded",
+    "ReplacementLoop",
+];
+
+/// With a selector and with a DaemonSet alike.
+pub const OF_LARGER_ROLLOUTS: &[&str] = &[
+    "two slots of one zone were down together",
+    "removed a pod of unknown zone",
+    "the leader's turn began in a zone",
+    "a gate was not due within its set or zone",
+    "passed a checkpoint after a number",
+    "passed a checkpoint after a percentage",
+    "passed a checkpoint after a zone",
+    "a broken pod passed a checkpoint",
+    "approved a checkpoint that came up again",
+    "went back past a checkpoint",
+    "a turn began in a window",
+    "mended a failed replacement outside a window",
+    "crashed with a removal on record",
+    "a live read contradicted the cache",
+    "ran owed clean-up",
+    "AwaitingApproval",
+    "GateFailed",
+    "OutsideWindow",
+    "Soaking",
+];
+
+pub const OF_SELECTORS: &[&str] = &[
+    "removed a Ready pod of one of several sets",
+    "a set went before one of an earlier name",
+    "passed a checkpoint after a set",
+    "passed a checkpoint with a partition",
+    "Conflict",
+    "Partitioned",
+];
+
+pub const OF_DAEMON_SETS: &[&str] = &[
+    "a node joined during a turn",
+    "a node left in its turn",
+    "removed a Ready pod while a node was dead",
+    "the rest rolled past a dead node",
+];
