@@ -48,7 +48,8 @@ pub fn conditions(draft: &mut Draft, reason: &Reason) {
     if standing == Standing::Stalled && stalled_before.is_none_or(|stalled| stalled.reason != reason.code()) {
         draft.milestones.push(Milestone::Stalled);
     }
-    let message = format!("{reason}{}", unlabelled_nodes(draft.snapshot));
+    let message =
+        format!("{reason}{}{}", hidden_approval(draft, reason).unwrap_or_default(), unlabelled_nodes(draft.snapshot));
     for (kind, holds) in [
         (READY, standing == Standing::Done),
         (RECONCILING, matches!(standing, Standing::Asked | Standing::Waiting)),
@@ -58,6 +59,15 @@ pub fn conditions(draft: &mut Draft, reason: &Reason) {
         set_condition(draft, kind, if holds { "True" } else { "False" }, reason.code(), message);
     }
     draft.status.observed_generation = Some(draft.snapshot.policy.generation);
+}
+
+/// A failed hook stays the reason until its next try, which a checkpoint may hold back.
+fn hidden_approval(draft: &Draft, reason: &Reason) -> Option<String> {
+    let rollout = draft.status.open_rollout().filter(|_| matches!(reason, Reason::HookFailed { .. }))?;
+    let checkpoint = &rollout.checkpoint.as_ref().filter(|checkpoint| checkpoint.approval)?.name;
+    let policy = &draft.snapshot.policy;
+    (policy.approved != Some(format!("{}/{checkpoint}", rollout.id)))
+        .then(|| format!("; checkpoint {checkpoint} also needs an approval; run: ondelete approve rop/{}", policy.name))
 }
 
 /// A note to end a message with, or nothing. Without it, a typo in `topologyKey` would only make a rollout slow.

@@ -1,4 +1,4 @@
-//! Liveness: a person does what the policy's reason asks for, and no more. Then the rollout must finish.
+//! Liveness: a person does what the policy's status asks for, and no more. Then the rollout must finish.
 
 use super::history::{Edit, Event, Health, NodeChange, Template};
 use super::nodes::NODES;
@@ -64,8 +64,10 @@ impl Run {
             .any(|set| set.pods.iter().any(|pod| pod.health == Health::Unready && !set.is_on_a_dead_node(pod)));
         let looping = own().find(|set| sets[*set].template != Template(9, Health::Ready));
         let dead = (0..NODES).find(|node| sets[0].dead[*node]);
+        let asks_for_approval =
+            policy.status.condition(READY).is_some_and(|it| it.message.contains("ondelete approve"));
         match (self.reason(), looping, dead, Opening::of(&policy.spec)) {
-            ("AwaitingApproval", ..) => self.apply(Event::Approve, 0)?,
+            _ if asks_for_approval => self.apply(Event::Approve, 0)?,
             ("ReplacementLoop", Some(set), ..) => self.apply(Event::Template(Template(9, Health::Ready)), set)?,
             _ if left_alone && !policy.spec.replace_unready => {
                 self.apply(Event::Edit(Edit::ReplaceUnready(true)), 0)?

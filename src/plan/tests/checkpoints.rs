@@ -201,6 +201,18 @@ fn a_turn_that_is_stuck_behind_a_broken_pod_does_not_hide_the_approval_that_this
 }
 
 #[test]
+fn a_failed_hook_does_not_hide_the_approval_that_its_next_try_needs() {
+    let mut world = canary(World::outdated(2)).with_hooks(json!({"beforeRollout": [plain("freeze")]}));
+    world.app.failing = vec!["freeze"];
+    world.wait(600).says("HookFailed", &["freeze"]);
+    world.recreate(0, Ready);
+    world.app.failing.clear();
+    world.wait(60).says("HookFailed", &["freeze", "ondelete approve rop/db"]);
+    world.approve("1/canary");
+    assert_eq!(world.waves(), ["db-1"]);
+}
+
+#[test]
 fn a_bad_checkpoint_is_named_and_nothing_goes() {
     let stop = |name, after| json!({"name": name, "after": after, "approval": true});
     for (checkpoints, phrase) in [

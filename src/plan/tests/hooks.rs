@@ -166,6 +166,6 @@ fn no_hook_is_sent_to_a_failed_replacement_that_goes_in_the_same_plan() {
     world.recreate(0, HalfCrashing);
     world.template("c");
     world.pass(31);
-    assert_eq!(world.going(), "db-0");
-    assert_eq!(world.ran("unseal"), 0);
+    world.settle();
+    assert_eq!(world.log(), ["remove db-0", "remove db-0"]);
 }
