@@ -37,6 +37,15 @@ pub fn shipped_rules() -> Vec<Value> {
     rules.map(|rule| merged(rule.clone(), json!({"resourceNames": null}))).collect()
 }
 
+/// The rules that a folder of deploy/components adds to those.
+pub fn component_rules(name: &str) -> Vec<Value> {
+    let path = repository(&format!("deploy/components/{name}/kustomization.yaml"));
+    let component = from_yaml(&std::fs::read_to_string(path).expect("the component's file")).remove(0);
+    let patches = component.items("/patches").iter().flat_map(|patch| from_yaml(patch.text("/patch")));
+    let operations = patches.flat_map(|patch| patch.items("").to_vec());
+    operations.filter(|operation| operation["path"] == "/rules/-").map(|addition| addition["value"].clone()).collect()
+}
+
 pub fn all_rights() -> Vec<Value> {
     vec![json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]})]
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::identity::shipped_rules;
+use crate::identity::{component_rules, shipped_rules};
 use crate::objects::{Object, from_yaml};
 use crate::wait::within;
 use crate::{Operator, POLICY, Scenario, repository};
@@ -25,16 +25,7 @@ pub fn shipped(name: &str) -> Value {
 impl Scenario {
     /// An operator that may run commands and Jobs, with the shipped rights for them.
     pub async fn operator_with_actions(&self) -> Operator {
-        let mut rules = shipped_rules();
-        for component in ["exec", "jobs", "secrets"] {
-            let path = repository(&format!("deploy/components/{component}/kustomization.yaml"));
-            let component = from_yaml(&std::fs::read_to_string(path).expect("the component's file")).remove(0);
-            for patch in component.items("/patches") {
-                let operations: Vec<Value> = serde_saphyr::from_str(patch.text("/patch")).expect("a JSON patch");
-                let additions = operations.iter().filter(|operation| operation["path"] == "/rules/-");
-                rules.extend(additions.map(|addition| addition["value"].clone()));
-            }
-        }
+        let rules = [shipped_rules(), ["exec", "jobs", "secrets"].map(component_rules).concat()].concat();
         let identity = self.identity("operator", &rules).await;
         let arguments = ["--watch-namespace", &self.namespace, "--allow-exec", "--allow-jobs"];
         let operator = self.launch(&identity.kubeconfig, &arguments).await;

@@ -29,7 +29,10 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
     let workloads = session.workloads(&args.name).await?;
     for (id, workload) in &workloads {
         if workload.spec["paused"] == true {
-            return Err(Failure::No(format!("{} is paused; first run: kubectl rollout resume deploy/{0}", id.name)));
+            return Err(Failure::No(format!(
+                "{} is paused; first run: kubectl rollout resume deploy/{0} -n {1}",
+                id.name, id.namespace
+            )));
         }
         if args.wait && id.kind == WorkloadKind::StatefulSet && !workload.is_on_delete() {
             return Err(Failure::No(format!(

@@ -159,6 +159,6 @@ pub fn plan(snapshot: &Snapshot, answers: &Answers, now: Timestamp) -> Plan {
     Plan { reason, status, actions, milestones, wake_at, wanted }
 }
 
-fn after(start: Timestamp, span: SignedDuration) -> Timestamp {
+pub fn after(start: Timestamp, span: SignedDuration) -> Timestamp {
     start.checked_add(span).unwrap_or(Timestamp::MAX)
 }

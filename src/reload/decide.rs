@@ -13,6 +13,7 @@ use super::source::{Source, SourceId};
 use super::stamp::stamp;
 use super::survey::{Survey, survey};
 use super::workload::{Stored, Workload, WorkloadId};
+use crate::plan::after;
 use crate::text::some_of;
 
 pub struct Situation<'a> {
@@ -92,10 +93,9 @@ pub fn decide(situation: &Situation, memory: &Memory) -> Decision {
     let Survey { baseline, fresh, changed, missing } = survey(situation, &wishes, &references, &record, &mut standing);
     let since = (!changed.is_empty()).then(|| record.pending_since.or(memory.pending_since).unwrap_or(now));
     let span = |duration: std::time::Duration| SignedDuration::try_from(duration).unwrap_or_default();
-    let gathered = since.map(|since| since + span(options.reload_delay).max(wishes.pause_period.unwrap_or_default()));
-    let due = gathered.map(|gathered| {
-        gathered.max(record.restarted_at.map_or(gathered, |last| last + span(options.reload_min_interval)))
-    });
+    let delay = span(options.reload_delay).max(wishes.pause_period.unwrap_or_default());
+    let rested = record.restarted_at.map(|last| after(last, span(options.reload_min_interval)));
+    let due = since.map(|since| after(since, delay).max(rested.unwrap_or(since)));
 
     let (mut items, mut stamps, mut pending) = (baseline, None, since);
     if due.is_some_and(|due| now < due) {
@@ -118,9 +118,12 @@ pub fn decide(situation: &Situation, memory: &Memory) -> Decision {
             message: message(source),
         }));
     }
-    if record.items != items {
-        (record.items, record.recorded_at) = (items, Some(now));
+    // A reference that is merely added says nothing about the age of the others.
+    let replaces = items.iter().any(|(name, entry)| record.items.get(name).is_some_and(|old| old != entry));
+    if replaces || (record.items.is_empty() && !items.is_empty()) {
+        record.recorded_at = Some(now);
     }
+    record.items = items;
     record.pending_since = pending.filter(|_| wishes.pause_period.is_some());
     let told = std::mem::take(&mut record.told);
     for notice in standing {
@@ -151,13 +154,11 @@ fn is_carried(situation: &Situation, item: &Item, record: &Record, fresh: &BTree
     };
     let count = |items: &BTreeMap<String, Entry>| items.get(&item.name()).map(|entry| entry.1);
     let Some(written) = source.written_at(None).filter(|_| count(fresh) >= count(&record.items)) else { return false };
-    let since_the_record = record.recorded_at.is_some_and(|recorded| rollout.created > recorded);
-    // Times are cut to seconds. Within one second, the order in which the writes were stored decides.
-    let stored_later = rollout
-        .template_version
-        .zip(source.metadata.resource_version.parse().ok())
-        .is_some_and(|(template, source)| template > source);
-    (rollout.created > written && since_the_record) || (rollout.created >= written && stored_later)
+    // Times are cut to seconds, and removing a key leaves none. So the order of the writes decides, where it is known.
+    match rollout.template_version.zip(source.metadata.resource_version.parse::<u64>().ok()) {
+        Some((template, source)) => template > source && rollout.created >= written,
+        None => rollout.created > written && record.recorded_at.is_some_and(|recorded| rollout.created > recorded),
+    }
 }
 
 pub fn restart_notice(sources: &[SourceId]) -> Notice {

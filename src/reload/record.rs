@@ -17,7 +17,7 @@ pub struct Record {
     pub key: String,
     /// By `secret/NAME` or `secret/NAME/KEY`.
     pub items: BTreeMap<String, Entry>,
-    /// When `items` last changed.
+    /// When a digest in `items` was last replaced, or the first were taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recorded_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]

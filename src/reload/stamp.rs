@@ -30,8 +30,9 @@ pub fn stamp(situation: &Situation, references: &[Reference], sources: &[SourceI
     let env = |names: &BTreeSet<String>| -> Value {
         names.iter().map(|name| json!({"name": name, "value": value})).collect()
     };
-    let containers: Value =
-        variables.iter().map(|(container, names)| json!({"name": container, "env": env(names)})).collect();
+    // The API server puts containers in the order in which a patch names them.
+    let in_order = workload.containers().filter_map(|container| variables.get_key_value(container["name"].as_str()?));
+    let containers: Value = in_order.map(|(container, names)| json!({"name": container, "env": env(names)})).collect();
     (variables.into_values().flatten().collect(), json!({"spec": {"containers": containers}}))
 }
 

@@ -6,7 +6,7 @@ use super::ReloadOptions;
 use super::annotations::Wishes;
 use super::decide::{Notice, Situation, warning};
 use super::record::{Entry, Item, Record};
-use super::source::{Source, SourceId};
+use super::source::{Source, SourceId, SourceKind};
 use super::usage::Reference;
 use super::workload::{Stored, Workload};
 
@@ -23,32 +23,27 @@ pub struct Survey {
     pub missing: bool,
 }
 
-/// The resources that could count, going by the workload alone. `names` are those that its expressions have matched.
+/// The resources that could count, going by the workload alone, and those without which a new pod could not start.
+/// `names` are those that its expressions have matched.
 pub fn candidates(workload: &Workload, options: &ReloadOptions, names: Vec<SourceId>) -> BTreeSet<SourceId> {
     let wishes = workload.wishes();
-    let by_reference = |source: &SourceId| {
-        wishes.search || wishes.is_automatic(source.kind, options.auto_reload_all) || wishes.lists(source)
+    let is_of_use = |Reference { source, optional, .. }: &Reference| {
+        let followed =
+            wishes.search || wishes.is_automatic(source.kind, options.auto_reload_all) || wishes.lists(source);
+        (followed && !wishes.excludes(source)) || (!optional && wishes.opts_in(options.auto_reload_all))
     };
-    let referenced = workload.references().into_iter().map(|reference| reference.source).filter(by_reference);
-    let literal = options.reload_kinds.iter().flat_map(|kind| {
-        wishes
-            .listed(*kind)
-            .iter()
-            .filter(|listed| listed.pattern.is_none())
-            .map(|listed| SourceId { kind: *kind, name: listed.text.clone() })
+    let referenced = workload.references().into_iter().filter(is_of_use).map(|reference| reference.source);
+    let literal = SourceKind::ALL.into_iter().flat_map(|kind| {
+        let literal = wishes.listed(kind).iter().filter(|listed| listed.pattern.is_none());
+        literal.map(move |listed| SourceId { kind, name: listed.text.clone() })
     });
     let recorded = match workload.record() {
-        Stored::Ours(record) => {
-            record.items.keys().filter_map(|name| Item::parse(name)).map(|item| item.source).collect()
-        }
+        Stored::Ours(record) => record.items.keys().filter_map(|name| Item::parse(name)).collect(),
         _ => Vec::new(),
     };
-    let listed = names.into_iter().chain(recorded).filter(|source| wishes.lists(source));
-    referenced
-        .chain(literal)
-        .chain(listed)
-        .filter(|source| options.reload_kinds.contains(&source.kind) && !wishes.excludes(source))
-        .collect()
+    let named = literal.chain(names).chain(recorded.into_iter().map(|item| item.source));
+    let listed = named.filter(|source| wishes.lists(source) && !wishes.excludes(source));
+    referenced.chain(listed).filter(|source| options.reload_kinds.contains(&source.kind)).collect()
 }
 
 pub fn survey(
@@ -59,37 +54,32 @@ pub fn survey(
     notices: &mut Vec<Notice>,
 ) -> Survey {
     let mut survey = Survey { baseline: BTreeMap::new(), fresh: BTreeMap::new(), changed: Vec::new(), missing: false };
-    for (id, source) in situation.sources {
-        let unreadable = source.iter().flat_map(Source::unreadable_marks);
+    let mut sources: Vec<(&SourceId, Option<&Source>)> =
+        situation.sources.iter().map(|(id, source)| (id, source.as_ref())).collect();
+    // Past the limit, it is the deleted ones that are left out.
+    sources.sort_by_key(|(_, source)| source.is_none());
+    let mut overflows = false;
+    for (id, source) in sources {
+        let unreadable = source.into_iter().flat_map(Source::unreadable_marks);
         notices.extend(
             unreadable
                 .map(|mark| warning("BadAnnotation", format!("annotation {mark} of {id} is neither true nor false"))),
         );
+        let uses: Vec<&Reference> = references.iter().filter(|reference| reference.source == *id).collect();
+        let lack = lack(id, source, &uses);
+        let blocks = lack.is_some();
+        survey.missing |= blocks;
+        notices.extend(lack);
+
         let recorded: Vec<Item> =
             record.items.keys().filter_map(|name| Item::parse(name)).filter(|item| item.source == *id).collect();
         let asked_for = wishes.lists(id) || wishes.is_automatic(id.kind, situation.options.auto_reload_all);
-        let uses: Vec<&Reference> = references.iter().filter(|reference| reference.source == *id).collect();
         let counts = match source {
-            Some(source) => !source.is_ignored() && (asked_for || source.matches()),
-            None => asked_for || !recorded.is_empty(),
+            Some(source) => !source.is_ignored() && (asked_for || (wishes.search && source.matches())),
+            None => asked_for || (wishes.search && !recorded.is_empty()),
         };
-        if !counts {
+        if !counts || wishes.excludes(id) {
             continue;
-        }
-        let lacks =
-            |key: Option<&str>| source.as_ref().is_none_or(|source| key.is_some_and(|key| !source.has_key(key)));
-        let needed = uses.iter().find(|reference| !reference.optional && lacks(reference.key.as_deref()));
-        if let Some(needed) = needed {
-            let what = needed
-                .key
-                .as_ref()
-                .filter(|_| source.is_some())
-                .map_or(id.to_string(), |key| format!("key {key} of {id}"));
-            notices.push(warning(
-                "ConfigMissing",
-                format!("{what} is missing. New pods could not start, so no restart happens until it is there"),
-            ));
-            survey.missing = true;
         }
         let whole = wishes.lists(id) || uses.iter().any(|reference| reference.key.is_none());
         let keys: BTreeSet<Option<String>> =
@@ -97,32 +87,53 @@ pub fn survey(
         // Where the scope has widened to the whole, the keys on record still tell of a change.
         let widened = recorded.into_iter().filter(|item| whole && item.key.is_some()).map(|item| (item, false));
         for (item, in_scope) in keys.into_iter().map(|key| (Item { source: id.clone(), key }, true)).chain(widened) {
-            let (name, now) =
-                (item.name(), source.as_ref().map(|source| entry(situation, &item, source)).unwrap_or_default());
-            let before = record.items.get(&name).unwrap_or(&now).clone();
-            // Pods that could not start without it have never seen its absence.
-            let was_awaited =
-                before.0.is_empty() && uses.iter().any(|reference| !reference.optional && reference.key == item.key);
-            let (before, now) = match () {
-                () if source.is_none() || needed.is_some() => (before.clone(), before),
-                () if was_awaited => (now.clone(), now),
-                () => (before, now),
-            };
             if survey.fresh.len() >= MOST_ITEMS {
-                notices.push(warning(
-                    "TooManyResources",
-                    format!("Only the first {MOST_ITEMS} resources and keys are followed"),
-                ));
-                return survey;
+                overflows |= source.is_some();
+                break;
             }
-            if in_scope || before != now {
-                survey.changed.extend((before != now).then_some(item));
+            let (name, now) = (item.name(), source.map(|source| entry(situation, &item, source)).unwrap_or_default());
+            let before = record.items.get(&name).unwrap_or(&now).clone();
+            let (before, now) = match source {
+                _ if blocks => (before.clone(), before),
+                Some(source) if before.0.is_empty() && was_awaited(&item, source, &uses) => (now.clone(), now),
+                _ => (before, now),
+            };
+            // A deletion is no change. But pods that restart for another one then run without it, so `fresh` has it.
+            let changed = source.is_some() && before != now;
+            if in_scope || changed {
+                survey.changed.extend(changed.then_some(item));
                 survey.baseline.insert(name.clone(), before);
             }
             survey.fresh.extend(in_scope.then_some((name, now)));
         }
     }
+    let too_many =
+        || warning("TooManyResources", format!("Only the first {MOST_ITEMS} resources and keys are followed"));
+    notices.extend(overflows.then(too_many));
     survey
+}
+
+/// The Warning, if new pods could not start for want of this resource or one of its keys.
+fn lack(id: &SourceId, source: Option<&Source>, uses: &[&Reference]) -> Option<Notice> {
+    let mut required = uses.iter().filter(|reference| !reference.optional);
+    let what = match source {
+        None => required.next().map(|_| id.to_string())?,
+        Some(source) => {
+            let key = required.filter_map(|reference| reference.key.as_deref()).find(|key| !source.has_key(key))?;
+            format!("key {key} of {id}")
+        }
+    };
+    let message = format!("{what} is missing. New pods could not start, so no restart happens until it is there");
+    Some(warning("ConfigMissing", message))
+}
+
+/// Pods that could not start without it have never seen its absence. They may have missed an edit since it came.
+fn was_awaited(item: &Item, source: &Source, uses: &[&Reference]) -> bool {
+    let mut required = uses.iter().filter(|reference| !reference.optional);
+    match item.key {
+        Some(_) => required.any(|reference| reference.key == item.key),
+        None => required.next().is_some() && source.written_at(None) <= source.metadata.creation_timestamp,
+    }
 }
 
 /// It covers the workload's name, so that two digests never show that two Secrets are alike.
