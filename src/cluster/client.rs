@@ -1,6 +1,8 @@
 //! Single requests: each has a timeout, is never retried, and has no body logged.
 
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use http::{Method, Request, header};
 use http_body_util::BodyExt;
@@ -8,19 +10,23 @@ use kube::core::Status;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tracing::debug;
 
 use super::ApiError;
+use super::members::Listing;
 use super::resource::Address;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// A page is held whole while it is decoded, so this bounds memory.
-pub const PAGE_SIZE: u32 = 250;
+pub const PAGE_SIZE: usize = 250;
 /// For ConfigMaps and Secrets: even their metadata may hold a copy of all their content.
 pub const SMALL_PAGE_SIZE: u32 = 20;
 
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: kube::Client,
+    /// By namespace.
+    listings: Arc<Mutex<HashMap<String, Listing>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,14 +36,31 @@ pub(super) enum Verb {
     ListMetadata,
     Create,
     Update,
+    /// Answered with the metadata alone.
+    UpdateQuietly,
     Patch,
     StrategicPatch,
     Delete,
 }
 
+#[derive(Deserialize)]
+pub(super) struct Page<T> {
+    pub metadata: Cursor,
+    pub items: Option<Vec<T>>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Cursor {
+    pub r#continue: Option<String>,
+}
+
 impl Cluster {
     pub(super) fn new(config: kube::Config) -> Result<Self, kube::Error> {
-        Ok(Self { client: config.try_into()? })
+        Ok(Self { client: config.try_into()?, listings: Arc::default() })
+    }
+
+    pub(super) fn listings(&self) -> MutexGuard<'_, HashMap<String, Listing>> {
+        self.listings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// That of the kubeconfig's context, or of the pod.
@@ -71,15 +94,6 @@ impl Cluster {
     }
 
     async fn pages<T: DeserializeOwned>(&self, verb: Verb, first: Address) -> Result<Vec<T>, ApiError> {
-        #[derive(Deserialize)]
-        struct Page<T> {
-            metadata: Cursor,
-            items: Option<Vec<T>>,
-        }
-        #[derive(Deserialize)]
-        struct Cursor {
-            r#continue: Option<String>,
-        }
         let (mut items, mut next) = (Vec::new(), Some(first.clone()));
         while let Some(address) = next {
             let page: Page<T> = self.request(verb, address, None, REQUEST_TIMEOUT).await?;
@@ -109,6 +123,9 @@ impl Cluster {
             }
             Verb::Create => (Method::POST, "create", JSON, JSON),
             Verb::Update => (Method::PUT, "update", JSON, JSON),
+            Verb::UpdateQuietly => {
+                (Method::PUT, "update", JSON, "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+            }
             Verb::Patch => (Method::PATCH, "patch", "application/merge-patch+json", JSON),
             Verb::StrategicPatch => (Method::PATCH, "patch", "application/strategic-merge-patch+json", JSON),
             Verb::Delete => (Method::DELETE, "delete", JSON, JSON),
@@ -127,10 +144,12 @@ impl Cluster {
             let (head, body) = self.client.send(request).await?.into_parts();
             Ok((head.status, body.collect().await?.to_bytes()))
         };
+        let sent = Instant::now();
         let (code, reply) = tokio::time::timeout(timeout, exchange)
             .await
             .map_err(|_| ApiError::Unreachable(format!("no answer within {} seconds", timeout.as_secs())))?
             .map_err(|error| ApiError::from_kube(&error, access()))?;
+        debug!(code = code.as_u16(), bytes = reply.len(), took = ?sent.elapsed(), "{}", access());
         if code.is_success() {
             return serde_json::from_slice(&reply).map_err(|error| ApiError::unreadable(&error));
         }

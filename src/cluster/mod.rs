@@ -8,6 +8,7 @@ pub mod exec;
 pub mod feed;
 mod fence;
 mod lease;
+mod members;
 pub mod read;
 pub mod resource;
 mod slim;

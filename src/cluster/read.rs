@@ -72,9 +72,8 @@ pub async fn workloads(
 }
 
 pub async fn pods(cluster: &Cluster, set: &SetView) -> Result<Vec<Arc<PodView>>, ApiError> {
-    let pods: Vec<PodView> =
-        views(cluster, PODS.within(Some(&set.namespace)).with("labelSelector", &set.selector)).await?;
-    Ok(pods.into_iter().filter(|pod| pod.owner == set.uid).map(Arc::new).collect())
+    let pods = cluster.pods_of(set, Slim::<PodView>::name).await?;
+    Ok(pods.into_iter().filter_map(|pod| pod.view).filter(|pod| pod.owner == set.uid).map(Arc::new).collect())
 }
 
 pub async fn targets(cluster: &Cluster, policy: &Policy) -> Result<Vec<SetView>, ApiError> {

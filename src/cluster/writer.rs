@@ -68,8 +68,7 @@ impl Writer {
 
     /// Fails with a conflict unless `policy` is the stored one, which so proves to have been up to date.
     pub async fn store_status(&self, policy: &Policy, status: &PolicyStatus) -> Result<Policy, ApiError> {
-        let mut whole =
-            policy.unreadable.as_ref().and_then(|stored| stored.status.as_object().cloned()).unwrap_or_default();
+        let mut whole = policy.unreadable.as_ref().map(|stored| stored.unread.clone()).unwrap_or_default();
         if let Value::Object(fields) = json!(status) {
             whole.extend(fields);
         }
@@ -79,9 +78,13 @@ impl Writer {
             "metadata": {"name": policy.name, "uid": policy.uid, "resourceVersion": policy.resource_version},
             "status": whole,
         });
-        let address = POLICIES.named(&policy.namespace, &policy.name).sub("status");
-        let stored: Slim<Policy> = self.write(Verb::Update, address, &body).await?;
-        stored.view.ok_or_else(|| ApiError::Unreadable("it is not a policy".into()))
+        // A removal waits for this write, so the server is spared a strict second reading of it, and a full reply.
+        let address = POLICIES.named(&policy.namespace, &policy.name).sub("status").with("fieldValidation", "Ignore");
+        let stored: Value = self.write(Verb::UpdateQuietly, address, &body).await?;
+        let version = stored["metadata"]["resourceVersion"]
+            .as_str()
+            .ok_or_else(|| ApiError::Unreadable("it has no resource version".into()))?;
+        Ok(Policy { resource_version: version.to_owned(), status: status.clone(), ..policy.clone() })
     }
 
     pub async fn set_finalizer(&self, policy: &Policy, held: bool) -> Result<Option<Policy>, ApiError> {

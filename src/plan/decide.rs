@@ -61,9 +61,7 @@ pub fn decide(draft: &mut Draft, settings: &Settings) -> Reason {
 /// A spec that can't be used stops everything but the clean-up that is owed.
 pub fn only_clean_up(draft: &mut Draft) {
     let policy = &draft.snapshot.policy;
-    if draft.snapshot.denied.is_some()
-        || policy.unreadable.as_ref().is_some_and(|unreadable| !unreadable.status.is_null())
-    {
+    if draft.snapshot.denied.is_some() || policy.unreadable.as_ref().is_some_and(|unreadable| unreadable.in_status) {
         return;
     }
     if draft.status.owes_clean_up() {

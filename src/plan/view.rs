@@ -108,11 +108,13 @@ pub struct Policy {
     pub unreadable: Option<Box<Unreadable>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unreadable {
     pub error: String,
-    /// The status as stored, if that is what can't be read, so that reporting the error loses none of it.
-    pub status: serde_json::Value,
+    /// It is the status that can't be read, so nothing is known of what is owed.
+    pub in_status: bool,
+    /// The fields of the stored status that were not read, so that reporting the error loses none of them.
+    pub unread: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Policy {

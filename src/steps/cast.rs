@@ -7,7 +7,6 @@ use serde::Deserialize;
 
 use crate::api::variables::Variables;
 use crate::api::{AmountText, Role, SetKind};
-use crate::cluster::resource::PODS;
 use crate::cluster::{ApiError, Cluster};
 use crate::plan::{Member, Roles, SetView, Stage};
 
@@ -94,7 +93,7 @@ impl Pod {
 }
 
 async fn pods_of(cluster: &Cluster, set: &SetView) -> Result<Vec<Pod>, ApiError> {
-    cluster.list(PODS.within(Some(&set.namespace)).with("labelSelector", &set.selector)).await
+    cluster.pods_of(set, |pod: &Pod| &pod.metadata.name).await
 }
 
 /// A slot, with its pod if that is still the one that the planner saw.

@@ -1,5 +1,8 @@
 //! A request as the proxy sees it.
 
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::request::Parts;
 use serde_json::Value;
 
@@ -41,6 +44,16 @@ impl Call {
             query: query.into(),
             body: serde_json::from_slice(body).unwrap_or_default(),
         }
+    }
+
+    /// What a list is narrowed by: its labels, or the token that says where it starts.
+    pub fn scope(&self) -> String {
+        let value = |(key, value): (Cow<str>, Cow<str>)| match &*key {
+            "labelSelector" => Some(value.into_owned()),
+            "continue" => String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(&*value).ok()?).ok(),
+            _ => None,
+        };
+        form_urlencoded::parse(self.query.as_bytes()).filter_map(value).collect()
     }
 
     /// The verb and the resource, as in `create pods/eviction`.

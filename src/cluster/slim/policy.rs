@@ -1,5 +1,5 @@
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Metadata, View};
 use crate::api::{APPROVED_ANNOTATION, PolicySpec, PolicyStatus, SKIP_ANNOTATION};
@@ -18,7 +18,9 @@ impl View for Policy {
         let (spec, status, unreadable) = match (PolicySpec::deserialize(&spec), status) {
             (Ok(spec), Ok(status)) => (spec, status, None),
             (Err(error), Ok(status)) => {
-                (claim(&spec), status, Some(Box::new(Unreadable { error: error.to_string(), status: Value::Null })))
+                let (read, mut unread) = (json!(status), stored.as_object().cloned().unwrap_or_default());
+                unread.retain(|field, _| read.get(field).is_none());
+                (claim(&spec), status, Some(Unreadable { error: error.to_string(), in_status: false, unread }))
             }
             (_, Err(error)) => {
                 // Its conditions keep their times.
@@ -27,7 +29,8 @@ impl View for Policy {
                     conditions: field(&stored, "conditions"),
                     ..PolicyStatus::default()
                 };
-                (claim(&spec), status, Some(Box::new(Unreadable { error: error.to_string(), status: stored })))
+                let unread = stored.as_object().cloned().unwrap_or_default();
+                (claim(&spec), status, Some(Unreadable { error: error.to_string(), in_status: true, unread }))
             }
         };
         let skips = metadata.annotations.get(SKIP_ANNOTATION).into_iter().flat_map(|skips| skips.split(','));
@@ -43,7 +46,7 @@ impl View for Policy {
             skips: skips.map(|skip| skip.trim().to_owned()).collect(),
             spec,
             status,
-            unreadable,
+            unreadable: unreadable.map(Box::new),
         })
     }
 }

@@ -63,7 +63,8 @@ fn an_invalid_spec_names_its_field_and_loses_no_memory() {
 #[test]
 fn a_policy_that_cannot_be_read_does_nothing() {
     let mut world = World::outdated(2);
-    world.policy.unreadable = Some(Box::new(Unreadable { error: "unknown variant Drain".into(), status: json!({}) }));
+    world.policy.unreadable =
+        Some(Box::new(Unreadable { error: "unknown variant Drain".into(), ..Default::default() }));
     world.settle().says("InvalidSpec", &["unknown variant Drain"]);
     assert_eq!(world.removed, NONE);
 }

@@ -26,6 +26,6 @@ fn it_warns_when_nothing_will_replace_the_pods() {
         let unmanaged = t.cli(&["restart", "db"]).await;
         assert!(unmanaged.code == Some(0) && unmanaged.stderr.contains("no Manage policy"), "{unmanaged:?}");
         t.apply(policy("db", json!({"paused": true}))).await;
-        assert_has(&t.cli(&["restart", "db"]).await.stderr, &["ondelete resume db"]);
+        assert_has(&t.cli(&["restart", "db"]).await.stderr, &["ondelete resume rop/db"]);
     });
 }
