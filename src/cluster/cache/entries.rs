@@ -84,28 +84,20 @@ impl Cached for Revision {
 impl Cached for PodView {
     fn put(cache: &mut Cache, namespace: &str, name: &str, view: Option<Self>) -> Vec<Change> {
         cache.within(namespace, |held| {
-            let [old, new] = replace(&mut held.pods, name, view);
-            if let Some(old) = &old
-                && let Some(members) = held.members.get_mut(&old.owner)
-            {
-                members.retain(|member| !Arc::ptr_eq(member, old));
-                if members.is_empty() {
-                    held.members.remove(&old.owner);
-                }
-            }
-            if let Some(new) = &new {
-                held.members.entry(new.owner.clone()).or_default().push(new.clone());
-            }
-            let Some(pod) = new.or(old) else { return Vec::new() };
+            let Some(owner) = held.pods.put(name, view) else { return Vec::new() };
             // A StatefulSet owns only pods that are named after it, which saves a search.
-            let owns = |set: &&Arc<SetView>| pod.owner == set.uid;
+            let owns = |set: &&Arc<SetView>| owner == set.uid;
             let by_name = name.rsplit_once('-').and_then(|(set, _)| held.set(SetKind::StatefulSet, set)).filter(owns);
             by_name.or_else(|| held.daemon_sets.values().find(owns)).cloned().map(Change::Set).into_iter().collect()
         })
     }
 
     fn names(cache: &Cache) -> Vec<(&str, &str)> {
-        cache.names_in(|held| &held.pods)
+        cache
+            .namespaces
+            .iter()
+            .flat_map(|(namespace, held)| held.pods.names().map(move |name| (namespace.as_str(), name)))
+            .collect()
     }
 }
 

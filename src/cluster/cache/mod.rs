@@ -1,15 +1,16 @@
 //! The slim views that the watches keep, and who is affected when one changes.
 
 mod entries;
+mod packed;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ApiError;
 use super::resource::{DAEMON_SETS, NODES, PODS, POLICIES, REVISIONS, Resource, STATEFUL_SETS};
 use super::slim::Revision;
 use crate::api::SetKind;
-use crate::plan::{Nodes, PodView, Policy, SetView, Workload};
+use crate::plan::{Nodes, Policy, SetView, Workload};
 use crate::reload::source::SourceId;
 use crate::reload::workload::{Interest, WorkloadId};
 
@@ -40,9 +41,7 @@ pub struct Namespace {
     stateful_sets: BTreeMap<String, Arc<SetView>>,
     daemon_sets: BTreeMap<String, Arc<SetView>>,
     revisions: BTreeMap<String, Arc<Revision>>,
-    pods: BTreeMap<String, Arc<PodView>>,
-    /// Pods by their owner's UID.
-    members: HashMap<String, Vec<Arc<PodView>>>,
+    pods: packed::Pods,
 }
 
 /// What a watch event has touched.
@@ -196,7 +195,7 @@ impl Namespace {
     }
 
     pub fn workload(&self, set: &Arc<SetView>) -> Workload {
-        let pods = self.members.get(&set.uid).cloned().unwrap_or_default();
+        let pods = self.pods.of(set);
         match set.kind {
             SetKind::StatefulSet => Workload { set: set.clone(), pods },
             SetKind::DaemonSet => {

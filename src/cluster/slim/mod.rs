@@ -25,7 +25,8 @@ pub trait View: Clone + Debug + Send + Sync + 'static {
     const LABELS: &'static str = "";
     /// The server need send nothing but the metadata.
     const METADATA_ONLY: bool = false;
-    const PAGE_SIZE: u32 = super::client::PAGE_SIZE;
+    /// Of the lists that fill the cache. Each page is held whole for a moment, and that sets the peak of memory.
+    const PAGE_SIZE: u32 = 50;
     type Spec: DeserializeOwned + Default;
     type Status: DeserializeOwned + Default;
 

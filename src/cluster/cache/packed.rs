@@ -1,0 +1,186 @@
+//! Pods as the cache holds them. There are far more of them than of anything else, so each is a single allocation.
+
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::api::SetKind;
+use crate::plan::{PodView, SetView};
+
+/// No name, UID or label value can hold it.
+const SEPARATOR: &str = "\n";
+
+/// Ordered by name.
+#[derive(Default)]
+pub struct Pods(BTreeSet<Packed>);
+
+struct Packed {
+    /// Name, owner, UID, resource version, revision and node.
+    text: Box<str>,
+    name_length: u16,
+    /// Seconds, which is all that the API server stores.
+    created: i64,
+    ready_changed: i64,
+    started: i64,
+    has_started: bool,
+    ready: bool,
+    running: bool,
+    launched: bool,
+    terminating: bool,
+    rare: Option<Box<Rare>>,
+}
+
+#[derive(Clone, Default)]
+struct Rare {
+    trouble: Option<Box<str>>,
+    finalizers: Box<[String]>,
+}
+
+impl Pods {
+    /// Gives the UID of the owner that the pod has, or had.
+    pub fn put(&mut self, name: &str, view: Option<PodView>) -> Option<String> {
+        let old = self.0.take(name);
+        let Some(view) = view else { return old.map(|old| old.owner().to_owned()) };
+        self.0.insert(Packed::new(&view));
+        Some(view.owner)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(Packed::name)
+    }
+
+    /// A StatefulSet owns only pods that are named after it, so no index by owner is needed. A DaemonSet adopts any.
+    pub fn of(&self, set: &SetView) -> Vec<Arc<PodView>> {
+        let prefix = if set.kind == SetKind::StatefulSet { set.name.as_str() } else { "" };
+        let named = self
+            .0
+            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded))
+            .take_while(|pod| pod.name().starts_with(prefix));
+        named.filter(|pod| pod.owner() == set.uid).map(|pod| Arc::new(pod.view())).collect()
+    }
+}
+
+impl Packed {
+    fn new(pod: &PodView) -> Self {
+        let PodView { name, uid, resource_version, owner, revision, node, trouble, finalizers, .. } = pod;
+        let rare = || Box::new(Rare { trouble: trouble.clone(), finalizers: finalizers.clone() });
+        Self {
+            text: [name, owner, uid, resource_version, revision, node].map(String::as_str).join(SEPARATOR).into(),
+            name_length: u16::try_from(name.len()).unwrap_or_default(),
+            created: pod.created.as_second(),
+            ready_changed: pod.ready_changed.as_second(),
+            started: pod.started.unwrap_or_default().as_second(),
+            has_started: pod.started.is_some(),
+            ready: pod.ready,
+            running: pod.running,
+            launched: pod.launched,
+            terminating: pod.terminating,
+            rare: (trouble.is_some() || !finalizers.is_empty()).then(rare),
+        }
+    }
+
+    fn name(&self) -> &str {
+        &self.text[..self.name_length.into()]
+    }
+
+    fn owner(&self) -> &str {
+        self.text.split(SEPARATOR).nth(1).unwrap_or_default()
+    }
+
+    fn view(&self) -> PodView {
+        let mut parts = self.text.split(SEPARATOR);
+        let [name, owner, uid, resource_version, revision, node] =
+            std::array::from_fn(|_| parts.next().unwrap_or_default().to_owned());
+        let time = |seconds: i64| Timestamp::from_second(seconds).unwrap_or_default();
+        let Rare { trouble, finalizers } = self.rare.as_deref().cloned().unwrap_or_default();
+        let Self { ready, running, launched, terminating, .. } = *self;
+        let (created, ready_changed, started) =
+            (time(self.created), time(self.ready_changed), self.has_started.then(|| time(self.started)));
+        PodView {
+            name,
+            uid,
+            resource_version,
+            owner,
+            revision,
+            node,
+            created,
+            started,
+            ready,
+            ready_changed,
+            running,
+            launched,
+            trouble,
+            terminating,
+            finalizers,
+        }
+    }
+}
+
+impl Borrow<str> for Packed {
+    fn borrow(&self) -> &str {
+        self.name()
+    }
+}
+
+impl Ord for Packed {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.name().cmp(other.name())
+    }
+}
+
+impl PartialOrd for Packed {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Packed {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl Eq for Packed {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_gets_its_own_pods_back_whole() {
+        let time = |seconds| Timestamp::from_second(seconds).unwrap();
+        let pod = |name: &str, owner: &str| PodView {
+            name: name.into(),
+            uid: "uid".into(),
+            resource_version: "7".into(),
+            owner: owner.into(),
+            revision: "b".into(),
+            node: "node".into(),
+            created: time(1),
+            started: Some(time(2)),
+            ready_changed: time(3),
+            running: true,
+            terminating: true,
+            trouble: Some("crashes".into()),
+            finalizers: ["hold".into()].into(),
+            ..PodView::default()
+        };
+        let mut pods = Pods::default();
+        for (name, owner) in [("db-0", "db"), ("db-1", "db"), ("db-1-0", "db-1"), ("db2-0", "db2"), ("db-2", "db")] {
+            pods.put(name, Some(pod(name, owner)));
+        }
+        assert_eq!(pods.put("db-2", None).as_deref(), Some("db"));
+        let set = SetView { name: "db".into(), uid: "db".into(), ..SetView::default() };
+        assert_eq!(pods.of(&set), [pod("db-0", "db"), pod("db-1", "db")].map(Arc::new));
+        let adopter = SetView { kind: SetKind::DaemonSet, name: "agent".into(), uid: "db2".into(), ..set };
+        assert_eq!(pods.of(&adopter), [Arc::new(pod("db2-0", "db2"))]);
+    }
+}
