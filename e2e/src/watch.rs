@@ -33,7 +33,12 @@ impl Drop for Task {
 
 /// Reports each object that exists, and then every change.
 pub fn watch(api: &Api, kind: Kind, report: impl FnMut(Change) + Send + 'static) -> Task {
-    let mut watcher = Watcher { path: api.collection(kind), api: api.clone(), known: HashMap::new(), report };
+    watch_labelled(api, kind, "", report)
+}
+
+pub fn watch_labelled(api: &Api, kind: Kind, labels: &str, report: impl FnMut(Change) + Send + 'static) -> Task {
+    let path = format!("{}?labelSelector={}", api.collection(kind), labels.replace('=', "%3D"));
+    let mut watcher = Watcher { path, api: api.clone(), known: HashMap::new(), report };
     Task::spawn(async move {
         let mut version = None;
         loop {
@@ -75,7 +80,7 @@ impl<F: FnMut(Change)> Watcher<F> {
     /// Gives the version to go on from, or None if it takes a new list.
     async fn follow(&mut self, mut version: u64) -> Option<u64> {
         let request =
-            http::Request::get(format!("{}?watch=true&resourceVersion={version}", self.path)).body(Vec::new());
+            http::Request::get(format!("{}&watch=true&resourceVersion={version}", self.path)).body(Vec::new());
         let mut lines = Box::pin(self.api.client.request_stream(request.ok()?).await.ok()?).lines();
         while let Some(Ok(line)) = lines.next().await {
             let mut event: Value = serde_json::from_str(&line).ok()?;

@@ -1,0 +1,178 @@
+//! Latency, memory and processor time, as one namespace fills up.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use ondelete_e2e::wait::within;
+use ondelete_e2e::{Api, Kind, Object, POD, POLICY, Plane, SET, Signal, Value, json, policy};
+
+use crate::latency::{SET_NAME, Subject};
+use crate::memory::{Measured, PATIENCE};
+use crate::pods::{pod_of, ready, realistic_set};
+use crate::report::Report;
+
+const PODS_PER_SET: usize = 10;
+
+pub async fn measure(report: &mut Report, at_scale: bool, largest: Option<usize>) {
+    let plane = Plane::start().await;
+    plane.install_crd().await;
+    let api = plane.admin("default");
+    let fleet = Fleet { plane: &plane, api: &api };
+    let mut subject = Subject::create(&api).await;
+
+    let operator = fleet.start(0..0, &[]).await;
+    let idle = operator.peak_mib();
+    let (floor, alone) = subject.medians(&operator.0).await;
+    report.add("Ready to next removal, bare loop (the floor)", floor, "ms", None);
+    report.add("Ready to next removal, set of 20", alone, "ms", None);
+    report.add("That, against the floor", alone / floor, "times", Some(3.0));
+    report.add("Peak memory, one small set, with its rollouts", operator.peak_mib(), "MiB", Some(16.0));
+    report.memory.push((20, operator.peak_mib()));
+    drop(operator);
+    if !at_scale {
+        return;
+    }
+
+    fleet.grow(0..100).await;
+    let operator = fleet.start(0..100, &[]).await;
+    let tenth = operator.cpu_seconds();
+    report.memory.push((1000, operator.peak_mib()));
+    drop(operator);
+    fleet.grow(100..1000).await;
+    let operator = fleet.start(0..1000, &[]).await;
+    report.add("CPU time from start to Ready, 100 policies over 1,000 pods", tenth * 1000.0, "ms", None);
+    report.add(
+        "CPU time from start to Ready, 1,000 policies over 10,000 pods",
+        operator.cpu_seconds() * 1000.0,
+        "ms",
+        None,
+    );
+    report.add("That, against a tenth of the fleet", operator.cpu_seconds() / tenth, "times", Some(12.0));
+    let (crowded_floor, crowded) = subject.medians(&operator.0).await;
+    report.add("The bare loop, with 10,000 other pods in the namespace", crowded_floor, "ms", None);
+    report.add("Ready to next removal, with 10,000 other pods in the namespace", crowded, "ms", None);
+    report.add("That, against the set alone", crowded / alone, "times", Some(1.5));
+    let peak = fleet.peak_after_relist(operator).await;
+    report.add("Peak memory, 1,000 policies over 10,000 pods, with start-up and a relist", peak, "MiB", Some(43.0));
+    report.memory.push((10_000, peak));
+
+    fleet.set_strategy(0..1000, json!({"type": "RollingUpdate"})).await;
+    let among_others = fleet.start(0..0, &[]).await.peak_mib();
+    report.add("Added peak memory, 10,000 pods of 1,000 RollingUpdate sets", among_others - idle, "MiB", Some(5.0));
+    let before = fleet.peak_with_reload().await;
+    fleet.add_secrets().await;
+    report.add(
+        "Added peak memory, 2,000 unrelated Secrets of 100 KiB, with --reload",
+        fleet.peak_with_reload().await - before,
+        "MiB",
+        Some(20.0),
+    );
+
+    let Some(pods) = largest.filter(|pods| *pods > 10_000) else { return };
+    fleet.set_strategy(0..1000, json!({"type": "OnDelete", "rollingUpdate": null})).await;
+    fleet.grow(1000..pods / PODS_PER_SET).await;
+    let peak = fleet.peak_after_relist(fleet.start(0..pods / PODS_PER_SET, &[]).await).await;
+    report.add(
+        &format!("Peak memory, {} policies over {pods} pods, with start-up and a relist", pods / PODS_PER_SET),
+        peak,
+        "MiB",
+        None,
+    );
+    report.memory.push((pods, peak));
+}
+
+struct Fleet<'a> {
+    plane: &'a Plane,
+    api: &'a Api,
+}
+
+fn name(index: usize) -> String {
+    format!("store{index}")
+}
+
+async fn each(indices: Range<usize>, work: impl AsyncFn(usize)) {
+    stream::iter(indices).for_each_concurrent(12, |index| work(index)).await;
+}
+
+impl Fleet<'_> {
+    /// The controller gives each set its revision. The pods are then made directly, which is several times quicker.
+    async fn grow(&self, sets: Range<usize>) {
+        eprintln!("Growing the fleet to {} pods.", sets.end * PODS_PER_SET);
+        let api = self.api;
+        each(sets.clone(), async |index| {
+            _ = api.request("POST", &api.collection(SET), &realistic_set(&name(index), 0)).await
+        })
+        .await;
+        self.until_each(sets.clone(), Object::is_observed).await;
+        self.plane.controller_manager().signal(Signal::SIGSTOP);
+        each(sets.clone(), async |index| {
+            let set = api.patch(SET, &name(index), json!({"spec": {"replicas": PODS_PER_SET}})).await;
+            for ordinal in 0..PODS_PER_SET {
+                let pod = api.request("POST", &api.collection(POD), &pod_of(&set, ordinal)).await;
+                api.patch(POD, &format!("{}/status", pod.name()), ready()).await;
+            }
+        })
+        .await;
+        self.plane.controller_manager().signal(Signal::SIGCONT);
+        self.until_each(sets, |set| set.is_observed() && set.number("/status/readyReplicas") == PODS_PER_SET as i64)
+            .await;
+    }
+
+    async fn until_each(&self, sets: Range<usize>, holds: impl Fn(&Value) -> bool) {
+        for index in sets {
+            within(PATIENCE, "the controller to catch up", async || {
+                self.api.try_get(SET, &name(index)).await.ok().filter(&holds)
+            })
+            .await;
+        }
+    }
+
+    async fn set_strategy(&self, sets: Range<usize>, strategy: Value) {
+        each(sets.clone(), async |index| {
+            _ = self.api.patch(SET, &name(index), json!({"spec": {"updateStrategy": strategy}})).await
+        })
+        .await;
+        self.until_each(sets, Object::is_observed).await;
+    }
+
+    /// Makes new policies for the set of 20 and for these, and starts an operator that has yet to make each Ready.
+    async fn start(&self, sets: Range<usize>, arguments: &[&str]) -> Measured {
+        let (api, policies) = (self.api, self.api.collection(POLICY));
+        let old = api.list(POLICY).await;
+        each(0..old.len(), async |index| _ = api.delete(POLICY, old[index].name()).await).await;
+        api.apply(policy(SET_NAME, json!({}))).await;
+        each(sets.clone(), async |index| _ = api.request("POST", &policies, &policy(&name(index), json!({}))).await)
+            .await;
+        let operator = Measured::start(self.plane, arguments);
+        operator.until_ready(sets.len() + 1).await;
+        operator
+    }
+
+    /// A restart of the API server makes the operator list everything again.
+    async fn peak_after_relist(&self, operator: Measured) -> f64 {
+        self.plane.restart_api_server().await;
+        for resource in ["\"pods\"", "\"statefulsets\"", "\"rolloutpolicies\""] {
+            operator.until_logged(|line| line.contains("watching again") && line.contains(resource), 1).await;
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        operator.peak_mib()
+    }
+
+    async fn peak_with_reload(&self) -> f64 {
+        let operator = self.start(0..0, &["--reload"]).await;
+        operator.until_logged(|line| line.contains("following ConfigMaps"), 1).await;
+        operator.peak_mib()
+    }
+
+    /// The first hundred also hold the copy that `kubectl apply` leaves in their metadata.
+    async fn add_secrets(&self) {
+        let (secrets, content) = (self.api.collection(Kind("v1", "Secret")), "s".repeat(100 * 1024));
+        each(0..2000, async |index| {
+            let annotations = (index < 100).then(|| json!({"kubectl.kubernetes.io/last-applied-configuration": content}));
+            let secret = json!({"metadata": {"name": format!("other-{index:04}"), "annotations": annotations}, "stringData": {"key": content}});
+            self.api.request("POST", &secrets, &secret).await;
+        })
+        .await;
+    }
+}

@@ -1,0 +1,102 @@
+//! The time from one pod's Ready to the next one's removal, as one watch sees both.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use ondelete_e2e::watch::{Task, watch_labelled};
+use ondelete_e2e::{Api, Object, POD, Process, Signal, json, until};
+
+use crate::pods::{ready, realistic_set};
+
+pub const SET_NAME: &str = "db";
+const REPLICAS: usize = 20;
+const ROUNDS: usize = 5;
+/// A pod takes this long to start, so that the work of its creation is over by then.
+const START_UP: Duration = Duration::from_millis(120);
+
+/// The set of 20, with a kubelet for it alone: the harness's would follow every pod of the namespace.
+pub struct Subject {
+    api: Api,
+    gaps: Arc<Mutex<Vec<Duration>>>,
+    images: usize,
+    _kubelet: Task,
+}
+
+impl Subject {
+    pub async fn create(api: &Api) -> Self {
+        let gaps: Arc<Mutex<Vec<Duration>>> = Arc::default();
+        let (client, record, mut seen, mut last_ready) = (api.clone(), gaps.clone(), HashSet::new(), None::<Instant>);
+        let kubelet = watch_labelled(api, POD, "app=db", move |change| {
+            let (api, pod) = (client.clone(), change.object);
+            if change.gone || !seen.insert((pod.uid().to_owned(), pod.holds("Ready"), pod.is_terminating())) {
+                return;
+            }
+            if pod.is_terminating() {
+                record.lock().unwrap().extend(last_ready.take().map(|ready| ready.elapsed()));
+                let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
+                tokio::spawn(async move { api.try_request("DELETE", &api.path(POD, pod.name()), &options).await });
+            } else if pod.holds("Ready") {
+                last_ready = Some(Instant::now());
+            } else {
+                tokio::spawn(async move {
+                    tokio::time::sleep(START_UP).await;
+                    api.patch(POD, &format!("{}/status", pod.name()), ready()).await
+                });
+            }
+        });
+        api.apply(realistic_set(SET_NAME, REPLICAS)).await;
+        api.wait_for_pods(SET_NAME).await;
+        Self { api: api.clone(), gaps, images: 1, _kubelet: kubelet }
+    }
+
+    /// The medians in milliseconds, of the bare loop and of the operator. They take turns, so that both meet the
+    /// same machine; the operator is frozen while it is not its turn.
+    pub async fn medians(&mut self, operator: &Process) -> (f64, f64) {
+        let (mut bare, mut own): (Vec<Duration>, Vec<Duration>) = Default::default();
+        for _ in 0..ROUNDS {
+            operator.signal(Signal::SIGSTOP);
+            bare.extend(self.roll(true).await);
+            operator.signal(Signal::SIGCONT);
+            self.api.wait_until_done(SET_NAME).await;
+            own.extend(self.roll(false).await);
+            self.api.wait_until_done(SET_NAME).await;
+        }
+        (median(bare), median(own))
+    }
+
+    async fn roll(&mut self, bare: bool) -> Vec<Duration> {
+        self.gaps.lock().unwrap().clear();
+        self.images += 1;
+        let revision = self.api.set_image(SET_NAME, &format!("app:{}", self.images)).await;
+        let _loop = bare.then(|| bare_loop(&self.api, revision));
+        until("every pod to go", async || self.gaps.lock().unwrap().len() == REPLICAS).await;
+        tokio::time::sleep(START_UP * 2).await;
+        self.api.wait_for_pods(SET_NAME).await;
+        // The first follows the change of template, not a pod's Ready.
+        self.gaps.lock().unwrap().drain(..).skip(1).collect()
+    }
+}
+
+fn median(mut gaps: Vec<Duration>) -> f64 {
+    gaps.sort_unstable();
+    gaps[gaps.len() / 2].as_secs_f64() * 1000.0
+}
+
+/// The floor: evicts the next pod on each Ready event, with no checks.
+fn bare_loop(api: &Api, revision: String) -> Task {
+    let (client, mut next, mut seen) = (api.clone(), (0..REPLICAS).rev(), HashSet::new());
+    let mut evict = move || {
+        let Some(ordinal) = next.next() else { return };
+        let (api, name) = (client.clone(), format!("{SET_NAME}-{ordinal}"));
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+        tokio::spawn(async move { api.request("POST", &api.path(POD, &format!("{name}/eviction")), &eviction).await });
+    };
+    evict();
+    watch_labelled(api, POD, "app=db", move |change| {
+        let pod = change.object;
+        if pod.revision() == revision && pod.holds("Ready") && seen.insert(pod.uid().to_owned()) {
+            evict();
+        }
+    })
+}
