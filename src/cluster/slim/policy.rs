@@ -64,3 +64,34 @@ fn claim(spec: &Value) -> PolicySpec {
 fn field<'a, T: Deserialize<'a> + Default>(object: &'a Value, name: &str) -> T {
     T::deserialize(&object[name]).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::Slim;
+    use super::*;
+
+    /// Clusters hold policies like this one, so it must never be edited to suit the code.
+    const FIRST_FORMAT: &str = include_str!("first-format.json");
+
+    /// Defaults may be added, and nothing may be lost.
+    fn assert_within(stored: &Value, read: &Value, path: &str) {
+        match stored {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(key, field)| assert_within(field, &read[key], &format!("{path}.{key}")));
+            }
+            Value::Array(items) => (0..items.len()).for_each(|at| assert_within(&items[at], &read[at], path)),
+            _ => assert_eq!(stored, read, "{path}"),
+        }
+    }
+
+    #[test]
+    fn a_policy_of_the_first_format_is_read_whole() {
+        let stored: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
+        let policy = serde_json::from_str::<Slim<Policy>>(FIRST_FORMAT).unwrap().view.unwrap();
+        assert_eq!(policy.unreadable, None);
+        assert_within(&stored["spec"], &json!(policy.spec), "spec");
+        assert_within(&stored["status"], &json!(policy.status), "status");
+        assert_eq!(policy.approved.as_deref(), Some("2/canary"));
+        assert_eq!(policy.skips, ["2/green", "2/drain"]);
+    }
+}
