@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use ondelete_e2e::objects::slots;
 use ondelete_e2e::wait::within;
 use ondelete_e2e::{Api, Kind, Object, POD, POLICY, Plane, SET, Signal, Value, json, policy};
 
@@ -115,8 +116,28 @@ impl Fleet<'_> {
         })
         .await;
         self.plane.controller_manager().signal(Signal::SIGCONT);
-        self.until_each(sets, |set| set.is_observed() && set.number("/status/readyReplicas") == PODS_PER_SET as i64)
-            .await;
+        self.until_each(sets.clone(), Object::is_observed).await;
+        for index in sets {
+            within(PATIENCE, "a set to be whole", async || self.is_whole_or_mend(index).await.then_some(())).await;
+        }
+    }
+
+    /// A controller that hears of the pods before it hears of the new `replicas` deletes some, and no kubelet runs.
+    async fn is_whole_or_mend(&self, index: usize) -> bool {
+        let (api, set) = (self.api, self.api.get(SET, &name(index)).await);
+        let counts = ["/status/updatedReplicas", "/status/readyReplicas"].map(|count| set.number(count));
+        if counts == [PODS_PER_SET as i64; 2] {
+            return true;
+        }
+        for slot in slots(&set) {
+            let Ok(pod) = api.try_get(POD, &slot).await else { continue };
+            if pod.is_terminating() {
+                api.request("DELETE", &api.path(POD, &slot), &json!({"gracePeriodSeconds": 0})).await;
+            } else if !pod.holds("Ready") {
+                api.patch(POD, &format!("{slot}/status"), ready()).await;
+            }
+        }
+        false
     }
 
     async fn until_each(&self, sets: Range<usize>, holds: impl Fn(&Value) -> bool) {
