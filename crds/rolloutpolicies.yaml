@@ -5547,6 +5547,13 @@ spec:
                     description: When the operator first saw an outdated pod.
                     format: date-time
                     type: string
+                  untouched:
+                    description: >-
+                      The sets that had no pod to replace when it began. Checkpoints don't count
+                      their pods.
+                    items:
+                      type: string
+                    type: array
                 required:
                 - id
                 - revision

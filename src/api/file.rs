@@ -10,6 +10,7 @@ pub const LARGEST_FILE: u64 = 4 << 20;
 #[derive(Debug)]
 pub struct FiledPolicy {
     pub name: String,
+    pub namespace: Option<String>,
     pub spec: PolicySpec,
 }
 
@@ -58,9 +59,14 @@ fn read(object: &Node) -> Result<FiledPolicy, String> {
         _ => 1,
     };
     conform(object, &schema, "", first_line)?;
-    let name = object.field("metadata").and_then(|metadata| metadata.text("name")).unwrap_or("unnamed").to_owned();
+    let metadata = |field: &str| object.field("metadata")?.text(field).map(str::to_owned);
+    let (name, namespace) = (metadata("name").unwrap_or("unnamed".into()), metadata("namespace"));
     let spec = serde_json::from_value(object.to_value()["spec"].take());
-    Ok(FiledPolicy { spec: spec.map_err(|error| format!("line {first_line}: policy {name}: {error}"))?, name })
+    Ok(FiledPolicy {
+        spec: spec.map_err(|error| format!("line {first_line}: policy {name}: {error}"))?,
+        name,
+        namespace,
+    })
 }
 
 #[cfg(test)]

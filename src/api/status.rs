@@ -141,6 +141,9 @@ pub struct Rollout {
     /// That pod was removed in an earlier rollout, which this one has cut short.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
+    /// The sets that had no pod to replace when it began. Checkpoints don't count their pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untouched: Vec<String>,
     /// The checkpoint that it waits at.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<ReachedCheckpoint>,

@@ -55,7 +55,7 @@ pub fn sets(reports: &[Report], with_namespace: bool, canvas: Canvas) -> Vec<Str
         let row = [
             report.namespace.clone(),
             format!("{}{}", if report.kind == SetKind::DaemonSet { "ds/" } else { "" }, report.name),
-            report.mode.map_or("-".into(), |mode| format!("{mode:?}")),
+            mode(report).unwrap_or("-".into()),
             format!("{}/{}", report.updated_replicas, report.replicas),
             format!("{}/{}", report.available_replicas, report.replicas),
             canvas.reason(report),
@@ -63,6 +63,10 @@ pub fn sets(reports: &[Report], with_namespace: bool, canvas: Canvas) -> Vec<Str
         row[first..].to_vec()
     });
     columns(&["NAMESPACE", "NAME", "MODE", "UPDATED", "AVAILABLE", "REASON"][first..], rows)
+}
+
+fn mode(report: &Report) -> Option<String> {
+    Some(format!("{:?}{}", report.mode?, if report.paused { ", paused" } else { "" }))
 }
 
 /// The sets of one policy, and what they all wait for.
@@ -79,8 +83,8 @@ fn set(report: &Report, canvas: Canvas, now: Timestamp) -> Vec<String> {
     let policy = report
         .policy
         .as_ref()
-        .zip(report.mode)
-        .map_or("no policy".into(), |(name, mode)| format!("policy {name}, {mode:?}"));
+        .zip(mode(report))
+        .map_or("no policy".into(), |(name, mode)| format!("policy {name}, {mode}"));
     let behind = if report.current_revision == report.update_revision { "" } else { " (behind)" };
     let mut lines = vec![
         format!("{:?} {}/{} ({policy})", report.kind, report.namespace, report.name),

@@ -96,7 +96,7 @@ async fn dispatch(Cli { command, connection, namespace }: Cli) -> Result<(), Fai
         Command::Status(args) => status::run(args, session().await?).await,
         Command::Wait(args) => wait::run(args, session().await?).await,
         Command::Repair(args) => repair::run(args, session().await?).await,
-        Command::Plan(args) => plan::run(args, session).await,
+        Command::Plan(args) => plan::run(args, &connection, namespace.clone()).await,
         Command::Restart(args) => restart::run(args, session().await?).await,
         Command::Pause(args) => pause::run(args, session().await?, true).await,
         Command::Resume(args) => pause::run(args, session().await?, false).await,

@@ -74,3 +74,8 @@ pub fn line(text: &str) -> Result<(), Failure> {
 pub fn note(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(text));
 }
+
+/// A mistyped namespace must not pass for a clean one.
+pub fn note_no_sets(scope: Option<&str>) {
+    note(&format!("No OnDelete sets in {}.", scope.map_or("the cluster".into(), |name| format!("namespace {name}"))));
+}

@@ -12,9 +12,9 @@ use super::session::Subject;
 use super::{Failure, Session, itinerary, output};
 use crate::api::Mode;
 use crate::api::file::{self, FiledPolicy, LARGEST_FILE};
-use crate::cluster::read;
+use crate::cluster::{Connection, read};
 use crate::plan::preview::preview;
-use crate::plan::{Answers, Policy, Roles, SetView, Snapshot, plan};
+use crate::plan::{Answers, Policy, Roles, SetView, Snapshot, likely_typos, plan};
 use crate::steps::roles_by_label;
 
 #[derive(clap::Args, Debug)]
@@ -26,9 +26,12 @@ pub struct Args {
     file: Option<PathBuf>,
 }
 
-pub async fn run(args: Args, open: impl AsyncFnOnce() -> Result<Session, Failure>) -> Result<(), Failure> {
+pub async fn run(args: Args, connection: &Connection, namespace: Option<String>) -> Result<(), Failure> {
     let filed = args.file.as_deref().map(read).transpose()?;
-    let mut session = open().await?;
+    // As kubectl does, it goes by the file where no namespace is given.
+    let filed_namespace = filed.iter().flatten().find_map(|policy| policy.namespace.as_deref());
+    let filed_namespace = filed_namespace.map(names::namespace).transpose()?;
+    let mut session = Session::open(connection, namespace.or(filed_namespace)).await?;
     let subjects = match filed {
         Some(filed) => with_filed_policy(&mut session, &args.name, filed).await?,
         None => session.find(&args.name).await?,
@@ -56,6 +59,7 @@ pub async fn run(args: Args, open: impl AsyncFnOnce() -> Result<Session, Failure
     if policy.spec.topology_key.is_some() && snapshot.nodes.is_empty() {
         read::nodes(&session.cluster).await?;
     }
+    lines.extend(likely_typos(&snapshot).split("; ").skip(1).map(|note| format!("Note: {note}.")));
     if suppose_a_change(&mut snapshot) {
         lines.push("No pod is outdated. This is what the next change of the template would bring.".into());
     }
@@ -97,7 +101,12 @@ async fn with_filed_policy(
     filed: Vec<FiledPolicy>,
 ) -> Result<Vec<Subject>, Failure> {
     let namespace = session.namespace.clone();
-    let policy = |FiledPolicy { name, spec }| Policy {
+    let (filed, elsewhere): (Vec<FiledPolicy>, Vec<FiledPolicy>) =
+        filed.into_iter().partition(|policy| policy.namespace.as_ref().is_none_or(|own| *own == namespace));
+    if let Some(FiledPolicy { name, namespace: Some(own), .. }) = elsewhere.first().filter(|_| filed.is_empty()) {
+        return Err(format!("policy {name} of the file is in namespace {own}, not {namespace}\npass -n {own}").into());
+    }
+    let policy = |FiledPolicy { name, spec, .. }| Policy {
         namespace: namespace.clone(),
         uid: name.clone(),
         name,

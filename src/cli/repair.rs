@@ -46,6 +46,9 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
             .to_owned()
             .into());
     }
+    if subjects.is_empty() {
+        output::note_no_sets(scope.as_deref());
+    }
     let verb = if args.dry_run { "would correct" } else { "corrected" };
     let (mut stale, mut right, mut skipped) = (0, 0, 0);
     let mut failure: Option<Failure> = None;

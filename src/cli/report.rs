@@ -21,6 +21,7 @@ pub struct Report {
     pub kind: SetKind,
     pub policy: Option<String>,
     pub mode: Option<Mode>,
+    pub paused: bool,
     pub verified: bool,
     pub stale_revision: bool,
     /// What `wait` waits for.
@@ -131,6 +132,7 @@ impl Report {
             kind: set.kind,
             policy: (!policy.is_implied()).then(|| policy.name.clone()),
             mode: (!policy.is_implied()).then_some(policy.spec.mode),
+            paused: policy.spec.paused,
             verified: target.verified(),
             stale_revision: target.verified() && set.revisions_differ(),
             done: target.verified() && (!corrects || ready),
@@ -163,10 +165,15 @@ impl Report {
             failed_check: policy
                 .status
                 .condition(CHECKS_PASSING)
-                .filter(|checks| checks.status == "False")
+                .filter(|checks| checks.status == "False" && checks.observed_generation == policy.generation)
                 .map(|checks| printable(&checks.message)),
             empty_slots: target.slots.iter().filter(|slot| slot.pod.is_none()).map(|slot| slot.name.clone()).collect(),
         }
+    }
+
+    /// Its policy can't act, whatever the template.
+    pub fn rolls_nothing(&self) -> bool {
+        matches!(self.reason.as_str(), "InvalidSpec" | "Conflict" | "Forbidden")
     }
 
     /// All of it in one line.
@@ -220,7 +227,7 @@ fn explain(snapshot: &Snapshot, decided: &Plan, stored: Option<&PolicyStatus>) -
                 Reason::AwaitingRemoval { outdated: outdated.clone(), next: None }
             )
         }
-        _ => format!("{reason}{}", crate::plan::unlabelled_nodes(snapshot)),
+        _ => format!("{reason}{}", crate::plan::likely_typos(snapshot)),
     };
     let unseen = !snapshot.policy.is_implied() && stored.is_none();
     (

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::names::{self, Name};
+use super::report::Report;
 use super::session::Subject;
 use super::wait::{Patience, wait};
 use super::{Failure, Session, output};
@@ -47,13 +48,19 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
         session.writer.patch(id.kind.resource().named(&id.namespace, &id.name), &patch).await?;
         output::line(&format!("{} restarted", id.name))?;
     }
-    for Subject { workload, snapshot } in &subjects {
-        let (name, spec) = (&workload.set.name, &snapshot.policy.spec);
-        if spec.mode != Mode::Manage {
-            output::note(&format!("warning: {name} has no Manage policy, so no pod will restart by itself"));
-        } else if spec.paused {
-            output::note(&format!("warning: its policy is paused; run: ondelete resume rop/{}", snapshot.policy.name));
-        }
-    }
+    subjects.iter().filter_map(hindrance).for_each(|hindrance| output::note(&format!("warning: {hindrance}")));
     if args.wait { wait(session, &args.name, &args.patience).await } else { Ok(()) }
+}
+
+/// Why the new template will not reach every pod.
+fn hindrance(subject: &Subject) -> Option<String> {
+    let (report, policy) = (Report::of(subject, Timestamp::now()), &subject.snapshot.policy);
+    let Report { name, namespace, reason, message, .. } = &report;
+    Some(match &policy.spec {
+        spec if spec.mode != Mode::Manage => format!("{name} has no Manage policy, so no pod will restart by itself"),
+        _ if report.rolls_nothing() => format!("its policy can't act: {reason}: {message}"),
+        spec if spec.paused => format!("its policy is paused; run: ondelete resume rop/{} -n {namespace}", policy.name),
+        spec if spec.partition > 0 => format!("partition {} keeps the pods below it as they are", spec.partition),
+        _ => return None,
+    })
 }

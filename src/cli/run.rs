@@ -11,7 +11,7 @@ use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::UnboundedReceiver;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::{Failure, names};
 use crate::api::DurationText;
@@ -82,6 +82,9 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         .leader_elect
         .then(|| Election::new(cluster.clone(), fence.clone(), home.clone(), args.lease_name, args.lease_duration));
     let writer = Writer::new(cluster.clone(), fence);
+    if args.reload.auto_reload_all && !args.reload.reload {
+        warn!("--auto-reload-all does nothing without --reload");
+    }
     let reloader = args.reload.reload.then(|| Reloader {
         options: args.reload,
         cluster: cluster.clone(),

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::names::Name;
 use super::{Failure, output};
-use crate::api::Mode;
+use crate::api::{Mode, SetKind};
 use crate::cluster::cache::Cache;
 use crate::cluster::{ApiError, Cluster, Connection, Fence, Writer, read};
-use crate::plan::{Nodes, Policy, SetView, Snapshot, Workload};
+use crate::plan::{Nodes, Policy, SetView, Snapshot, Workload, describe_target};
 use crate::reload::workload::{Workload as Whole, WorkloadId, WorkloadKind};
 
 pub struct Session {
@@ -147,18 +147,23 @@ impl Session {
     }
 
     pub fn not_found(&self, name: &Name, scene: &Scene) -> Failure {
-        let exists = matches!(name, Name::Policy(name) if scene.policies.iter().any(|policy| policy.name == *name));
-        let what = if exists { format!("the target of {name}") } else { name.to_string() };
-        if let Name::Set(_, set) = name
-            && scene.policies.iter().any(|policy| policy.name == *set && policy.spec.selector.is_some())
-        {
-            return format!(
-                "{what} was not found in namespace {}\nfor the policy of that name, say rop/{set}",
-                self.namespace
-            )
-            .into();
-        }
-        format!("{what} was not found in namespace {}\nlist the sets with `ondelete status -A`, and choose a namespace with -n", self.namespace).into()
+        let namesake = |own: &str| scene.policies.iter().find(|policy| policy.name == own);
+        let elsewhere = "list the sets with `ondelete status -A`, and choose a namespace with -n";
+        let (what, remedy) = match name {
+            Name::Policy(own) if let Some(policy) = namesake(own) => {
+                (format!("the target of {name}, {},", describe_target(&policy.spec)), "check the policy's spec".into())
+            }
+            Name::Set(kind, own)
+                if namesake(own).is_some_and(|policy| policy.spec.selector.is_some() || policy.kind() != *kind) =>
+            {
+                (name.to_string(), format!("for the policy of that name, say rop/{own}"))
+            }
+            Name::Set(SetKind::StatefulSet, own) => {
+                (name.to_string(), format!("{elsewhere}; for another kind say ds/{own} or deploy/{own}"))
+            }
+            _ => (name.to_string(), elsewhere.into()),
+        };
+        format!("{what} was not found in namespace {}\n{remedy}", self.namespace).into()
     }
 }
 

@@ -39,10 +39,7 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
     };
     let reports = reports(&subjects);
     if reports.is_empty() && args.output.is_none() {
-        output::note(&format!(
-            "No OnDelete sets in {}.",
-            scope.as_ref().map_or("the cluster".into(), |name| format!("namespace {name}"))
-        ));
+        output::note_no_sets(scope.as_deref());
     }
     if args.watch {
         return watch(&args, reports, Follower::start(&session, scope.as_deref(), &subjects)).await;

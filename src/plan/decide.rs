@@ -80,7 +80,7 @@ fn obstacle(draft: &Draft, settings: &Settings, targets: &[Target]) -> Option<Re
     if targets.is_empty() || deleting.is_some() {
         return Some(Reason::TargetNotFound {
             target: deleting
-                .map_or_else(|| report::describe_target(settings), |set| format!("{:?} {}", set.kind, set.name)),
+                .map_or_else(|| report::describe_target(settings.spec), |set| format!("{:?} {}", set.kind, set.name)),
             deleting: !targets.is_empty(),
         });
     }

@@ -30,7 +30,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::api::{PolicyStatus, READY, Removal};
 pub use answers::{Answers, Refusal, RemovalOutcome, record};
 pub use reason::{Reason, Standing};
-pub use report::unlabelled_nodes;
+pub use report::{describe_target, likely_typos};
 pub use settings::Settings;
 pub use slots::{Slot, Target};
 pub use steps::question::{Failure, Member, Question, Reply, Roles, Stage, Task};

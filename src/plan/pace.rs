@@ -95,10 +95,11 @@ fn stretch<'t, 'a>(after: After, rollout: &Rollout, targets: &'t [Target<'a>], n
         targets[set].stuck_behind(targets[set].first_in_the_way().filter(|index| set != next.0 || *index == next.1))
     };
     if let After::Pods(amount) = after {
-        let needed = amount.rounded_up(targets.iter().map(|target| target.slots.len()).sum());
+        let changed = (0..targets.len()).filter(|set| !rollout.untouched.contains(&targets[*set].set.name));
+        let needed = amount.rounded_up(changed.clone().map(|set| targets[set].slots.len()).sum());
         let replaced =
             |(slot, stuck): (&'t Slot<'a>, bool)| ((!slot.needs_removal() || slot.busy) && !stuck).then_some(slot);
-        let slots: Vec<&Slot> = (0..targets.len()).flat_map(slots_of).filter_map(replaced).collect();
+        let slots: Vec<&Slot> = changed.flat_map(slots_of).filter_map(replaced).collect();
         return (slots.len() >= needed).then_some(Stretch { group: String::new(), slots, needed });
     }
     let set = targets.iter().position(|target| Some(&target.set.name) == rollout.last_set.as_ref())?;
@@ -144,6 +145,7 @@ fn pass(
         Reason::AwaitingApproval {
             checkpoint: name.clone(),
             policy: draft.snapshot.policy.name.clone(),
+            namespace: draft.snapshot.policy.namespace.clone(),
             token,
             stale: approved,
         }

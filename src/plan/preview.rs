@@ -60,9 +60,12 @@ fn stops(snapshot: &Snapshot, settings: &Settings, targets: &[Target]) -> Vec<St
     let (rollout, going_back) = (status.open_rollout(), status.settled_revision == Some(rollout::revision(targets)));
     let mut passed = rollout.map(|rollout| rollout.passed.clone()).unwrap_or_default();
     let mut last = rollout.and_then(|rollout| Some((rollout.last_set.as_deref()?, rollout.last_zone.as_deref())));
-    let total: usize = targets.iter().map(|target| target.slots.len()).sum();
-    let replaced: usize = targets.iter().map(|target| target.count(|slot| !slot.needs_removal())).sum();
-    let slots = targets.iter().flat_map(|target| target.stuck_behind(target.first_in_the_way()));
+    let present = rollout.filter(|rollout| rollout.revision == rollout::revision(targets));
+    let untouched = present.map_or_else(|| rollout::untouched(targets), |rollout| rollout.untouched.clone());
+    let changed = || targets.iter().filter(|target| !untouched.contains(&target.set.name));
+    let total: usize = changed().map(|target| target.slots.len()).sum();
+    let replaced: usize = changed().map(|target| target.count(|slot| !slot.needs_removal())).sum();
+    let slots = changed().flat_map(|target| target.stuck_behind(target.first_in_the_way()));
     let stuck = slots.filter(|(slot, stuck)| *stuck && !slot.needs_removal()).count();
     let stop = |(count, (set, index)): (usize, Place)| {
         let (target, slot) = (&targets[set], &targets[set].slots[index]);

@@ -60,6 +60,7 @@ pub enum Reason {
     AwaitingApproval {
         checkpoint: String,
         policy: String,
+        namespace: String,
         token: String,
         stale: Option<String>,
     },
@@ -249,8 +250,11 @@ impl fmt::Display for Reason {
             Self::PodUnavailable(blocker) => write!(f, "{blocker}"),
             Self::DisruptionBudget { pod, refusal, .. } => write!(f, "the removal of {pod} was refused: {refusal}"),
             Self::Soaking { checkpoint, until } => write!(f, "checkpoint {checkpoint} soaks until {until:.0}"),
-            Self::AwaitingApproval { checkpoint, policy, token, stale } => {
-                write!(f, "checkpoint {checkpoint} needs an approval; run: ondelete approve rop/{policy}")?;
+            Self::AwaitingApproval { checkpoint, policy, namespace, token, stale } => {
+                write!(
+                    f,
+                    "checkpoint {checkpoint} needs an approval; run: ondelete approve rop/{policy} -n {namespace}"
+                )?;
                 stale
                     .as_ref()
                     .map_or(Ok(()), |stale| write!(f, " (the approval on record is {stale:?}, not {token:?})"))

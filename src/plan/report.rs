@@ -2,16 +2,14 @@
 
 use super::slots::{Slot, Target};
 use super::{Draft, Milestone, Reason, Settings, Snapshot, Standing};
-use crate::api::{Condition, READY, RECONCILING, STALLED, SetKind, TargetStatus, Time};
+use crate::api::{Condition, PolicySpec, READY, RECONCILING, STALLED, SetKind, TargetStatus, Time};
 use crate::text::excerpt;
 
 /// Also the limit of an Event's note.
 pub const LONGEST_MESSAGE: usize = 1024;
 
-pub fn describe_target(settings: &Settings) -> String {
-    settings
-        .spec
-        .target_ref
+pub fn describe_target(spec: &PolicySpec) -> String {
+    spec.target_ref
         .as_ref()
         .map_or("StatefulSet that the selector matches".into(), |target| format!("{:?} {}", target.kind, target.name))
 }
@@ -49,7 +47,7 @@ pub fn conditions(draft: &mut Draft, reason: &Reason) {
         draft.milestones.push(Milestone::Stalled);
     }
     let message =
-        format!("{reason}{}{}", hidden_approval(draft, reason).unwrap_or_default(), unlabelled_nodes(draft.snapshot));
+        format!("{reason}{}{}", hidden_approval(draft, reason).unwrap_or_default(), likely_typos(draft.snapshot));
     for (kind, holds) in [
         (READY, standing == Standing::Done),
         (RECONCILING, matches!(standing, Standing::Asked | Standing::Waiting)),
@@ -70,15 +68,23 @@ fn hidden_approval(draft: &Draft, reason: &Reason) -> Option<String> {
         .then(|| format!("; checkpoint {checkpoint} also needs an approval; run: ondelete approve rop/{}", policy.name))
 }
 
-/// A note to end a message with, or nothing. Without it, a typo in `topologyKey` would only make a rollout slow.
-pub fn unlabelled_nodes(snapshot: &Snapshot) -> String {
-    let Some(key) = &snapshot.policy.spec.topology_key else { return String::new() };
+/// Notes to end a message with, or nothing. Without them, a typo would only make a rollout slow, or change its order.
+pub fn likely_typos(snapshot: &Snapshot) -> String {
+    let notes = [unlabelled_node(snapshot), unmatched_set(snapshot)];
+    notes.into_iter().flatten().map(|note| format!("; {note}")).collect()
+}
+
+fn unlabelled_node(snapshot: &Snapshot) -> Option<String> {
+    let key = snapshot.policy.spec.topology_key.as_ref()?;
     let nodes = snapshot.workloads.iter().flat_map(|workload| &workload.pods).map(|pod| &pod.node);
     let lacks_it = |node: &&String| snapshot.nodes.get(*node).is_some_and(|labels| !labels.contains_key(key));
-    let first = nodes.filter(lacks_it).min();
-    first
-        .map(|node| format!("; node {node} lacks the label {key}, so each pod on such a node goes alone"))
-        .unwrap_or_default()
+    Some(format!("node {} lacks the label {key}, so each pod on such a node goes alone", nodes.filter(lacks_it).min()?))
+}
+
+fn unmatched_set(snapshot: &Snapshot) -> Option<String> {
+    let is_unmatched = |name: &&String| snapshot.workloads.iter().all(|workload| workload.set.name != **name);
+    let name = snapshot.policy.spec.set_order.iter().find(is_unmatched).filter(|_| !snapshot.workloads.is_empty())?;
+    Some(format!("setOrder names {name}, which the selector does not match"))
 }
 
 pub fn set_condition(draft: &mut Draft, kind: &str, status: &str, reason: &str, message: &str) {

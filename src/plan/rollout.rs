@@ -22,11 +22,28 @@ pub fn track(draft: &mut Draft, targets: &[Target]) {
     }
     let Rollout { last_slot, last_set, last_zone, .. } = draft.status.open_rollout().cloned().unwrap_or_default();
     let (id, started_at, inherited) = (next_id(draft), Time::rounded(draft.now), last_set.is_some());
-    draft.status.rollout =
-        Some(Rollout { id, revision, started_at, last_slot, last_set, last_zone, inherited, ..Rollout::default() });
+    let untouched = untouched(targets);
+    draft.status.rollout = Some(Rollout {
+        id,
+        revision,
+        started_at,
+        last_slot,
+        last_set,
+        last_zone,
+        inherited,
+        untouched,
+        ..Rollout::default()
+    });
     draft.status.hook_failure = None;
     // What these turns bring back says nothing about the new revision.
     draft.status.turns.iter_mut().for_each(|turn| turn.revision.clear());
+}
+
+/// The sets that a rollout which begins now leaves alone. Their pods must not pass for its canaries.
+pub fn untouched(targets: &[Target]) -> Vec<String> {
+    let has_work = |target: &&Target| target.count(|slot| slot.needs_removal() && !slot.held) > 0;
+    let (changed, others): (Vec<&Target>, Vec<&Target>) = targets.iter().partition(has_work);
+    others.iter().filter(|_| !changed.is_empty()).map(|target| target.set.name.clone()).collect()
 }
 
 /// Never the id that the approval names: one that was written ahead, or restored without its status, opens nothing.

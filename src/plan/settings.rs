@@ -53,6 +53,9 @@ impl<'a> Settings<'a> {
             return Err("it needs either targetRef, to name the set to roll, or selector".into());
         }
         spec.selector.iter().try_for_each(Selector::check)?;
+        if spec.selector.is_none() && !spec.set_order.is_empty() {
+            return Err("setOrder needs a selector".into());
+        }
         if policy.kind() == SetKind::DaemonSet && spec.partition != 0 {
             return Err("a DaemonSet has no partition".into());
         }

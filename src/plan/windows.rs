@@ -24,7 +24,9 @@ impl Window {
         }
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
         let parsed = Self {
-            schedule: parser.parse(line).map_err(|error| format!("schedule {line:?}: {error}"))?,
+            schedule: parser
+                .parse(line)
+                .map_err(|error| format!("schedule {line:?} is not minute, hour, day, month and weekday: {error}"))?,
             hourly: line.split_whitespace().nth(1) == Some("*"),
             duration: window.duration.parse("duration")?,
             zone: TimeZone::get(zone)

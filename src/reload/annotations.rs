@@ -79,7 +79,9 @@ pub fn is_relevant(key: &str) -> bool {
     let near =
         || key.len().abs_diff(AUTO.len()) < 25 && known().any(|known| strsim::damerau_levenshtein(known, key) <= 2);
     !HARMLESS.contains(&key)
-        && (key.contains("reloader.stakater") || ((key.contains("stak") || key.contains("load")) && near()))
+        && (key.contains("reloader.stakater")
+            || key.starts_with("ondelete.dev/hold")
+            || ((key.contains("stak") || key.contains("load")) && near()))
 }
 
 impl Wishes {

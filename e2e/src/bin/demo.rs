@@ -1,8 +1,9 @@
 //! Shows the problem and its cure on a local control plane. It needs no cluster.
 
 use clap::Parser;
+use ondelete_e2e::identity::{component_rules, shipped_rules};
 use ondelete_e2e::product::binary;
-use ondelete_e2e::{Cluster, Object, POLICY, SET, Scenario, eventually, json, policy, scenario_on, tools};
+use ondelete_e2e::{Cluster, NODE, Object, POLICY, SET, Scenario, Scope, eventually, json, policy, scenario_on, tools};
 
 /// Starts etcd, an API server and a controller manager on loopback, and rolls an OnDelete StatefulSet there.
 #[derive(Parser)]
@@ -40,7 +41,11 @@ async fn show_the_problem(demo: &Scenario) {
 
 async fn show_the_correction(demo: &Scenario) {
     println!("\n3. Start the operator and give db a RolloutPolicy. It verifies each pod, and corrects the status.");
-    demo.cluster_operator(&[]).await;
+    let nodes = json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]});
+    let identity = demo.identity("operator", &[]).await;
+    // With the rights for zones and restarts too, for those who stay to try them.
+    demo.grant(&identity, Scope::Cluster, &[shipped_rules(), component_rules("reload"), vec![nodes]].concat()).await;
+    demo.launch(&identity.kubeconfig, &["--reload"]).await.wait_until_ready().await;
     demo.apply(policy("db", json!({"minReadySeconds": 1}))).await;
     demo.wait_until_done("db").await;
     show_revisions(demo).await;
@@ -76,7 +81,11 @@ async fn keep(demo: &Scenario) {
     for (name, program) in [("kubectl", tools::kubectl().path()), ("ondelete", binary().to_owned())] {
         std::os::unix::fs::symlink(program, bin.join(name)).expect("a link in a new folder");
     }
-    println!("\nThe control plane and the operator stay up until Ctrl-C. In another terminal:\n");
+    let labels = json!({"topology.kubernetes.io/zone": "a"});
+    demo.patch(NODE, &demo.kubelet.node, json!({"metadata": {"labels": labels}, "spec": {"taints": null}})).await;
+    println!(
+        "\nThe control plane stays up until Ctrl-C, with one node and `ondelete run --reload`. In another terminal:\n"
+    );
     println!("   export KUBECONFIG={} PATH={}:$PATH", demo.kubeconfig.display(), bin.display());
     println!("   kubectl rollout restart sts/db && kubectl get rop --watch");
     let _ = tokio::signal::ctrl_c().await;

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use crate::api::Mode;
 use crate::cli::report::Report;
-use crate::reload::annotations::{AUTO, HOLD, IGNORE, MATCH, SEARCH, Wishes};
+use crate::reload::annotations::{AUTO, HOLD, IGNORE, MATCH, PAUSE_PERIOD, SEARCH, Wishes};
+use crate::reload::record::Record;
 use crate::reload::source::{Source, SourceId, SourceKind};
 use crate::reload::usage::{Reference, Way};
 use crate::reload::workload::{Stored, Workload, WorkloadId};
@@ -47,7 +48,8 @@ pub fn examine(case: &Case) -> (Vec<String>, Vec<Finding>) {
     }
     facts.extend(facts.is_empty().then(|| "It uses no ConfigMap or Secret.".into()));
     case.annotations(&wishes, &mut findings);
-    findings.extend(case.held_template(&wishes));
+    // First, since no restart helps until it is mended.
+    findings.splice(..0, case.held_template(&wishes));
     (facts, findings)
 }
 
@@ -174,11 +176,16 @@ impl Case<'_> {
                             Make that tool leave it alone, or use --reload-strategy env-vars.";
                 findings.push(finding(text, format!("ondelete restart {}", self.target())));
             }
-            Stored::Absent if wishes.opts_in(false) && !findings.is_empty() => {
+            Stored::Ours(Record { pending_since: Some(since), .. }) if !wishes.hold => {
+                let text = format!("A restart has been waiting out {PAUSE_PERIOD} since {since:.0}.");
+                findings.push(finding(text, annotate(&format!("{PAUSE_PERIOD}-"))));
+            }
+            Stored::Absent if wishes.opts_in(false) => {
                 let text = "It asks for restarts, but ondelete has left no record on it: no operator with --reload has seen it.";
                 findings.push(finding(
                     text,
-                    "helm upgrade ondelete deploy/chart --reuse-values --set reload.enabled=true".into(),
+                    "helm upgrade ondelete deploy/chart -n ondelete-system --reuse-values --set reload.enabled=true"
+                        .into(),
                 ));
             }
             _ => {}
@@ -206,14 +213,18 @@ impl Case<'_> {
         let report = self.report.as_ref()?;
         let outdated = report.pods.iter().filter(|pod| pod.outdated).count();
         match (&report.policy, report.mode) {
-            (Some(policy), Some(Mode::Manage)) => (outdated > 0).then(|| {
+            (Some(policy), Some(Mode::Manage)) => (outdated > 0 || report.rolls_nothing()).then(|| {
                 let fix = match report.reason.as_str() {
                     "Paused" => format!("ondelete resume {target}"),
                     "AwaitingApproval" => format!("ondelete approve {target}"),
                     "Partitioned" => self.patch_policy(policy, r#""partition":0"#),
                     _ => format!("ondelete status {target}"),
                 };
-                finding(format!("{outdated} pods don't have the new template yet. {}: {}", report.reason, report.message), fix)
+                finding(format!("Policy {policy} holds a new template back (outdated pods: {outdated}). {}: {}", report.reason, report.message), fix)
+            }),
+            (Some(_), Some(Mode::StatusOnly)) => (outdated > 0).then(|| {
+                let text = format!("It is OnDelete, and its policy leaves the removal of pods to others (outdated pods: {outdated}).");
+                finding(text, format!("ondelete status {target}"))
             }),
             (policy, _) => (outdated > 0 || wishes.opts_in(false)).then(|| {
                 let WorkloadId { namespace, kind, name } = self.id;
@@ -224,7 +235,7 @@ impl Case<'_> {
                     "spec": {"targetRef": {"kind": kind.resource().kind, "name": name}},
                 });
                 let create = || format!("echo '{manifest}' | kubectl apply -n {namespace} -f -");
-                let text = format!("It is OnDelete and no RolloutPolicy manages it, so a new template restarts no pod ({outdated} are outdated now).");
+                let text = format!("It is OnDelete and no RolloutPolicy manages it, so a new template restarts no pod (outdated pods: {outdated}).");
                 finding(text, policy.as_ref().map_or_else(create, |policy| self.patch_policy(policy, r#""mode":"Manage""#)))
             }),
         }

@@ -82,6 +82,7 @@ impl Cluster {
             Edit::Removal(removal) => spec.removal = removal,
             Edit::Steps(pick) => pick.write_into(&mut spec),
             Edit::Invalid(invalid) => spec.progress_deadline = if invalid { "0s" } else { "20s" }.into(),
+            Edit::SetOrder(_) if spec.selector.is_none() => {}
             Edit::SetOrder(names) => spec.set_order = names.chars().map(String::from).collect(),
             Edit::Zones(zoned) => spec.topology_key = zoned.then(|| ZONE_KEY.into()),
             Edit::Checkpoints(stops) => spec.checkpoints = stops.checkpoints(),

@@ -46,6 +46,8 @@ struct Rollout {
     id: i64,
     revisions: Vec<String>,
     began: Timestamp,
+    /// The sets that had nothing to replace then, while another had.
+    untouched: Vec<String>,
     /// A Ready pod has been removed in it.
     has_moved: bool,
     /// What a person has approved while it was under way.
@@ -88,19 +90,29 @@ impl<'a> Write<'a> {
         left_to_replace(case).filter(|pod| pod.health == Health::Ready && !begun(pod)).collect()
     }
 
+    fn untouched(&self) -> Vec<String> {
+        let idle = self.cases().filter(|case| left_to_replace(case).next().is_none());
+        let names: Vec<String> = idle.map(|case| case.set.view.name.clone()).collect();
+        if names.len() < self.cases().count() { names } else { Vec::new() }
+    }
+
+    fn changed(&self, rollout: &Rollout) -> impl Iterator<Item = Case<'a>> {
+        self.cases().filter(|case| !rollout.untouched.contains(&case.set.view.name))
+    }
+
     /// The slots that are updated, or will be without this turn or a later one.
-    fn replaced_before(&self, turn: &Turn) -> usize {
+    fn replaced_before(&self, rollout: &Rollout, turn: &Turn) -> usize {
         let earlier = self.status.turns.iter().take_while(|other| other.slot != turn.slot);
         let earlier: Vec<&str> = earlier.filter(|other| is_under_way(other)).map(|other| &*other.pod_uid).collect();
         let replaced = |case: &Case, ordinal: usize| {
             let goes = |pod: &Pod| pod.view.terminating || !case.outdated(pod) || earlier.contains(&&*pod.view.uid);
             case.set.pod(ordinal).is_none_or(goes) && !is_stuck(case, ordinal, turn)
         };
-        self.cases().map(|case| case.set.slots().filter(|ordinal| replaced(&case, *ordinal)).count()).sum()
+        self.changed(rollout).map(|case| case.set.slots().filter(|ordinal| replaced(&case, *ordinal)).count()).sum()
     }
 
-    fn pods_before(&self, stop: &Stop) -> Option<usize> {
-        let slots: usize = self.cases().map(|case| case.set.slots().count()).sum();
+    fn pods_before(&self, rollout: &Rollout, stop: &Stop) -> Option<usize> {
+        let slots: usize = self.changed(rollout).map(|case| case.set.slots().count()).sum();
         match stop.after {
             After::Count(count) => Some(count),
             After::Percent(percent) => Some((slots * percent).div_ceil(100)),
@@ -141,7 +153,8 @@ impl Course {
         let id = write.status.rollout.as_ref().map_or(0, |rollout| rollout.id);
         let begins = id != self.rollout.id;
         if begins {
-            self.rollout = Rollout { id, revisions: write.revisions(), began: write.grounds.now, ..Rollout::default() };
+            let (revisions, untouched) = (write.revisions(), write.untouched());
+            self.rollout = Rollout { id, revisions, untouched, began: write.grounds.now, ..Rollout::default() };
         }
         if write.status.holds(READY) {
             (self.settled, self.last_place) = (write.revisions(), None);
@@ -170,13 +183,13 @@ impl Course {
 
     fn note_soaks(&mut self, write: &Write) {
         for stop in write.policy.spec.checkpoints.iter().map(timetable::stop) {
-            let halt = match write.pods_before(stop) {
+            let halt = match write.pods_before(&self.rollout, stop) {
                 Some(needed) => {
                     let soaked = |case: Case| {
                         let slotted = case.set.slots().filter_map(|ordinal| case.set.pod(ordinal));
                         slotted.filter(|pod| has_soaked(&case, pod, stop)).count()
                     };
-                    (write.cases().map(soaked).sum::<usize>() >= needed).then_some((stop.name, None))
+                    (write.changed(&self.rollout).map(soaked).sum::<usize>() >= needed).then_some((stop.name, None))
                 }
                 None => self.last_stretch(write, stop).and_then(|(place, case, slots)| {
                     // What is on no node is in no zone.
@@ -227,8 +240,8 @@ impl Course {
     }
 
     fn halt_before(&self, write: &Write, turn: &Turn, stop: &Stop) -> Option<Halt> {
-        match write.pods_before(stop) {
-            Some(allowed) => (write.replaced_before(turn) >= allowed).then_some((stop.name, None)),
+        match write.pods_before(&self.rollout, stop) {
+            Some(allowed) => (write.replaced_before(&self.rollout, turn) >= allowed).then_some((stop.name, None)),
             None => {
                 let (place, case, slots) = self.last_stretch(write, stop)?;
                 let unfinished = left_to_replace(&case).any(|pod| slots.contains(&pod.ordinal))

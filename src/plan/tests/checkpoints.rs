@@ -37,6 +37,23 @@ fn checkpoints_give_the_stages_and_a_percentage_rounds_up() {
 }
 
 #[test]
+fn pods_of_a_set_that_has_not_changed_are_no_canaries() {
+    let stages = json!([
+        {"name": "canary", "after": 1, "approval": true},
+        {"name": "half", "after": "50%", "approval": true},
+    ]);
+    let mut world = World::fleet(&["a", "b"], 4).with(json!({"maxUnavailable": "100%", "checkpoints": stages}));
+    (0..4).for_each(|ordinal| world.at("a").recreate(ordinal, Ready));
+    let stops = crate::plan::preview::preview(&world.snapshot(), &Default::default(), world.now).unwrap().stops;
+    assert_eq!(stops.iter().map(|stop| stop.checkpoints.len()).collect::<Vec<_>>(), [0, 1, 1, 0]);
+    assert_eq!(world.waves(), ["b-3"]);
+    world.approve("1/canary");
+    assert_eq!(world.waves(), ["b-2"]);
+    world.approve("1/half");
+    assert_eq!(world.waves(), ["b-0 b-1"]);
+}
+
+#[test]
 fn the_primary_is_kept_until_a_person_chooses() {
     let world = World::outdated(3).with_checkpoint(json!({"name": "primary", "after": 2, "approval": true}));
     let mut world = world.with_steps(json!({"roles": [role("leader")]}));

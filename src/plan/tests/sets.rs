@@ -94,3 +94,11 @@ fn a_selector_that_is_empty_or_matches_nothing_is_named() {
     World::fleet(&[], 1).settle().says("TargetNotFound", &["selector"]);
     World::fleet(&["a"], 1).with(json!({"selector": {}})).is_invalid("selector");
 }
+
+#[test]
+fn a_name_in_set_order_that_matches_no_set_is_pointed_out() {
+    let mut world = World::fleet(&["cold", "warm"], 1).with(json!({"setOrder": ["warn", "cold"]}));
+    let ready = world.settle().status.condition(crate::api::READY).cloned().unwrap();
+    assert!(ready.message.ends_with("; setOrder names warn, which the selector does not match"), "{ready:?}");
+    World::outdated(1).with(json!({"setOrder": ["db"]})).is_invalid("setOrder needs a selector");
+}

@@ -90,3 +90,9 @@ fn times_at_the_end_of_the_calendar_do_not_panic() {
     world.write_record(Some(&record), FIELD_MANAGER);
     assert_eq!(world.restarts_after_edit(SECRET), 0);
 }
+
+#[test]
+fn a_misnamed_hold_is_pointed_out() {
+    let world = World::new(&[AUTO, ("ondelete.dev/hold", "true")], uses_both(), &[]);
+    assert!(matches!(world.said("BadAnnotation")[..], [one] if one.message.contains(HOLD)), "{:?}", world.notices);
+}

@@ -43,6 +43,11 @@ fn a_policy_on_standard_input_is_tried_without_being_applied() {
         assert_eq!(removals(&plan), ["delete db-0", "delete db-1"]);
         assert_fails(&with(policy("db", json!({"maxUnavailible": 2}))).await, 2, &["maxUnavailible", "line "]);
         assert_fails(&with(policy("other", json!({}))).await, 2, &["no policy in the file targets"]);
+        let elsewhere = merged(policy("db", json!({})), json!({"metadata": {"namespace": "elsewhere"}}));
+        assert_fails(&with(elsewhere.clone()).await, 2, &["in namespace elsewhere"]);
+        let here = t.cli_command(&["plan", "db", "-n", &t.namespace, "-f", "-"]).await;
+        let mismatch = Process::spawn_with_input(&here, elsewhere.to_string().as_bytes()).finish().await;
+        assert_fails(&mismatch, 2, &["pass -n elsewhere"]);
         assert_fails(&t.cli(&["plan", "db", "-f", "absent.yaml"]).await, 2, &["absent.yaml"]);
         assert_no_writes(t).await;
     });

@@ -26,6 +26,12 @@ fn it_warns_when_nothing_will_replace_the_pods() {
         let unmanaged = t.cli(&["restart", "db"]).await;
         assert!(unmanaged.code == Some(0) && unmanaged.stderr.contains("no Manage policy"), "{unmanaged:?}");
         t.apply(policy("db", json!({"paused": true}))).await;
-        assert_has(&t.cli(&["restart", "db"]).await.stderr, &["ondelete resume rop/db"]);
+        let advice = format!("ondelete resume rop/db -n {}", t.namespace);
+        assert_has(&t.cli(&["restart", "db"]).await.stderr, &[&advice]);
+        assert_has(&t.cli(&["status", "db"]).await.success(), &["(policy db, Manage, paused)"]);
+        t.change_policy("db", json!({"paused": false, "partition": 1})).await;
+        assert_has(&t.cli(&["restart", "db"]).await.stderr, &["partition 1 keeps"]);
+        t.apply(merged(policy("db", json!({})), json!({"metadata": {"name": "rival"}}))).await;
+        assert_has(&t.cli(&["restart", "db"]).await.stderr, &["can't act: Conflict"]);
     });
 }

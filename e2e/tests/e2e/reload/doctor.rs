@@ -105,3 +105,25 @@ fn it_tells_what_holds_a_new_template_back() {
         }
     });
 }
+
+#[test]
+fn it_tells_of_no_operator_a_pause_period_and_a_policy_that_cannot_act() {
+    scenario(async |t| {
+        t.apply(source(CONFIG_MAP, "settings", "1")).await;
+        let annotations = json!({AUTO: "true", "deployment.reloader.stakater.com/pause-period": "1h"});
+        t.apply(with_annotations(workload(t, DEPLOYMENT, "web", (CONFIG_MAP, "settings")), annotations)).await;
+        finding(t, "deploy/web", &["no operator with --reload has seen it"]).await;
+
+        reloader(t, &QUICK).await;
+        recorded(t, DEPLOYMENT, "web").await;
+        t.apply(source(CONFIG_MAP, "settings", "2")).await;
+        t.wait_for(DEPLOYMENT, "web", "waiting", |web| web.text(RECORD).contains("pendingSince")).await;
+        paste(t, &finding(t, "deploy/web", &["waiting out", "pause-period"]).await).await;
+        wait_for_restarts(t, "web", 1).await;
+        assert_healthy(t, "deploy/web").await;
+
+        t.create_set("db", 1, json!({})).await;
+        t.apply(policy("db", json!({"windows": [{"schedule": "0 0 30 2 *", "duration": "1h"}]}))).await;
+        finding(t, "db", &["InvalidSpec", "never fires"]).await;
+    });
+}
