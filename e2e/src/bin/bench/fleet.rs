@@ -8,19 +8,22 @@ use ondelete_e2e::objects::slots;
 use ondelete_e2e::wait::within;
 use ondelete_e2e::{Api, Kind, Object, POD, POLICY, Plane, SET, Signal, Value, json, policy};
 
-use crate::latency::{SET_NAME, Subject};
+use crate::latency::Subject;
 use crate::memory::{Measured, PATIENCE};
 use crate::pods::{pod_of, ready, realistic_set};
 use crate::report::Report;
 
 const PODS_PER_SET: usize = 10;
+/// etcd counts the keys that follow those it is asked for, so it matters where a set's name sorts among the others.
+const IN_THE_MIDDLE: &str = "db";
+const IN_FRONT: &str = "app";
 
 pub async fn measure(report: &mut Report, at_scale: bool, largest: Option<usize>) {
     let plane = Plane::start().await;
     plane.install_crd().await;
     let api = plane.admin("default");
     let fleet = Fleet { plane: &plane, api: &api };
-    let mut subject = Subject::create(&api).await;
+    let mut subject = Subject::create(&api, IN_THE_MIDDLE).await;
 
     let operator = fleet.start(0..0, &[]).await;
     let idle = operator.peak_mib();
@@ -54,6 +57,9 @@ pub async fn measure(report: &mut Report, at_scale: bool, largest: Option<usize>
     report.add("The bare loop, with 10,000 other pods in the namespace", crowded_floor, "ms", None);
     report.add("Ready to next removal, with 10,000 other pods in the namespace", crowded, "ms", None);
     report.add("That, against the set alone", crowded / alone, "times", Some(1.5));
+    api.apply(policy(IN_FRONT, json!({}))).await;
+    let (_, worst) = Subject::create(&api, IN_FRONT).await.medians(&operator.0).await;
+    report.add("The same in the worst case: its name sorts before all others", worst / alone, "times", None);
     let peak = fleet.peak_after_relist(operator).await;
     report.add("Peak memory, 1,000 policies over 10,000 pods, with start-up and a relist", peak, "MiB", Some(43.0));
     report.memory.push((10_000, peak));
@@ -89,7 +95,7 @@ struct Fleet<'a> {
 }
 
 fn name(index: usize) -> String {
-    format!("store{index}")
+    format!("{}{index}", ["cache", "store"][index % 2])
 }
 
 async fn each(indices: Range<usize>, work: impl AsyncFn(usize)) {
@@ -162,7 +168,7 @@ impl Fleet<'_> {
         let (api, policies) = (self.api, self.api.collection(POLICY));
         let old = api.list(POLICY).await;
         each(0..old.len(), async |index| _ = api.delete(POLICY, old[index].name()).await).await;
-        api.apply(policy(SET_NAME, json!({}))).await;
+        api.apply(policy(IN_THE_MIDDLE, json!({}))).await;
         each(sets.clone(), async |index| _ = api.request("POST", &policies, &policy(&name(index), json!({}))).await)
             .await;
         let operator = Measured::start(self.plane, arguments);

@@ -9,25 +9,25 @@ use ondelete_e2e::{Api, Object, POD, Process, Signal, json, until};
 
 use crate::pods::{ready, realistic_set};
 
-pub const SET_NAME: &str = "db";
 const REPLICAS: usize = 20;
 const ROUNDS: usize = 5;
 /// A pod takes this long to start, so that the work of its creation is over by then.
 const START_UP: Duration = Duration::from_millis(120);
 
-/// The set of 20, with a kubelet for it alone: the harness's would follow every pod of the namespace.
+/// A set of 20, with a kubelet for it alone: the harness's would follow every pod of the namespace.
 pub struct Subject {
     api: Api,
+    name: &'static str,
     gaps: Arc<Mutex<Vec<Duration>>>,
     images: usize,
     _kubelet: Task,
 }
 
 impl Subject {
-    pub async fn create(api: &Api) -> Self {
+    pub async fn create(api: &Api, name: &'static str) -> Self {
         let gaps: Arc<Mutex<Vec<Duration>>> = Arc::default();
         let (client, record, mut seen, mut last_ready) = (api.clone(), gaps.clone(), HashSet::new(), None::<Instant>);
-        let kubelet = watch_labelled(api, POD, "app=db", move |change| {
+        let kubelet = watch_labelled(api, POD, &format!("app={name}"), move |change| {
             let (api, pod) = (client.clone(), change.object);
             if change.gone || !seen.insert((pod.uid().to_owned(), pod.holds("Ready"), pod.is_terminating())) {
                 return;
@@ -45,9 +45,9 @@ impl Subject {
                 });
             }
         });
-        api.apply(realistic_set(SET_NAME, REPLICAS)).await;
-        api.wait_for_pods(SET_NAME).await;
-        Self { api: api.clone(), gaps, images: 1, _kubelet: kubelet }
+        api.apply(realistic_set(name, REPLICAS)).await;
+        api.wait_for_pods(name).await;
+        Self { api: api.clone(), name, gaps, images: 1, _kubelet: kubelet }
     }
 
     /// The medians in milliseconds, of the bare loop and of the operator. They take turns, so that both meet the
@@ -58,9 +58,9 @@ impl Subject {
             operator.signal(Signal::SIGSTOP);
             bare.extend(self.roll(true).await);
             operator.signal(Signal::SIGCONT);
-            self.api.wait_until_done(SET_NAME).await;
+            self.api.wait_until_done(self.name).await;
             own.extend(self.roll(false).await);
-            self.api.wait_until_done(SET_NAME).await;
+            self.api.wait_until_done(self.name).await;
         }
         (median(bare), median(own))
     }
@@ -68,11 +68,11 @@ impl Subject {
     async fn roll(&mut self, bare: bool) -> Vec<Duration> {
         self.gaps.lock().unwrap().clear();
         self.images += 1;
-        let revision = self.api.set_image(SET_NAME, &format!("app:{}", self.images)).await;
-        let _loop = bare.then(|| bare_loop(&self.api, revision));
+        let revision = self.api.set_image(self.name, &format!("app:{}", self.images)).await;
+        let _loop = bare.then(|| bare_loop(&self.api, self.name, revision));
         until("every pod to go", async || self.gaps.lock().unwrap().len() == REPLICAS).await;
         tokio::time::sleep(START_UP * 2).await;
-        self.api.wait_for_pods(SET_NAME).await;
+        self.api.wait_for_pods(self.name).await;
         // The first follows the change of template, not a pod's Ready.
         self.gaps.lock().unwrap().drain(..).skip(1).collect()
     }
@@ -84,16 +84,16 @@ fn median(mut gaps: Vec<Duration>) -> f64 {
 }
 
 /// The floor: evicts the next pod on each Ready event, with no checks.
-fn bare_loop(api: &Api, revision: String) -> Task {
+fn bare_loop(api: &Api, name: &'static str, revision: String) -> Task {
     let (client, mut next, mut seen) = (api.clone(), (0..REPLICAS).rev(), HashSet::new());
     let mut evict = move || {
         let Some(ordinal) = next.next() else { return };
-        let (api, name) = (client.clone(), format!("{SET_NAME}-{ordinal}"));
-        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
-        tokio::spawn(async move { api.request("POST", &api.path(POD, &format!("{name}/eviction")), &eviction).await });
+        let (api, pod) = (client.clone(), format!("{name}-{ordinal}"));
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        tokio::spawn(async move { api.request("POST", &api.path(POD, &format!("{pod}/eviction")), &eviction).await });
     };
     evict();
-    watch_labelled(api, POD, "app=db", move |change| {
+    watch_labelled(api, POD, &format!("app={name}"), move |change| {
         let pod = change.object;
         if pod.revision() == revision && pod.holds("Ready") && seen.insert(pod.uid().to_owned()) {
             evict();
