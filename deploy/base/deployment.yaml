@@ -46,6 +46,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 20m, memory: 64Mi}
+            limits: {memory: 256Mi}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

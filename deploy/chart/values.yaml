@@ -39,9 +39,10 @@ extraArgs: []
 extraEnv: []
 
 replicas: 2
-# Memory grows with the pods in scope, so there is no limit that suits every cluster.
+# The request suits about 40,000 pods, and the limit leaves room at Kubernetes' own 150,000: see docs/benchmark.md.
 resources:
   requests: {cpu: 20m, memory: 64Mi}
+  limits: {memory: 256Mi}
 podLabels: {}
 podAnnotations: {}
 # Where the platform assigns the ids, set runAsUser and runAsGroup to null.
