@@ -172,7 +172,10 @@ impl Scenario {
     /// Real kubectl, as the administrator, in this namespace.
     pub fn kubectl_command(&self, arguments: &[&str]) -> Command {
         static KUBECTL: LazyLock<PathBuf> = LazyLock::new(|| tools::kubectl().path());
-        command(&KUBECTL, &self.kubeconfig, arguments)
+        let mut kubectl = command(&KUBECTL, &self.kubeconfig, arguments);
+        // Before 1.30 it would speak SPDY, which the stand-in kubelet does not.
+        kubectl.env("KUBECTL_REMOTE_COMMAND_WEBSOCKETS", "true");
+        kubectl
     }
 
     pub async fn kubectl(&self, arguments: &[&str]) -> Output {

@@ -1,5 +1,6 @@
 //! The frame of every end-to-end test: a namespace, a kubelet, and an audit that can't be skipped.
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::path::PathBuf;
 use std::process::Command;
@@ -111,17 +112,19 @@ impl Scenario {
 
     /// The pods that ondelete has removed, in order.
     pub async fn removals(&self) -> Vec<String> {
-        self.names_of(Request::is_removal).await
+        self.landed(Request::is_removal).await.into_iter().map(|request| request.name).collect()
     }
 
-    /// The sets whose status ondelete has corrected, in order.
+    /// The sets whose status ondelete has corrected, in order, once for each revision: a write that the set's
+    /// controller had under way may undo a correction. The audit fails any repeat that was not needed.
     pub async fn corrections(&self) -> Vec<String> {
-        self.names_of(Request::is_correction).await
+        let (mut writes, mut seen) = (self.landed(Request::is_correction).await, HashSet::new());
+        writes.retain(|write| seen.insert((write.name.clone(), write.body["status"].to_string())));
+        writes.into_iter().map(|write| write.name).collect()
     }
 
-    async fn names_of(&self, is_wanted: fn(&Request) -> bool) -> Vec<String> {
-        let requests = self.requests().await.into_iter();
-        requests.filter(|request| is_wanted(request) && request.succeeded()).map(|request| request.name).collect()
+    pub async fn landed(&self, is_wanted: fn(&Request) -> bool) -> Vec<Request> {
+        self.requests().await.into_iter().filter(|request| is_wanted(request) && request.succeeded()).collect()
     }
 
     async fn print_state(&self, processes: &[Arc<Process>]) {

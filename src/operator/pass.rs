@@ -1,7 +1,7 @@
 //! One pass over one policy. The cache says whether there is work; a live read says what it is (rule 10).
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use tracing::{info, warn};
@@ -28,6 +28,7 @@ pub struct Worker {
     latest: Option<Arc<Policy>>,
     /// How many passes in a row have found the cache behind. While it is, nothing rests on it.
     doubts: u32,
+    giving_way_since: Option<Instant>,
     failures: u32,
     last_error: String,
 }
@@ -40,6 +41,7 @@ impl Worker {
             inquiries: Inquiries::default(),
             latest: None,
             doubts: 0,
+            giving_way_since: None,
             failures: 0,
             last_error: String::new(),
         }
@@ -99,6 +101,9 @@ impl Worker {
         operator.writer.fence.allowance().ok_or(ApiError::NotSent)?;
         let recheck = self.forget_unconfirmed_removals(&cached);
         let mut decided = plan(&cached, &self.answers, Timestamp::now());
+        if let Some(pause) = self.give_way_to_the_controller(&decided) {
+            return Ok(Some(pause));
+        }
         let mut snapshot = cached.clone();
         let (mut read_at, stored) = (None, &cached.policy.status);
         let changes_status = !cached.policy.is_implied() && decided.status != *stored;
@@ -174,6 +179,14 @@ impl Worker {
             nodes: cache.nodes.clone(),
             ..Snapshot::new(policy, workloads, held.policies())
         })
+    }
+
+    /// A controller that has yet to count the last pod is about to write the whole status, over any correction.
+    /// Returns how much longer that is waited for.
+    fn give_way_to_the_controller(&mut self, decided: &Plan) -> Option<Duration> {
+        let races = decided.actions.iter().any(|action| matches!(action, Action::Correct(set) if set.counts_short));
+        self.giving_way_since = races.then(|| self.giving_way_since.unwrap_or_else(Instant::now));
+        ECHO.checked_sub(self.giving_way_since?.elapsed())
     }
 
     /// A removal that the pod watch has not shown in time is left to a live read. Returns when to look again.

@@ -64,6 +64,8 @@ pub struct SetView {
     pub selector: String,
     pub current_revision: String,
     pub update_revision: String,
+    /// Its controller does not count every pod as updated and available, yet or at all.
+    pub counts_short: bool,
     pub release: Option<String>,
 }
 

@@ -35,13 +35,14 @@ async fn write_status(api: &Api, changes: Value) {
 fn a_lawful_removal_and_a_true_status_pass() {
     scenario(async |t| {
         let api = impostor(t).await;
+        let old = t.get(SET, "db").await["status"]["currentRevision"].take();
         t.replace_pod("db-2").await;
         t.replace_pod("db-1").await;
         evict(&api, "db-0").await;
         let revision = t.get(SET, "db").await["status"]["updateRevision"].take();
         t.wait_for(POD, "db-0", "replaced", |pod| revision == pod.revision() && pod.holds("Ready")).await;
         // From 1.37 on, Kubernetes has moved the field itself.
-        t.patch(SET, "db/status", json!({"status": {"currentRevision": "db-old"}})).await;
+        t.patch(SET, "db/status", json!({"status": {"currentRevision": old}})).await;
         write_status(&api, json!({})).await;
         assert_eq!(t.removals().await, ["db-0"]);
         assert_eq!(t.corrections().await, ["db"]);

@@ -36,6 +36,13 @@ pub fn has_true_status(set: &Value) -> bool {
         && set.number("/status/currentReplicas") == set.number("/spec/replicas")
 }
 
+/// Without waiting. A correction counts even if the set's controller has undone it for a moment.
+pub async fn is_corrected(t: &Scenario, name: &str) -> bool {
+    let (writes, set) = (t.landed(audit::Request::is_correction).await, t.get(SET, name).await);
+    let last = writes.iter().rfind(|write| write.name == name).map(|write| &write.response);
+    has_true_status(&set) || last.is_some_and(|last| has_true_status(last) && last["spec"] == set["spec"])
+}
+
 pub async fn wait_for_true_status(t: &Scenario, name: &str) {
     t.wait_for(SET, name, "corrected", has_true_status).await;
 }

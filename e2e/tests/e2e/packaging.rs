@@ -194,7 +194,7 @@ async fn roll_with_installed_operator(t: &Scenario, home: &str, deployment: &str
     for image in ["app:2", "app:3"] {
         t.set_image(name, image).await;
         t.wait_until_done(name).await;
-        assert!(has_true_status(&t.get(SET, name).await));
+        assert!(is_corrected(t, name).await);
         let lease = home.get(Kind("coordination.k8s.io/v1", "Lease"), deployment).await;
         let leader = replicas.iter().position(|(_, pod)| lease.text("/spec/holderIdentity").starts_with(pod));
         let (process, _) = replicas.remove(leader.expect("a pod holds the Lease"));

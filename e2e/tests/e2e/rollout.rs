@@ -28,7 +28,7 @@ fn a_database_rolls_from_its_highest_ordinal_and_keeps_its_claims() {
         let policy = t.wait_until_done("orders").await;
         assert_eq!(t.removals().await, ["orders-2", "orders-1", "orders-0"]);
         assert_eq!(t.corrections().await, ["orders"]);
-        assert!(has_true_status(&t.get(SET, "orders").await));
+        assert!(is_corrected(t, "orders").await);
         assert!(t.list(POD).await.iter().all(|pod| pod.text("/spec/containers/0/image") == "mariadb:11.4.3"));
         assert_eq!(claims().await, before);
         assert!(policy["status"]["rollout"]["finishedAt"].is_string());

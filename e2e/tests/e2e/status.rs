@@ -15,7 +15,7 @@ fn kubernetes_leaves_the_revision_stale_and_the_operator_corrects_it() {
         t.apply(policy("db", json!({}))).await;
         t.operator().await;
         assert_eq!(standing(&t.wait_until_done("db").await), ["Ready"]);
-        assert!(has_true_status(&t.get(SET, "db").await));
+        assert!(is_corrected(t, "db").await);
         assert_eq!(t.corrections().await, ["db"]);
         assert!(t.removals().await.is_empty());
     });
@@ -34,7 +34,7 @@ fn status_only_waits_for_the_last_pod_and_removes_none() {
 
         t.replace_pod("db-1").await;
         t.wait_until_done("db").await;
-        assert!(has_true_status(&t.get(SET, "db").await));
+        assert!(is_corrected(t, "db").await);
         assert_eq!(t.corrections().await, ["db"]);
         assert!(t.removals().await.is_empty());
     });
@@ -117,7 +117,7 @@ fn a_correction_that_is_undone_is_made_again() {
         t.patch(SET, "db/status", json!({"status": {"currentRevision": old}})).await;
         wait_for_true_status(t, "db").await;
         t.wait_until_done("db").await;
-        assert_eq!(t.corrections().await, ["db", "db"]);
+        assert!(t.landed(audit::Request::is_correction).await.len() >= 2);
     });
 }
 
@@ -128,5 +128,20 @@ fn a_set_of_no_replicas_is_corrected() {
         let revision = t.set_image("db", "app:2").await;
         t.wait_until_done("db").await;
         assert_eq!(t.get(SET, "db").await["status"]["currentRevision"], revision);
+    });
+}
+
+#[test]
+fn the_correction_does_not_depend_on_the_controller_counting_the_last_pod() {
+    scenario_on(Cluster::Private, async |t| {
+        settled(t, 1, json!({}), json!({})).await;
+        t.set_image("db", "app:unready").await;
+        t.wait_for(SET, "db", "updated", |set| set.number("/status/updatedReplicas") == 1).await;
+        t.wait_for(POD, "db-0", "running", |pod| pod.text("/status/phase") == "Running").await;
+        t.plane.controller_manager().signal(Signal::SIGSTOP);
+        t.set_fate("db-0", Fate::Ready).await;
+        t.wait_until_done("db").await;
+        let set = t.get(SET, "db").await;
+        assert!(has_true_status(&set) && set.number("/status/availableReplicas") == 0, "{}", set["status"]);
     });
 }

@@ -18,10 +18,11 @@ fn each_removal_correction_stall_and_finish_is_one_event() {
         t.wait_until_done("db").await;
         roll_a_bystander(t).await;
 
+        let corrections = t.landed(audit::Request::is_correction).await;
         for (reason, kind, count) in [
             ("PodRemoved", "Normal", 3),
             ("ProgressDeadlineExceeded", "Warning", 1),
-            ("StatusCorrected", "Normal", 1),
+            ("StatusCorrected", "Normal", corrections.iter().filter(|write| write.name == "db").count().max(1)),
             ("RolloutFinished", "Normal", 1),
         ] {
             let events = t.events("db", reason).await;
@@ -108,7 +109,12 @@ fn metrics_follow_a_rollout_and_go_with_their_objects() {
         expect("statefulset_outdated_pods", &set, Some(0.0)).await;
         expect("statefulset_revision_mismatch", &set, Some(0.0)).await;
         expect("pod_removals_total", &[("policy", "db"), ("result", "removed")], Some(3.0)).await;
-        expect("status_corrections_total", &[("result", "corrected")], Some(1.0)).await;
+        until("each correction to be counted", async || {
+            let landed = t.landed(audit::Request::is_correction).await.len().max(1);
+            operator.metric("ondelete_status_corrections_total", &[("result", "corrected")]).await
+                == Some(landed as f64)
+        })
+        .await;
         expect("rollout_duration_seconds_count", &[], Some(1.0)).await;
         assert!(operator.metric("ondelete_reconcile_duration_seconds_count", &[]).await > Some(0.0));
         assert!(operator.metric("process_resident_memory_bytes", &[]).await > Some(0.0));

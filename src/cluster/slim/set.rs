@@ -40,6 +40,8 @@ pub struct SetStatus {
     observed_generation: i64,
     current_revision: String,
     update_revision: String,
+    updated_replicas: usize,
+    available_replicas: usize,
     desired_number_scheduled: usize,
     number_misscheduled: usize,
 }
@@ -70,6 +72,7 @@ impl View for StatefulSet {
             update_revision: status.update_revision,
             labels: metadata.labels,
             misscheduled: 0,
+            counts_short: status.updated_replicas.min(status.available_replicas) < spec.replicas.unwrap_or(1),
             release: metadata.annotations.remove(RELEASE_ANNOTATION),
         }))
     }

@@ -13,7 +13,7 @@ fn a_stale_revision_is_corrected_once_and_not_in_a_dry_run() {
         assert_no_writes(t).await;
 
         assert_has(&t.cli(&["repair", "db"]).await.success(), &["corrected", &change]);
-        assert!(has_true_status(&t.get(SET, "db").await));
+        assert!(is_corrected(t, "db").await);
         assert_has(&t.cli(&["repair", "db"]).await.success(), &["right already"]);
         assert_eq!(t.corrections().await, ["db"]);
     });

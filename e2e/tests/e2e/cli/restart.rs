@@ -10,7 +10,7 @@ fn each_restart_replaces_every_pod_once_and_can_wait_for_that() {
         assert_has(&t.cli(&["restart", "db", "--wait"]).await.success(), &["db restarted", "db is verified"]);
         assert_eq!(t.removals().await, ["db-1", "db-0"]);
         let set = t.get(SET, "db").await;
-        assert!(has_true_status(&set));
+        assert!(is_corrected(t, "db").await);
         assert!(set["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"].is_string());
 
         assert_eq!(t.cli(&["restart", "rop/db"]).await.success(), "db restarted\n");

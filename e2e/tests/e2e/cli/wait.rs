@@ -63,7 +63,7 @@ fn a_stall_ends_it_early_but_not_the_stall_of_the_previous_generation() {
         t.change_policy("db", json!({"progressDeadline": "10m"})).await;
         t.operator().await;
         wait.finish().await.success();
-        assert!(has_true_status(&t.get(SET, "db").await));
+        assert!(is_corrected(t, "db").await);
     });
 }
 

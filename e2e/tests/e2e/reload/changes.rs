@@ -65,7 +65,9 @@ fn a_rotated_secret_rolls_a_managed_set_in_order_and_warns_of_an_unmanaged_one()
         wait_for_restarts(t, "db", 1).await;
         t.wait_until_done("db").await;
         let after = t.get(SET, "db").await;
-        assert!(has_true_status(&after) && after["status"]["currentRevision"] != before["status"]["currentRevision"]);
+        assert!(
+            is_corrected(t, "db").await && after["status"]["updateRevision"] != before["status"]["currentRevision"]
+        );
         assert_told_once(t, "alone", "NoPodWillRestart", &["Warning", "no pod will restart"]).await;
         assert_eq!(t.removals().await, ["db-2", "db-1", "db-0"]);
         assert_eq!(t.corrections().await, ["db"]);
