@@ -142,13 +142,6 @@ pub fn helm() -> Tool {
 }
 
 /// 5.1 is the dialect of Argo CD's health checks.
-pub fn lua() -> Tool {
-    Tool {
-        program: "lua",
-        package: "lua",
-        version: "5.1.5".into(),
-        probe: &["-e", "print(_VERSION)"],
-        proof: "Lua 5.1".into(),
-        release: None,
-    }
+pub fn lua() -> Command {
+    Debian(&["lua5.1"]).command("lua5.1")
 }

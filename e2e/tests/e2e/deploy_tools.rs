@@ -165,7 +165,7 @@ async fn health(script: &str, policy: &Value) -> String {
          io.write(health.status, ' ', health.message)",
         to_lua(policy)
     );
-    run(tools::lua().command().args(["-e", &program])).await.success()
+    run(tools::lua().args(["-e", &program])).await.success()
 }
 
 #[test]
