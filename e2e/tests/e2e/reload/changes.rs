@@ -100,3 +100,37 @@ fn twenty_workloads_restart_together_and_those_over_the_rate_in_the_next_minute(
         assert_eq!(sorted(stampings.into_iter().map(|request| request.name).collect()), names);
     });
 }
+
+#[test]
+fn a_renewal_waits_for_a_sets_window_and_touches_no_cron_job_and_no_other_secret() {
+    scenario(async |t| {
+        for name in ["certificate", "unrelated"] {
+            t.apply(source(SECRET, name, "1")).await;
+        }
+        let uses_it = |kind, name| workload(t, kind, name, (SECRET, "certificate"));
+        let pod =
+            merged(uses_it(SET, "report")["spec"]["template"].take(), json!({"spec": {"restartPolicy": "Never"}}));
+        let report = t.apply(json!({
+            "apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "report", "annotations": {AUTO: "true"}},
+            "spec": {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": {"template": pod}}},
+        }));
+        let report = report.await;
+        let night = (jiff::Timestamp::now() + Duration::from_secs(12 * 3600)).strftime("0 %H * * *").to_string();
+        t.apply(policy("db", json!({"windows": [{"schedule": night, "duration": "1h"}]}))).await;
+        reloader(t, &QUICK).await;
+        follow(t, with_spec(uses_it(SET, "db"), json!({"replicas": 1, "updateStrategy": {"type": "OnDelete"}}))).await;
+        follow(t, uses_it(DEPLOYMENT, "web")).await;
+        t.wait_until_done("db").await;
+
+        for name in ["certificate", "unrelated"] {
+            t.apply(source(SECRET, name, "2")).await;
+        }
+        wait_for_restarts(t, "web", 1).await;
+        t.wait_for_reason("db", "OutsideWindow").await;
+        restart_a_bystander(t).await;
+        assert!(t.removals().await.is_empty());
+        assert_eq!(t.get(Kind("batch/v1", "CronJob"), "report").await.version(), report.version());
+        let requests = t.requests().await;
+        assert!(!requests.iter().any(|request| request.resource.ends_with("jobs") || request.name == "unrelated"));
+    });
+}
