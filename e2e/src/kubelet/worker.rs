@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, watch};
 use super::container::Container;
 use super::status::{self, State};
 use super::{Fate, Hold, Host, Orders};
-use crate::api::{Api, POD, Refusal};
+use crate::api::{Api, BUDGET, POD, Refusal};
 use crate::objects::Object;
 use crate::watch::Task;
 
@@ -100,9 +100,25 @@ impl Worker {
             // Only a finalizer keeps it now.
             None if grace == 0 => self.report(pod, stopping).await,
             None => {
+                if pod.holds("DisruptionTarget") {
+                    self.let_budgets_notice(pod).await?;
+                }
                 let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
                 self.api.try_request("DELETE", &self.api.path(POD, pod.name()), &options).await.map(drop)
             }
+        }
+    }
+
+    /// Budgets note an eviction by name. If the pod is back before their controller has seen it go, which no real
+    /// kubelet is quick enough for, they count the new one as disrupted for two minutes.
+    async fn let_budgets_notice(&self, pod: &Value) -> Result<(), Refusal> {
+        let notes_it = |budget: &Value| budget["status"]["disruptedPods"].get(pod.name()).is_some();
+        loop {
+            let budgets = self.api.try_request("GET", &self.api.collection(BUDGET), &Value::Null).await?;
+            if !budgets.items("/items").iter().any(notes_it) {
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }
 
