@@ -1,4 +1,4 @@
-//! Reads one set's pods live, at a cost that does not grow with the rest of the namespace.
+//! Reads one set's pods live, without having the server decode the rest of a crowded namespace.
 
 use std::time::Duration;
 

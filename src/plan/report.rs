@@ -64,8 +64,10 @@ fn hidden_approval(draft: &Draft, reason: &Reason) -> Option<String> {
     let rollout = draft.status.open_rollout().filter(|_| matches!(reason, Reason::HookFailed { .. }))?;
     let checkpoint = &rollout.checkpoint.as_ref().filter(|checkpoint| checkpoint.approval)?.name;
     let policy = &draft.snapshot.policy;
-    (policy.approved != Some(format!("{}/{checkpoint}", rollout.id)))
-        .then(|| format!("; checkpoint {checkpoint} also needs an approval; run: ondelete approve rop/{}", policy.name))
+    (policy.approved != Some(format!("{}/{checkpoint}", rollout.id))).then(|| {
+        let command = format!("ondelete approve rop/{} -n {}", policy.name, policy.namespace);
+        format!("; checkpoint {checkpoint} also needs an approval; run: {command}")
+    })
 }
 
 /// Notes to end a message with, or nothing. Without them, a typo would only make a rollout slow, or change its order.

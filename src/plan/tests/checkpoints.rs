@@ -224,7 +224,7 @@ fn a_failed_hook_does_not_hide_the_approval_that_its_next_try_needs() {
     world.wait(600).says("HookFailed", &["freeze"]);
     world.recreate(0, Ready);
     world.app.failing.clear();
-    world.wait(60).says("HookFailed", &["freeze", "ondelete approve rop/db"]);
+    world.wait(60).says("HookFailed", &["freeze", "ondelete approve rop/db -n "]);
     world.approve("1/canary");
     assert_eq!(world.waves(), ["db-1"]);
 }
