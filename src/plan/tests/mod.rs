@@ -7,6 +7,7 @@ mod checkpoints;
 mod clean_up;
 mod correction;
 mod daemon_sets;
+mod digest;
 mod fleet;
 mod gates;
 mod hooks;
