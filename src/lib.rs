@@ -3,12 +3,17 @@
 //! The product is the `ondelete` binary. This library has no other interface than [`main`].
 
 mod api;
+mod backoff;
 mod cli;
 mod cluster;
+mod model;
 mod operator;
 mod plan;
+mod policy;
 mod reload;
-mod steps;
+mod runner;
+#[cfg(test)]
+mod simulation;
 mod telemetry;
 mod text;
 

@@ -1,5 +1,7 @@
 //! Makes text from outside safe to show.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 /// Replaces what could steer a terminal or forge a line of a log.
 pub fn printable(text: &str) -> String {
     let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -24,6 +26,13 @@ pub fn some_of<T: ToString>(items: &[T], separator: &str) -> String {
         0 => shown.join(separator),
         rest => format!("{}{separator}and {rest} more", shown.join(separator)),
     }
+}
+
+/// Makes text one segment of a path, or one value of a query.
+pub fn escape_for_url(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    let escaped = utf8_percent_encode(text, RESERVED).to_string();
+    if matches!(text, "." | "..") { escaped.replace('.', "%2E") } else { escaped }
 }
 
 #[cfg(test)]

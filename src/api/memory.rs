@@ -1,10 +1,14 @@
 //! The parts of the status that let a new process resume at the same step.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::variables::Variables;
 use super::{Step, Time};
+
+/// The values of `$(NAME)`, by name.
+pub type Variables = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

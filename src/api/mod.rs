@@ -1,29 +1,23 @@
 //! The RolloutPolicy as it is stored. The CRD is generated from these types.
 
 mod actions;
-mod conform;
 mod crd;
-pub mod expect;
-pub mod file;
 mod memory;
 mod pace;
 mod selector;
 mod spec;
 mod status;
 mod steps;
-mod validate;
 mod values;
-pub mod variables;
 
 pub use actions::*;
-pub use crd::crd_yaml;
+pub use crd::{crd, crd_yaml};
 pub use memory::*;
 pub use pace::*;
 pub use selector::Selector;
 pub use spec::*;
 pub use status::*;
 pub use steps::*;
-pub use validate::{Lacking, validate_steps};
 pub use values::*;
 
 pub const API_VERSION: &str = "ondelete.dev/v1";
@@ -32,6 +26,10 @@ pub const POLICY_KIND: &str = "RolloutPolicy";
 pub const RELEASE_ANNOTATION: &str = "ondelete.dev/release";
 /// On a policy: `<rollout id>/<step>`, separated by commas.
 pub const SKIP_ANNOTATION: &str = "ondelete.dev/skip";
+/// On a pod: asks for a restart of that pod.
+pub const RESTART_ANNOTATION: &str = "ondelete.dev/restart";
+/// On a pod: keeps it from being removed.
+pub const HOLD_ANNOTATION: &str = "ondelete.dev/hold";
 /// Held while clean-up is owed.
 pub const FINALIZER: &str = "ondelete.dev/clean-up";
 /// On a policy: `<rollout id>/<checkpoint>`.

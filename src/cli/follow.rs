@@ -11,8 +11,8 @@ use super::report::Report;
 use super::session::{Scene, Session, Subject};
 use crate::api::SetKind;
 use crate::cluster::cache::Change;
-use crate::cluster::feed::Watched;
-use crate::plan::Nodes;
+use crate::cluster::watch::Watched;
+use crate::model::Nodes;
 
 /// Several watches tell of one step of a rollout. Waiting this long shows it as one change.
 const GATHER: Duration = Duration::from_millis(100);

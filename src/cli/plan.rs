@@ -8,14 +8,15 @@ use jiff::Timestamp;
 
 use super::follow::reports;
 use super::names::{self, Name};
+use super::policy_file::{self, FiledPolicy, LARGEST_FILE};
 use super::session::Subject;
-use super::{Failure, Session, itinerary, output};
+use super::{Failure, Session, output, render};
 use crate::api::Mode;
-use crate::api::file::{self, FiledPolicy, LARGEST_FILE};
 use crate::cluster::{Connection, read};
+use crate::model::{Policy, SetView, Snapshot};
 use crate::plan::preview::preview;
-use crate::plan::{Answers, Policy, Roles, SetView, Snapshot, likely_typos, plan};
-use crate::steps::roles_by_label;
+use crate::plan::{Observations, Roles, likely_typos, plan};
+use crate::runner::roles_by_label;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -69,8 +70,8 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         roles.extend(roles_by_label(&session.cluster, &workload.set, &policy.spec.roles).await?);
     }
     let preview = preview(&snapshot, &roles, now).map_err(|error| format!("policy {}: {error}", policy.name))?;
-    lines.extend(itinerary::describe(&preview, &policy.spec, policy.kind()));
-    let first = plan(&snapshot, &Answers::default(), now);
+    lines.extend(render::describe(&preview, &policy.spec, policy.kind()));
+    let first = plan(&snapshot, &Observations::default(), now);
     if first.actions.is_empty() {
         lines.push(format!("Nothing would be removed just now. {}: {}", first.reason.code(), first.reason));
     }
@@ -88,7 +89,7 @@ fn read(path: &Path) -> Result<Vec<FiledPolicy>, Failure> {
     reader
         .and_then(|reader| reader.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("{source}: {error}"))?;
-    match file::policies(&bytes).map_err(|error| format!("{source}: {}", crate::text::excerpt(&error, 400)))? {
+    match policy_file::policies(&bytes).map_err(|error| format!("{source}: {}", crate::text::excerpt(&error, 400)))? {
         filed if filed.is_empty() => Err(format!("{source} holds no RolloutPolicy").into()),
         filed => Ok(filed),
     }

@@ -9,7 +9,8 @@ use super::session::Subject;
 use super::{Failure, Session, output};
 use crate::api::{Mode, SetKind};
 use crate::cluster::ApiError;
-use crate::plan::{Action, Answers, Policy, Reason, SetView, Settings, Snapshot, plan};
+use crate::model::{Policy, SetView, Snapshot};
+use crate::plan::{Action, Observations, Reason, Settings, plan};
 
 /// The set's own controller may write its status between our read and our write.
 const ATTEMPTS: u32 = 5;
@@ -106,7 +107,7 @@ fn examine(Subject { workload, snapshot }: &Subject) -> Finding {
     policy.spec.min_ready_seconds = Settings::or_default(&snapshot.policy).spec.min_ready_seconds;
     policy.status.turns.clone_from(&snapshot.policy.status.turns);
     let alone = Snapshot::new(Arc::new(policy), vec![workload.clone()], std::iter::empty());
-    let decided = plan(&alone, &Answers::default(), Timestamp::now());
+    let decided = plan(&alone, &Observations::default(), Timestamp::now());
     match (decided.actions.into_iter().next(), decided.reason) {
         (Some(Action::Correct(set)), _) => Finding::Stale(set),
         (_, Reason::UpToDate) => Finding::Right,

@@ -3,11 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::itinerary;
+use super::render;
 use super::session::Subject;
 use crate::api::{CHECKS_PASSING, Mode, PolicyStatus, READY, STALLED, SetKind};
+use crate::model::{Policy, Snapshot};
 use crate::plan::preview::preview;
-use crate::plan::{Action, Answers, Plan, Policy, Reason, Roles, Settings, Slot, Snapshot, Standing, Target, plan};
+use crate::plan::{Action, Observations, Plan, Reason, ReasonClass, Roles, Settings, Slot, Target, plan};
 use crate::text::printable;
 
 /// An API server that is starting refuses everyone until it has loaded the roles. That stall clears by itself.
@@ -95,7 +96,7 @@ fn steps(status: &PolicyStatus, set_uid: &str) -> Vec<StepReport> {
 
 impl Report {
     pub fn of(Subject { workload, snapshot }: &Subject, now: Timestamp) -> Self {
-        let (set, policy, answers) = (&workload.set, &snapshot.policy, Answers::default());
+        let (set, policy, answers) = (&workload.set, &snapshot.policy, Observations::default());
         let decided = plan(snapshot, &answers, now);
         let settings = Settings::or_default(policy);
         let own =
@@ -107,12 +108,12 @@ impl Report {
         let corrects = !policy.is_implied() && policy.spec.mode != Mode::Observe;
         let ready = stored.is_some_and(|status| status.holds(READY)) && decided.reason == Reason::UpToDate;
         // The planner must agree, or see work to try: a stored stall may be about to clear.
-        let still_stuck = decided.reason.standing() == Standing::Stalled
+        let still_stuck = decided.reason.class() == ReasonClass::Stalled
             || !decided.actions.is_empty()
             || stored.is_some_and(is_blind);
         let stalled =
             !set.on_delete() || (corrects && stored.is_some_and(|status| has_stalled(status, now)) && still_stuck);
-        let pod = |pod: &crate::plan::PodView, available: bool, zone: Option<&str>, state: String| PodReport {
+        let pod = |pod: &crate::model::PodView, available: bool, zone: Option<&str>, state: String| PodReport {
             node: printable(&pod.node),
             zone: zone.map(printable),
             name: printable(&pod.name),
@@ -149,11 +150,11 @@ impl Report {
             next_checkpoint: ahead.iter().flat_map(|ahead| &ahead.stops).find_map(|stop| {
                 Some(printable(&format!(
                     "{}, before {}",
-                    itinerary::checkpoint(stop.checkpoints.first()?),
-                    itinerary::pod(stop)
+                    render::checkpoint(stop.checkpoints.first()?),
+                    render::pod(stop)
                 )))
             }),
-            next_window: ahead.and_then(|ahead| ahead.next_window).as_ref().map(itinerary::opening),
+            next_window: ahead.and_then(|ahead| ahead.next_window).as_ref().map(render::opening),
             updated_replicas: target.count(Slot::updated),
             available_replicas: target.count(|slot| slot.available),
             reason: printable(&reason),

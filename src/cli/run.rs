@@ -16,11 +16,11 @@ use tracing::{info, warn};
 use super::{Failure, names};
 use crate::api::DurationText;
 use crate::cluster::cache::Change;
-use crate::cluster::feed::Watched;
+use crate::cluster::watch::Watched;
 use crate::cluster::{Connection, Election, Fence, Writer};
 use crate::operator::Operator;
 use crate::reload::{ReloadOptions, Reloader};
-use crate::steps::{Asker, StepOptions};
+use crate::runner::{StepOptions, StepRunner};
 use crate::telemetry::{self, LogOptions, Metrics};
 
 #[derive(clap::Args, Debug)]
@@ -96,7 +96,7 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         template_versions: Default::default(),
         recent: Default::default(),
     });
-    let asker = Arc::new(Asker::new(args.steps, cluster.clone(), writer.clone(), metrics.clone()));
+    let asker = Arc::new(StepRunner::new(args.steps, cluster.clone(), writer.clone(), metrics.clone()));
     let operator = Operator {
         cluster,
         writer,

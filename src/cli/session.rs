@@ -7,7 +7,8 @@ use super::{Failure, output};
 use crate::api::{Mode, SetKind};
 use crate::cluster::cache::Cache;
 use crate::cluster::{ApiError, Cluster, Connection, Fence, Writer, read};
-use crate::plan::{Nodes, Policy, SetView, Snapshot, Workload, describe_target};
+use crate::model::{Nodes, Policy, SetView, Snapshot, Workload};
+use crate::plan::describe_target;
 use crate::reload::workload::{Workload as Whole, WorkloadId, WorkloadKind};
 
 pub struct Session {

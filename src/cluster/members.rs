@@ -11,7 +11,7 @@ use super::client::{PAGE_SIZE, Page, REQUEST_TIMEOUT, Verb};
 use super::resource::PODS;
 use super::{ApiError, Cluster};
 use crate::api::SetKind;
-use crate::plan::SetView;
+use crate::model::SetView;
 
 /// What is known of listing pods in a namespace.
 #[derive(Clone, Copy, Debug, PartialEq)]

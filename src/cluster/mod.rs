@@ -5,13 +5,13 @@ mod client;
 mod connect;
 mod error;
 pub mod exec;
-pub mod feed;
 mod fence;
 mod lease;
 mod members;
 pub mod read;
 pub mod resource;
 mod slim;
+pub mod watch;
 mod writer;
 
 pub use client::Cluster;

@@ -11,7 +11,7 @@ use super::resource::{Address, DAEMON_SETS, EVENTS, NODES, PODS, POLICIES, REVIS
 use super::slim::{DaemonSet, Node, Revision, Slim, StatefulSet, View};
 use super::{ApiError, Cluster};
 use crate::api::SetKind;
-use crate::plan::{Nodes, PodView, Policy, SetView, Workload};
+use crate::model::{Nodes, PodView, Policy, SetView, Workload};
 
 async fn views<T: View>(cluster: &Cluster, address: Address) -> Result<Vec<T>, ApiError> {
     Ok(cluster.list::<Slim<T>>(address).await?.into_iter().filter_map(|object| object.view).collect())

@@ -1,7 +1,7 @@
 //! The resources that are used, and their addresses.
 
 use crate::api::SetKind;
-use crate::api::variables::escape_for_url;
+use crate::text::escape_for_url;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {

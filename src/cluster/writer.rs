@@ -9,7 +9,8 @@ use super::resource::{self, Address, EVENTS, PODS, POLICIES, Resource, STATEFUL_
 use super::slim::Slim;
 use super::{ApiError, Cluster, Fence};
 use crate::api::{API_VERSION, FINALIZER, POLICY_KIND, PolicyStatus, Removal, Time};
-use crate::plan::{PodRemoval, Policy, SetView};
+use crate::model::{Policy, SetView};
+use crate::plan::PodRemoval;
 use crate::text::excerpt;
 
 pub const FIELD_MANAGER: &str = "ondelete";

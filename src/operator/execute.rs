@@ -7,21 +7,20 @@ use jiff::Timestamp;
 use tracing::{info, warn};
 
 use super::Operator;
-use super::inquiries::Inquiries;
+use super::inquiries::RunningSteps;
 use crate::api::Removal;
 use crate::cluster::{ApiError, Event, Moment, read};
-use crate::plan::{
-    Action, Answers, Milestone, Plan, PodRemoval, Policy, Refusal, RemovalOutcome, SetView, Snapshot, record,
-};
+use crate::model::{Policy, SetView, Snapshot};
+use crate::plan::{Action, Milestone, Observations, Plan, PodRemoval, Refusal, RemovalOutcome, record};
 
 /// How long a live read is grounds for an act. It counts from the request, since a reply may be old when it arrives.
-const GROUNDS_LAST: Duration = Duration::from_secs(5);
+const LIVE_READ_TTL: Duration = Duration::from_secs(5);
 
 pub struct Execution<'a> {
     pub operator: &'a Operator,
     pub snapshot: &'a Snapshot,
-    pub answers: &'a mut Answers,
-    pub inquiries: &'a mut Inquiries,
+    pub answers: &'a mut Observations,
+    pub inquiries: &'a mut RunningSteps,
     /// The policy as last written, if that is newer than the snapshot's.
     pub latest: &'a mut Option<Arc<Policy>>,
     /// When the live read began, if there was one.
@@ -65,11 +64,11 @@ impl Execution<'_> {
 
     fn may_act(&self) -> bool {
         let Some(age) = self.read_at.map(Moment::elapsed) else { return false };
-        if age > GROUNDS_LAST {
+        if age > LIVE_READ_TTL {
             let (namespace, name) = (&self.snapshot.policy.namespace, &self.snapshot.policy.name);
             warn!(namespace, name, "the live read is {} seconds old; reading again before any act", age.as_secs());
         }
-        age <= GROUNDS_LAST && !self.operator.is_stopping()
+        age <= LIVE_READ_TTL && !self.operator.is_stopping()
     }
 
     /// Notes that these removals were not sent.

@@ -11,10 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::cluster::cache::{Cache, Change};
-use crate::cluster::feed::Watched;
+use crate::cluster::watch::Watched;
 use crate::cluster::{Cluster, Writer};
-use crate::plan::SetView;
-use crate::steps::Asker;
+use crate::model::SetView;
+use crate::runner::StepRunner;
 use crate::telemetry::Metrics;
 use queue::{Queue, Wake};
 
@@ -24,7 +24,7 @@ pub struct Operator {
     pub watched: Arc<Watched>,
     pub metrics: Arc<Metrics>,
     pub repair_unmanaged: bool,
-    pub asker: Arc<Asker>,
+    pub asker: Arc<StepRunner>,
     pub stopping: AtomicBool,
 }
 

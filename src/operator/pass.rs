@@ -7,14 +7,16 @@ use jiff::{SignedDuration, Timestamp};
 use tracing::{info, warn};
 
 use super::execute::Execution;
-use super::inquiries::Inquiries;
+use super::inquiries::RunningSteps;
 use super::queue::Wake;
 use super::{Key, Operator};
-use crate::api::{Lacking, Mode, READY, SetKind};
+use crate::api::{Mode, READY, SetKind};
 use crate::cluster::cache::{Cache, LASTING_REFUSAL};
 use crate::cluster::resource::POLICIES;
 use crate::cluster::{ApiError, Moment, read};
-use crate::plan::{self, Action, Answers, Plan, Policy, RemovalOutcome, Snapshot, plan};
+use crate::model::{Policy, Snapshot};
+use crate::plan::{self, Action, Observations, Plan, RemovalOutcome, plan};
+use crate::policy::Lacking;
 
 /// How long a write may take to come back through a watch before that watch is doubted.
 const ECHO: Duration = Duration::from_secs(1);
@@ -22,8 +24,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Worker {
     key: Key,
-    answers: Answers,
-    inquiries: Inquiries,
+    answers: Observations,
+    inquiries: RunningSteps,
     /// The policy as last written or read, until the cache has caught up.
     latest: Option<Arc<Policy>>,
     /// How many passes in a row have found the cache behind. While it is, nothing rests on it.
@@ -37,8 +39,8 @@ impl Worker {
     pub fn new(key: Key) -> Self {
         Self {
             key,
-            answers: Answers::default(),
-            inquiries: Inquiries::default(),
+            answers: Observations::default(),
+            inquiries: RunningSteps::default(),
             latest: None,
             doubts: 0,
             giving_way_since: None,
@@ -249,7 +251,7 @@ async fn echoed(operator: &Operator, stored: &Policy, snapshot: &Snapshot) -> bo
                     && let Some(cached) = held.policy(&stored.name).filter(|cached| has_reached(cached, stored))
                 {
                     return cached.resource_version == stored.resource_version
-                        && plan::rivals(stored, &snapshot.workloads, held.policies()) == snapshot.rivals;
+                        && crate::model::rivals(stored, &snapshot.workloads, held.policies()) == snapshot.rivals;
                 }
             }
             changed.await;

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Question, Reply, Task};
+use super::{StepRequest, StepResult, Task};
 use crate::api::PolicyStatus;
 
 #[derive(Clone, Debug, Default)]
-pub struct Answers {
+pub struct Observations {
     /// By the pod's UID.
     pub removals: HashMap<String, Answer<RemovalOutcome>>,
     /// Why a correction failed, by the set's UID.
@@ -20,7 +20,7 @@ pub struct Answers {
     /// Why the finalizer could not be set, by the policy's UID.
     pub finalizers: HashMap<String, Answer<Refusal>>,
     /// By the question's key.
-    pub replies: HashMap<String, Answer<Reply>>,
+    pub replies: HashMap<String, Answer<StepResult>>,
     /// The keys of the questions in flight.
     pub asking: HashSet<String>,
 }
@@ -74,7 +74,7 @@ pub enum Refusal {
     Other(String),
 }
 
-impl Answers {
+impl Observations {
     pub fn removal(&self, pod_uid: &str) -> Option<&RemovalOutcome> {
         self.removals.get(pod_uid).map(|answer| &answer.value)
     }
@@ -94,10 +94,15 @@ impl Answers {
         record(&mut self.removals, pod_uid, outcome, at);
     }
 
-    pub fn hear(&mut self, question: &Question, reply: Reply, at: Timestamp) {
+    pub fn hear(&mut self, question: &StepRequest, reply: StepResult, at: Timestamp) {
         self.asking.remove(&question.key);
         if let Task::Gates { roles_key, .. } = &question.task {
-            record(&mut self.replies, roles_key, Reply::of_roles(reply.roles.clone(), &question.stage.members), at);
+            record(
+                &mut self.replies,
+                roles_key,
+                StepResult::of_roles(reply.roles.clone(), &question.stage.members),
+                at,
+            );
         }
         record(&mut self.replies, &question.key, reply, at);
     }

@@ -5,8 +5,8 @@ use jiff::SignedDuration;
 use super::reason::Blocker;
 use super::slots::Target;
 use super::steps::{gates, hooks, rollout_hooks};
-use super::turns::Stance;
-use super::{Action, Draft, Reason, Refusal, Settings, Standing};
+use super::turns::PolicyState;
+use super::{Action, Draft, Reason, ReasonClass, Refusal, Settings};
 use super::{progress, removals, report, rollout, safety, turns};
 use crate::api::Mode;
 
@@ -22,9 +22,9 @@ pub fn decide(draft: &mut Draft, settings: &Settings) -> Reason {
     let mut targets = survey(draft, settings);
     let obstacle = obstacle(draft, settings, &targets);
     let stance = match &obstacle {
-        _ if draft.snapshot.policy.deleting || settings.spec.mode != Mode::Manage => Stance::Leaving,
-        None | Some(Reason::NotObserved { .. }) if !settings.spec.paused => Stance::Rolling,
-        _ => Stance::Held,
+        _ if draft.snapshot.policy.deleting || settings.spec.mode != Mode::Manage => PolicyState::Leaving,
+        None | Some(Reason::NotObserved { .. }) if !settings.spec.paused => PolicyState::Rolling,
+        _ => PolicyState::Held,
     };
     if draft.status.observed_generation != Some(draft.snapshot.policy.generation) {
         draft.status.hook_failure = None;
@@ -67,8 +67,8 @@ pub fn only_clean_up(draft: &mut Draft) {
     if draft.status.owes_clean_up() {
         let settings = Settings::or_default(policy);
         let mut targets = survey(draft, &settings);
-        turns::advance(draft, &settings, &mut targets, Stance::Blind);
-        rollout_hooks::advance(draft, &settings, &targets, Stance::Blind);
+        turns::advance(draft, &settings, &mut targets, PolicyState::Blind);
+        rollout_hooks::advance(draft, &settings, &targets, PolicyState::Blind);
     }
     hooks::keep_finalizer(draft);
 }
@@ -96,16 +96,16 @@ fn obstacle(draft: &Draft, settings: &Settings, targets: &[Target]) -> Option<Re
 
 /// A hook that has failed for good outranks all but another stall, and one that runs outranks an ordinary wait.
 fn with_hooks(draft: &Draft, reason: Reason) -> Reason {
-    let failed = draft.hook_waits.iter().find(|wait| wait.standing() == Standing::Stalled).cloned();
+    let failed = draft.hook_waits.iter().find(|wait| wait.class() == ReasonClass::Stalled).cloned();
     match (failed.or_else(|| hooks::earlier_failure(draft)), draft.hook_waits.first()) {
-        _ if reason.standing() == Standing::Stalled => reason,
+        _ if reason.class() == ReasonClass::Stalled => reason,
         (Some(failed), _) => failed,
         (None, Some(running)) => running.clone(),
         (None, None) => reason,
     }
 }
 
-fn roll(draft: &mut Draft, settings: &Settings, targets: &mut [Target], stance: Stance) -> Reason {
+fn roll(draft: &mut Draft, settings: &Settings, targets: &mut [Target], stance: PolicyState) -> Reason {
     rollout::track(draft, targets);
     let slots = || targets.iter().flat_map(|target| &target.slots);
     let outdated: Vec<String> = slots().filter(|slot| slot.needs_removal()).map(|slot| slot.name.clone()).collect();
@@ -143,7 +143,7 @@ fn roll(draft: &mut Draft, settings: &Settings, targets: &mut [Target], stance: 
 }
 
 /// All that stands between the last removal and the correction.
-fn conclude(draft: &mut Draft, settings: &Settings, targets: &[Target], stance: Stance) -> Result<(), Reason> {
+fn conclude(draft: &mut Draft, settings: &Settings, targets: &[Target], stance: PolicyState) -> Result<(), Reason> {
     // The turn of a slot that is gone may still be cleaning up.
     draft.hook_waits.first().cloned().map_or(Ok(()), Err)?;
     rollout_hooks::after(draft, settings, targets, stance)?;

@@ -13,14 +13,11 @@ mod rollout;
 mod safety;
 mod seats;
 mod settings;
-#[cfg(test)]
-mod simulation;
 mod slots;
 mod steps;
 #[cfg(test)]
 mod tests;
 mod turns;
-mod view;
 mod windows;
 
 use std::sync::Arc;
@@ -28,13 +25,14 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::api::{PolicyStatus, READY, Removal};
-pub use answers::{Answers, Refusal, RemovalOutcome, record};
-pub use reason::{Reason, Standing};
+use crate::backoff::after;
+use crate::model::*;
+pub use answers::{Observations, Refusal, RemovalOutcome, record};
+pub use reason::{Reason, ReasonClass};
 pub use report::{describe_target, likely_typos};
 pub use settings::Settings;
 pub use slots::{Slot, Target};
-pub use steps::question::{Failure, Member, Question, Reply, Roles, Stage, Task};
-pub use view::*;
+pub use steps::question::{Member, Roles, StepFailure, StepRequest, StepResult, StepScope, Task};
 
 /// The executor stores `status` first, and only then takes the actions, in order.
 #[derive(Clone, Debug)]
@@ -59,7 +57,7 @@ pub enum Action {
     AskRemoval(PodRemoval),
     AskCreateFailure(Arc<SetView>),
     /// It is answered in the background, however long that takes.
-    Ask(Box<Question>),
+    Ask(Box<StepRequest>),
     /// Adds the finalizer, or removes it.
     Finalizer(bool),
 }
@@ -107,7 +105,7 @@ impl Plan {
 /// A plan in the making.
 struct Draft<'a> {
     snapshot: &'a Snapshot,
-    answers: &'a Answers,
+    answers: &'a Observations,
     now: Timestamp,
     status: PolicyStatus,
     actions: Vec<Action>,
@@ -119,7 +117,7 @@ struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    fn new(snapshot: &'a Snapshot, answers: &'a Answers, now: Timestamp, status: PolicyStatus) -> Self {
+    fn new(snapshot: &'a Snapshot, answers: &'a Observations, now: Timestamp, status: PolicyStatus) -> Self {
         let (actions, milestones, wanted, hook_waits) = Default::default();
         Self { snapshot, answers, now, status, actions, milestones, wake_at: None, wanted, hook_waits }
     }
@@ -143,7 +141,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-pub fn plan(snapshot: &Snapshot, answers: &Answers, now: Timestamp) -> Plan {
+pub fn plan(snapshot: &Snapshot, answers: &Observations, now: Timestamp) -> Plan {
     let mut draft = Draft::new(snapshot, answers, now, snapshot.policy.status.clone());
     let reason = match (Settings::of(&snapshot.policy, snapshot.lacking), &snapshot.denied) {
         (Err(error), _) => {
@@ -157,8 +155,4 @@ pub fn plan(snapshot: &Snapshot, answers: &Answers, now: Timestamp) -> Plan {
     report::conditions(&mut draft, &reason);
     let Draft { status, actions, milestones, wake_at, wanted, .. } = draft;
     Plan { reason, status, actions, milestones, wake_at, wanted }
-}
-
-pub fn after(start: Timestamp, span: SignedDuration) -> Timestamp {
-    start.checked_add(span).unwrap_or(Timestamp::MAX)
 }

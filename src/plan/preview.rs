@@ -5,7 +5,7 @@ use jiff::{Timestamp, ZonedDateTime};
 use super::pace::{self, After};
 use super::slots::{Place, Slot, Target};
 use super::steps::gates;
-use super::{Answers, Roles, Settings, Snapshot, order, removals, rollout, windows};
+use super::{Observations, Roles, Settings, Snapshot, order, removals, rollout, windows};
 use crate::api::{Checkpoint, Removal, SetKind};
 
 #[derive(Debug, PartialEq)]
@@ -40,7 +40,7 @@ pub struct Stop {
 /// `roles` may be incomplete: a pod that is not in it is taken to have none.
 pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Preview, String> {
     let settings = Settings::of(&snapshot.policy, snapshot.lacking)?;
-    let mut targets = Target::survey_all(snapshot, &settings, &Answers::default(), now);
+    let mut targets = Target::survey_all(snapshot, &settings, &Observations::default(), now);
     gates::assign_roles(&settings, &mut targets, roles);
     let outdated = |test: fn(&Slot) -> bool| {
         let slots = targets.iter().flat_map(|target| &target.slots);

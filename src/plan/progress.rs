@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::slots::{Slot, Target};
-use super::{Action, Draft, Reason, RemovalOutcome, Settings, Standing, after};
+use super::{Action, Draft, Reason, ReasonClass, RemovalOutcome, Settings, after};
 use crate::api::{Phase, STALLED, TargetStatus, Time, Turn, Waiting};
 
 /// Turns a wait that the spec did not ask for into a stall, once it has seen no progress for too long.
@@ -13,7 +13,7 @@ pub fn bound(draft: &mut Draft, settings: &Settings, targets: &[Target], reason:
     let mut waiting = unchanged.unwrap_or(Waiting { since: Time(draft.now), mark, retrying: false });
     waiting.retrying |= same_specs(draft) && gives_up_a_turn(draft, targets);
     // A hook has its own deadline, but that does not bound turns which begin over and over.
-    if reason.standing() != Standing::Waiting && !(waiting.retrying && matches!(reason, Reason::HookRunning { .. })) {
+    if reason.class() != ReasonClass::Waiting && !(waiting.retrying && matches!(reason, Reason::HookRunning { .. })) {
         return reason;
     }
     let (deadline, soak) = match &reason {

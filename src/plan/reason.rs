@@ -163,7 +163,7 @@ pub enum Absence {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum ReasonClass {
     Done,
     /// A wait that the spec asked for. It may last for ever.
     Asked,
@@ -177,12 +177,12 @@ impl Reason {
         self.classify().0
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn class(&self) -> ReasonClass {
         self.classify().1
     }
 
-    fn classify(&self) -> (&'static str, Standing) {
-        use Standing::{Asked, Done, Stalled, Waiting};
+    fn classify(&self) -> (&'static str, ReasonClass) {
+        use ReasonClass::{Asked, Done, Stalled, Waiting};
         match self {
             Self::UpToDate => ("UpToDate", Done),
             Self::Replacing { .. } => ("Replacing", Waiting),

@@ -1,7 +1,7 @@
 //! The parts of the status that are for readers.
 
 use super::slots::{Slot, Target};
-use super::{Draft, Milestone, Reason, Settings, Snapshot, Standing};
+use super::{Draft, Milestone, Reason, ReasonClass, Settings, Snapshot};
 use crate::api::{Condition, PolicySpec, READY, RECONCILING, STALLED, SetKind, TargetStatus, Time};
 use crate::text::excerpt;
 
@@ -41,17 +41,17 @@ pub fn targets(draft: &mut Draft, settings: &Settings, targets: &[Target]) {
 }
 
 pub fn conditions(draft: &mut Draft, reason: &Reason) {
-    let standing = reason.standing();
+    let standing = reason.class();
     let stalled_before = draft.status.condition(STALLED).filter(|stalled| stalled.status == "True");
-    if standing == Standing::Stalled && stalled_before.is_none_or(|stalled| stalled.reason != reason.code()) {
+    if standing == ReasonClass::Stalled && stalled_before.is_none_or(|stalled| stalled.reason != reason.code()) {
         draft.milestones.push(Milestone::Stalled);
     }
     let message =
         format!("{reason}{}{}", hidden_approval(draft, reason).unwrap_or_default(), likely_typos(draft.snapshot));
     for (kind, holds) in [
-        (READY, standing == Standing::Done),
-        (RECONCILING, matches!(standing, Standing::Asked | Standing::Waiting)),
-        (STALLED, standing == Standing::Stalled),
+        (READY, standing == ReasonClass::Done),
+        (RECONCILING, matches!(standing, ReasonClass::Asked | ReasonClass::Waiting)),
+        (STALLED, standing == ReasonClass::Stalled),
     ] {
         let message = if holds || kind == READY { &message } else { "" };
         set_condition(draft, kind, if holds { "True" } else { "False" }, reason.code(), message);

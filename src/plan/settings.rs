@@ -7,7 +7,9 @@ use jiff::SignedDuration;
 use super::Policy;
 use super::pace::Checkpoint;
 use super::windows::Window;
-use crate::api::{Amount, Lacking, PolicySpec, Selector, SetKind, validate_steps};
+use crate::api::{Amount, PolicySpec, Selector, SetKind};
+use crate::policy::Lacking;
+use crate::policy::validate_steps;
 
 pub struct Settings<'a> {
     pub spec: &'a PolicySpec,

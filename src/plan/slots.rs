@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::reason::{Absence, Down};
 use super::seats::{self, Seating};
-use super::{Answers, PodView, RemovalOutcome, SetView, Settings, Snapshot, Workload, after};
+use super::{Observations, PodView, RemovalOutcome, SetView, Settings, Snapshot, Workload, after};
 use crate::api::{Phase, Turn};
 
 /// A slot, by the index of its target and its own.
@@ -135,7 +135,7 @@ impl<'a> Target<'a> {
         workload: &'a Workload,
         settings: &Settings,
         turns: &[Turn],
-        answers: &Answers,
+        answers: &Observations,
         now: Timestamp,
     ) -> Self {
         let set = &workload.set;
@@ -180,7 +180,12 @@ impl<'a> Target<'a> {
     }
 
     /// The targets of a snapshot, with their zones.
-    pub fn survey_all(snapshot: &'a Snapshot, settings: &Settings, answers: &Answers, now: Timestamp) -> Vec<Self> {
+    pub fn survey_all(
+        snapshot: &'a Snapshot,
+        settings: &Settings,
+        answers: &Observations,
+        now: Timestamp,
+    ) -> Vec<Self> {
         let turns = &snapshot.policy.status.turns;
         let mut targets: Vec<Self> =
             snapshot.workloads.iter().map(|workload| Self::survey(workload, settings, turns, answers, now)).collect();

@@ -9,7 +9,7 @@ use super::slots::{Place, Slot, Target};
 use super::steps::hooks::{self, Progress, Scope};
 use super::steps::{gates, rollout_hooks};
 use super::{Action, Draft, Reason, RemovalOutcome, Settings, after, rollout};
-use crate::api::variables::Variables;
+use crate::api::Variables;
 use crate::api::{HookRun, Phase, READY, Time, Turn};
 
 /// How long a removal whose reply never came is still expected to land. Well past the timeout of any request.
@@ -18,7 +18,7 @@ pub const REMOVAL_MAY_LAND_FOR: SignedDuration = SignedDuration::from_secs(30);
 
 /// How far the policy still stands behind its turns.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stance {
+pub enum PolicyState {
     Rolling,
     /// No pod goes, but those that went get their after-hooks.
     Held,
@@ -33,7 +33,7 @@ fn place_of(targets: &[Target], turn: &Turn) -> Option<Place> {
     Some((set, targets[set].slots.iter().position(|slot| slot.name == turn.slot)?))
 }
 
-pub fn advance(draft: &mut Draft, settings: &Settings, targets: &mut [Target], stance: Stance) {
+pub fn advance(draft: &mut Draft, settings: &Settings, targets: &mut [Target], stance: PolicyState) {
     let mut turns = std::mem::take(&mut draft.status.turns);
     turns.retain_mut(|turn| {
         let subject = place_of(targets, turn);
@@ -50,7 +50,7 @@ pub fn advance(draft: &mut Draft, settings: &Settings, targets: &mut [Target], s
 }
 
 /// Whether the turn goes on, and whether its pod is now prepared to go.
-fn step(draft: &mut Draft, scope: &Scope, turn: &mut Turn, stance: Stance) -> (bool, bool) {
+fn step(draft: &mut Draft, scope: &Scope, turn: &mut Turn, stance: PolicyState) -> (bool, bool) {
     let Some((set, index)) = scope.subject else { return (!clean_up(draft, scope, turn), false) };
     let (target, slot) = (&scope.targets[set], &scope.targets[set].slots[index]);
     let stays = slot.occupant().is_some_and(|pod| pod.uid == turn.pod_uid);
@@ -71,7 +71,7 @@ fn step(draft: &mut Draft, scope: &Scope, turn: &mut Turn, stance: Stance) -> (b
         give_up(turn);
     }
     if turn.phase == Some(Phase::Preparing) {
-        let wanted = stance == Stance::Rolling
+        let wanted = stance == PolicyState::Rolling
             && slot.outdated
             && !slot.held
             && turn.hooks.digest == hooks::digest_of(scope.settings);
@@ -116,7 +116,7 @@ fn replace(
     scope: &Scope,
     turn: &mut Turn,
     (target, slot): (&Target, &Slot),
-    stance: Stance,
+    stance: PolicyState,
 ) -> bool {
     let lists = &scope.settings.spec.hooks;
     turn.vanished_at = (slot.pod.is_none() && target.overcounted).then(|| turn.vanished_at.unwrap_or(Time(draft.now)));
@@ -133,8 +133,8 @@ fn replace(
             turn.hooks.done.retain(|name| lists.after_start.iter().all(|step| step.name != *name));
         }
     }
-    if matches!(stance, Stance::Leaving | Stance::Blind) {
-        return clean_up(draft, scope, turn) && slot.available && stance == Stance::Leaving;
+    if matches!(stance, PolicyState::Leaving | PolicyState::Blind) {
+        return clean_up(draft, scope, turn) && slot.available && stance == PolicyState::Leaving;
     }
     let mut progress = Progress::Done;
     if slot.occupant().is_some_and(|pod| pod.launched || pod.ready) {

@@ -13,7 +13,7 @@ use super::source::{Source, SourceId};
 use super::stamp::stamp;
 use super::survey::{Survey, survey};
 use super::workload::{Stored, Workload, WorkloadId};
-use crate::plan::after;
+use crate::backoff::after;
 use crate::text::some_of;
 
 pub struct Situation<'a> {

@@ -1,9 +1,9 @@
-//! Restarts a workload when a ConfigMap or Secret that it uses changes. `decide` is pure; `pass` does the I/O.
+//! Restarts a workload when a ConfigMap or Secret that it uses changes. `decide` is pure; `reconcile` does the I/O.
 
 pub mod annotations;
 mod decide;
 mod key;
-mod pass;
+mod reconcile;
 pub mod record;
 mod schedule;
 pub mod source;
@@ -19,7 +19,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 
 use crate::api::DurationText;
-pub use pass::matching_names;
+pub use reconcile::matching_names;
 pub use schedule::Reloader;
 use source::SourceKind;
 

@@ -12,10 +12,10 @@ use tracing::{info, warn};
 
 use super::ReloadOptions;
 use super::key::Key;
-use super::pass::{State, pass};
+use super::reconcile::{State, pass};
 use super::workload::WorkloadId;
 use crate::cluster::cache::Change;
-use crate::cluster::feed::Watched;
+use crate::cluster::watch::Watched;
 use crate::cluster::{ApiError, Cluster, Writer};
 use crate::telemetry::Metrics;
 

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use crate::api::{Mode, READY, SetKind};
 use crate::cluster::cache::Cache;
 use crate::cluster::resource::PODS;
-use crate::plan::{Answers, Policy, Settings, Target};
+use crate::model::Policy;
+use crate::plan::{Observations, Settings, Target};
 
 struct Family {
     name: &'static str,
@@ -47,7 +48,7 @@ pub fn write(text: &mut String, cache: &Cache) {
         for set in held.sets().filter(|set| set.on_delete() && cache.has(PODS, &set.namespace)) {
             let (workload, implied) = (held.workload(set), Policy::implied(set, Mode::Observe));
             let settings = Settings::or_default(keepers.get(&set.uid).copied().unwrap_or(&implied));
-            let target = Target::survey(&workload, &settings, &[], &Answers::default(), now);
+            let target = Target::survey(&workload, &settings, &[], &Observations::default(), now);
             if set.kind == SetKind::DaemonSet {
                 let count = target.count(|slot| slot.needs_removal());
                 workload

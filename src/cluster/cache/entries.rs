@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Cache, Change};
 use crate::api::SetKind;
 use crate::cluster::slim::{Budget, DaemonSet, Node, Reloadable, Revision, StatefulSet, Touched, View};
-use crate::plan::{PodView, Policy, SetView};
+use crate::model::{PodView, Policy, SetView};
 use crate::reload::source::{SourceId, SourceKind};
 use crate::reload::workload::{WorkloadId, WorkloadKind};
 

@@ -10,7 +10,7 @@ use super::ApiError;
 use super::resource::{DAEMON_SETS, NODES, PODS, POLICIES, REVISIONS, Resource, STATEFUL_SETS};
 use super::slim::Revision;
 use crate::api::SetKind;
-use crate::plan::{Nodes, Policy, SetView, Workload};
+use crate::model::{Nodes, Policy, SetView, Workload};
 use crate::reload::source::SourceId;
 use crate::reload::workload::{Interest, WorkloadId};
 

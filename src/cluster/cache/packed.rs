@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::api::SetKind;
-use crate::plan::{PodView, SetView};
+use crate::model::{PodView, SetView};
 
 /// No name, UID or label value can hold it.
 const SEPARATOR: &str = "\n";
@@ -120,6 +120,7 @@ impl Packed {
             trouble,
             terminating,
             finalizers,
+            ..PodView::default()
         }
     }
 }

@@ -15,7 +15,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 use super::resource::{BUDGETS, NODES, Resource};
-use crate::plan::Labels;
+use crate::model::Labels;
 pub use reload::{Reloadable, Touched};
 pub use set::{DaemonSet, Revision, StatefulSet};
 

@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 
 use super::{Metadata, View};
 use crate::cluster::resource::{PODS, Resource};
-use crate::plan::PodView;
+use crate::model::PodView;
 use crate::text::excerpt;
 
 #[derive(Default, Deserialize)]
@@ -86,6 +86,9 @@ impl View for PodView {
             launched: status.phase == "Running" && status.running(),
             trouble: status.trouble().filter(|_| !ready).map(|trouble| excerpt(&trouble, 300).into()),
             terminating,
+            containers: None,
+            restart: None,
+            hold: None,
             finalizers: if terminating { metadata.finalizers.into() } else { Box::default() },
         })
     }
@@ -132,7 +135,7 @@ impl PodStatus {
         // A volume that can't be mounted shows as nothing but this, for ever.
         let never_ran = |container: &Container| container.state.waiting.is_some();
         let unstarted = self.containers().next().is_some() && self.containers().all(never_ran);
-        failing.or_else(|| unstarted.then(|| crate::plan::NOT_STARTED.to_owned()))
+        failing.or_else(|| unstarted.then(|| crate::model::NOT_STARTED.to_owned()))
     }
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::{Metadata, View};
 use crate::api::{APPROVED_ANNOTATION, PolicySpec, PolicyStatus, SKIP_ANNOTATION};
 use crate::cluster::resource::{POLICIES, Resource};
-use crate::plan::{Policy, Unreadable};
+use crate::model::{Policy, Unreadable};
 use crate::text::excerpt;
 
 /// Never fails: one policy that can't be read must not fail the list that it is in.

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use super::{Metadata, View};
 use crate::api::{RELEASE_ANNOTATION, SetKind};
 use crate::cluster::resource::{DAEMON_SETS, REVISIONS, Resource, STATEFUL_SETS};
-use crate::plan::SetView;
+use crate::model::SetView;
 
 #[derive(Clone, Debug)]
 pub struct StatefulSet(pub SetView);
@@ -72,6 +72,8 @@ impl View for StatefulSet {
             update_revision: status.update_revision,
             labels: metadata.labels,
             misscheduled: 0,
+            first_container: String::new(),
+            template_asks_restart: false,
             counts_short: status.updated_replicas.min(status.available_replicas) < spec.replicas.unwrap_or(1),
             release: metadata.annotations.remove(RELEASE_ANNOTATION),
         }))

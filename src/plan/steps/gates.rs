@@ -2,9 +2,9 @@
 
 use jiff::SignedDuration;
 
-use super::question::{Failure, Question, Reply, Roles, Stage, Task};
+use super::question::{Roles, StepFailure, StepRequest, StepResult, StepScope, Task};
 use super::{digest, is_skipped};
-use crate::api::variables::Variables;
+use crate::api::Variables;
 use crate::api::{CHECKS_PASSING, Each, Step};
 use crate::plan::slots::{Place, Target, places};
 use crate::plan::{Action, Draft, Milestone, Reason, Settings, order, report};
@@ -26,9 +26,9 @@ fn ask_roles<'a>(
     key: &str,
     good_for: SignedDuration,
 ) -> Result<&'a Roles, Reason> {
-    let question = |draft: &Draft| (Task::Roles, Stage::new(draft, targets, None, &Variables::new()));
+    let question = |draft: &Draft| (Task::Roles, StepScope::new(draft, targets, None, &Variables::new()));
     match draft.inquire(key, good_for, question).map(|answer| &answer.value) {
-        Some(Reply { failure: Some(Failure { step, error }), .. }) => {
+        Some(StepResult { failure: Some(StepFailure { step, error }), .. }) => {
             Err(Reason::RoleUnknown { pod: step.clone(), error: error.clone() })
         }
         Some(reply) => Ok(&reply.roles),
@@ -81,14 +81,14 @@ pub fn pass(
     targets: &[Target],
     subject: Option<Place>,
     last: bool,
-) -> Result<Reply, Reason> {
+) -> Result<StepResult, Reason> {
     let is_due = |gate: &&Step| {
         !is_skipped(draft, &gate.name)
             && (last || subject.is_none_or(|place| opens_group(draft, targets, place, gate.each)))
     };
     let gates: Vec<&Step> = settings.spec.gates.iter().filter(is_due).collect();
     if gates.is_empty() {
-        return Ok(Reply::default());
+        return Ok(StepResult::default());
     }
     let before = subject.filter(|_| !last).map(|(set, index)| targets[set].slots[index].name.clone());
     let (state, names): (String, Vec<&str>) =
@@ -96,7 +96,7 @@ pub fn pass(
     let key = format!("gates/{state}/{}/{}", before.as_deref().unwrap_or_default(), names.join(","));
     let question = |draft: &Draft| {
         let task = Task::Gates { gates: gates.iter().copied().cloned().collect(), roles_key: format!("roles/{state}") };
-        (task, Stage::new(draft, targets, subject, &Variables::new()))
+        (task, StepScope::new(draft, targets, subject, &Variables::new()))
     };
     let soak = gates
         .iter()
@@ -104,7 +104,7 @@ pub fn pass(
         .max()
         .unwrap_or_default();
     match draft.inquire(&key, FRESH, question).map(|answer| &answer.value) {
-        Some(Reply { failure: Some(Failure { step, error }), .. }) => {
+        Some(StepResult { failure: Some(StepFailure { step, error }), .. }) => {
             let deadline = gates.iter().find(|gate| gate.name == *step).and_then(|gate| gate.deadline.clone());
             Err(Reason::GateFailed { gate: step.clone(), before, error: error.clone(), deadline })
         }
@@ -129,9 +129,11 @@ fn opens_group(draft: &Draft, targets: &[Target], (set, index): Place, each: Opt
 }
 
 /// Makes a pass count: it is about to be acted on.
-pub fn accept(draft: &mut Draft, reply: &Reply) {
-    let warning =
-        |Failure { step, error }: &Failure| Milestone::StepPassedOver { step: step.clone(), why: error.clone() };
+pub fn accept(draft: &mut Draft, reply: &StepResult) {
+    let warning = |StepFailure { step, error }: &StepFailure| Milestone::StepPassedOver {
+        step: step.clone(),
+        why: error.clone(),
+    };
     draft.milestones.extend(reply.warnings.iter().map(warning));
 }
 
@@ -172,15 +174,15 @@ pub fn check_after_edit(draft: &mut Draft, settings: &Settings, targets: &[Targe
         .find(serving);
     let answer = draft.answers.replies.get(&key).map(|answer| &answer.value);
     if subject.is_some() && answer.is_none() && draft.status.turns.is_empty() && !draft.answers.asking.contains(&key) {
-        let stage = Stage::new(draft, targets, subject, &Variables::new());
-        draft.actions.push(Action::Ask(Box::new(Question { key: key.clone(), task: Task::Checks, stage })));
+        let stage = StepScope::new(draft, targets, subject, &Variables::new());
+        draft.actions.push(Action::Ask(Box::new(StepRequest { key: key.clone(), task: Task::Checks, stage })));
     }
     draft.wanted.push(key);
     match answer.map(|reply| &reply.failure) {
         Some(None) => {
             report::set_condition(draft, CHECKS_PASSING, "True", "Passed", "the roles and gates answer as expected")
         }
-        Some(Some(Failure { step, error })) => {
+        Some(Some(StepFailure { step, error })) => {
             report::set_condition(draft, CHECKS_PASSING, "False", "Failed", &format!("{step}: {error}"))
         }
         None if known => {}

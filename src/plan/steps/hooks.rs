@@ -3,11 +3,12 @@
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::question::{Stage, Task};
+use super::question::{StepScope, Task};
 use super::{digest, is_skipped};
 use crate::api::{DurationText, HookFailure, HookRun, SetKind, Started, Step, Time};
+use crate::backoff::after;
 use crate::plan::slots::{Place, Target};
-use crate::plan::{Action, Draft, Milestone, Reason, Refusal, Settings, after};
+use crate::plan::{Action, Draft, Milestone, Reason, Refusal, Settings};
 
 const PAUSE_BETWEEN_JOBS: SignedDuration = SignedDuration::from_secs(10);
 /// After a before-hook has missed its deadline and its turn has been cleaned up.
@@ -126,7 +127,7 @@ fn has_ended(draft: &mut Draft, scope: &Scope, run: &mut HookRun, started: &Star
         run.variables.extend(answer.value.captured.clone());
     }
     let stopped = started.job.as_ref().is_none_or(|job| {
-        let question = |draft: &Draft| (Task::StopJob(job.clone()), Stage::new(draft, &[], None, &run.variables));
+        let question = |draft: &Draft| (Task::StopJob(job.clone()), StepScope::new(draft, &[], None, &run.variables));
         draft.inquire(&format!("stop/{job}"), SignedDuration::MAX, question).is_some()
     });
     stopped && !draft.answers.asking.contains(&key)
@@ -220,7 +221,7 @@ fn attempt(draft: &mut Draft, scope: &Scope, run: &mut HookRun, position: usize,
         job: started.job.clone(),
     };
     draft.inquire(&key(scope.slot, started), SignedDuration::MAX, |draft| {
-        let mut stage = Stage::new(draft, scope.targets, scope.subject, &run.variables);
+        let mut stage = StepScope::new(draft, scope.targets, scope.subject, &run.variables);
         // The slot may be gone, and its clean-up still needs its name.
         if let Some(slot) = scope.slot.filter(|_| scope.subject.is_none()) {
             let node = (stage.policy.kind() == SetKind::DaemonSet).then_some("NODE_NAME");

@@ -6,19 +6,20 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use crate::api::Step;
-use crate::api::variables::Variables;
+use crate::api::Variables;
+use crate::model::{Policy, SetView};
 use crate::plan::answers::Answer;
 use crate::plan::slots::{Place, Target};
-use crate::plan::{Action, Draft, Policy, SetView};
+use crate::plan::{Action, Draft};
 
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Question {
+pub struct StepRequest {
     /// Names the question and the state that it is about. An answer serves no other.
     pub key: String,
     pub task: Task,
-    pub stage: Stage,
+    pub stage: StepScope,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +43,7 @@ pub enum Task {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stage {
+pub struct StepScope {
     pub policy: Arc<Policy>,
     pub members: Vec<Member>,
     /// An index into `members`.
@@ -69,18 +70,18 @@ pub struct Member {
 pub type Roles = HashMap<String, Result<Option<String>, String>>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reply {
-    pub failure: Option<Failure>,
+pub struct StepResult {
+    pub failure: Option<StepFailure>,
     pub captured: Variables,
     pub roles: Roles,
     /// The failures of optional gates.
-    pub warnings: Vec<Failure>,
+    pub warnings: Vec<StepFailure>,
     /// The attempt's Job is over, so that another attempt needs a new one.
     pub job_ended: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Failure {
+pub struct StepFailure {
     /// The step, or for a role probe the pod.
     pub step: String,
     pub error: String,
@@ -92,18 +93,18 @@ impl Task {
     }
 }
 
-impl Reply {
+impl StepResult {
     /// The reply to `Task::Roles`. It fails if a Ready pod gave no clear answer.
     pub fn of_roles(roles: Roles, members: &[Member]) -> Self {
         let unclear = |member: &Member| {
             let error = roles.get(member.uid.as_ref().filter(|_| member.ready)?)?.as_ref().err()?;
-            Some(Failure { step: member.slot.clone(), error: error.clone() })
+            Some(StepFailure { step: member.slot.clone(), error: error.clone() })
         };
         Self { failure: members.iter().find_map(unclear), roles, ..Self::default() }
     }
 }
 
-impl Stage {
+impl StepScope {
     pub(in crate::plan) fn new(
         draft: &Draft,
         targets: &[Target],
@@ -138,8 +139,8 @@ impl<'a> Draft<'a> {
         &mut self,
         key: &str,
         good_for: SignedDuration,
-        question: impl FnOnce(&Self) -> (Task, Stage),
-    ) -> Option<&'a Answer<Reply>> {
+        question: impl FnOnce(&Self) -> (Task, StepScope),
+    ) -> Option<&'a Answer<StepResult>> {
         self.wanted.push(key.to_owned());
         let answer = self.answers.replies.get(key);
         let answer =
@@ -150,7 +151,7 @@ impl<'a> Draft<'a> {
         let planned = self.actions.iter().any(|action| matches!(action, Action::Ask(asked) if asked.key == key));
         if !planned && !self.answers.asking.contains(key) && due(self) {
             let (task, stage) = question(self);
-            self.actions.push(Action::Ask(Box::new(Question { key: key.to_owned(), task, stage })));
+            self.actions.push(Action::Ask(Box::new(StepRequest { key: key.to_owned(), task, stage })));
         }
         answer
     }

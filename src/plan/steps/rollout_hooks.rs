@@ -3,7 +3,7 @@
 use super::hooks::{self, Progress, Scope};
 use crate::api::{Phase, RolloutHooks};
 use crate::plan::slots::Target;
-use crate::plan::turns::Stance;
+use crate::plan::turns::PolicyState;
 use crate::plan::{Draft, Reason, Settings};
 
 fn scope<'s>(settings: &'s Settings, targets: &'s [Target]) -> Scope<'s> {
@@ -51,10 +51,10 @@ fn cleaning(run: &RolloutHooks) -> Reason {
 }
 
 /// Once every pod is updated and available. If none was removed, only what is owed runs.
-pub fn after(draft: &mut Draft, settings: &Settings, targets: &[Target], stance: Stance) -> Result<(), Reason> {
+pub fn after(draft: &mut Draft, settings: &Settings, targets: &[Target], stance: PolicyState) -> Result<(), Reason> {
     let steps = &settings.spec.hooks.after_rollout;
     let due = draft.status.open_rollout().is_some_and(|rollout| rollout.last_slot.is_some() && !rollout.hooks_done);
-    let due = due && stance != Stance::Leaving && !steps.is_empty();
+    let due = due && stance != PolicyState::Leaving && !steps.is_empty();
     let mut run = match draft.status.rollout_hooks.take() {
         Some(run) if run.phase.is_some() || !due => {
             let reason = cleaning(&run);
@@ -89,7 +89,7 @@ pub fn give_up_if_owing(draft: &mut Draft) {
 }
 
 /// Runs the clean-up of a rollout that has been given up, after that of its turns.
-pub fn advance(draft: &mut Draft, settings: &Settings, targets: &[Target], stance: Stance) {
+pub fn advance(draft: &mut Draft, settings: &Settings, targets: &[Target], stance: PolicyState) {
     let Some(run) = &draft.status.rollout_hooks else { return };
     // Without a digest, or once all pods are replaced, it is afterRollout that runs, which a pause lets finish.
     let work_is_left = targets.iter().any(|target| target.slots.iter().any(|slot| slot.needs_removal()));
@@ -98,10 +98,10 @@ pub fn advance(draft: &mut Draft, settings: &Settings, targets: &[Target], stanc
     // Unlike a pause, these keep afterRollout from ever being reached.
     let barred = !draft.snapshot.rivals.is_empty()
         || targets.iter().any(|target| target.set.deleting || !target.set.on_delete());
-    if matches!(stance, Stance::Leaving | Stance::Blind)
+    if matches!(stance, PolicyState::Leaving | PolicyState::Blind)
         || targets.is_empty()
         || barred
-        || (work_is_left && (stance == Stance::Held || edited() || after_hooks_began))
+        || (work_is_left && (stance == PolicyState::Held || edited() || after_hooks_began))
     {
         give_up(draft);
     }

@@ -12,7 +12,7 @@ pub struct Application {
     /// Steps that fail, and pods whose role is unclear.
     pub failing: Vec<&'static str>,
     pub hanging: Vec<&'static str>,
-    pub unanswered: Vec<Question>,
+    pub unanswered: Vec<StepRequest>,
     /// Each gate, hook, removal and correction, with its pod.
     pub log: Vec<String>,
     /// The Job of each attempt that has one.
@@ -72,7 +72,7 @@ impl World {
         self.policy.finalizers = held.then(|| FINALIZER.to_owned()).into_iter().collect();
     }
 
-    pub fn ask(&mut self, question: &Question) {
+    pub fn ask(&mut self, question: &StepRequest) {
         assert!(self.answers.asking.insert(question.key.clone()), "{} is asked twice at once", question.key);
         let stage = &question.stage;
         let subject = stage.subject.map(|index| format!(" {}", stage.members[index].slot)).unwrap_or_default();
@@ -99,7 +99,7 @@ impl World {
         std::mem::take(&mut self.app.unanswered).iter().for_each(|question| self.answer(question));
     }
 
-    fn answer(&mut self, question: &Question) {
+    fn answer(&mut self, question: &StepRequest) {
         let (app, stage) = (&self.app, &question.stage);
         let role_of = |member: &Member| match app.failing.contains(&member.slot.as_str()) {
             true => Err("status 500".to_owned()),
@@ -108,22 +108,24 @@ impl World {
         let ready = stage.members.iter().filter(|member| member.ready);
         let roles: Roles = ready.filter_map(|member| Some((member.uid.clone()?, role_of(member)))).collect();
         let failure = |step: &crate::api::Step| {
-            let failure = Failure { step: step.name.clone(), error: "connection refused".into() };
+            let failure = StepFailure { step: step.name.clone(), error: "connection refused".into() };
             app.failing.contains(&step.name.as_str()).then_some(failure)
         };
         let reply = match &question.task {
-            Task::Roles => Reply::of_roles(roles, &stage.members),
-            Task::Checks => Reply { failure: stage.policy.spec.gates.iter().find_map(failure), ..Reply::default() },
-            Task::Gates { gates, .. } => Reply {
+            Task::Roles => StepResult::of_roles(roles, &stage.members),
+            Task::Checks => {
+                StepResult { failure: stage.policy.spec.gates.iter().find_map(failure), ..StepResult::default() }
+            }
+            Task::Gates { gates, .. } => StepResult {
                 failure: gates.iter().filter(|gate| !gate.optional).find_map(failure),
                 warnings: gates.iter().filter(|gate| gate.optional).filter_map(failure).collect(),
                 roles,
-                ..Reply::default()
+                ..StepResult::default()
             },
             Task::Hook { step, job, .. } => {
-                Reply { failure: failure(step), job_ended: job.is_some(), ..Reply::default() }
+                StepResult { failure: failure(step), job_ended: job.is_some(), ..StepResult::default() }
             }
-            Task::StopJob(_) => Reply::default(),
+            Task::StopJob(_) => StepResult::default(),
         };
         self.answers.hear(question, reply, self.now);
     }

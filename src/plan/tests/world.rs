@@ -46,7 +46,7 @@ pub struct World {
     pub policy: Policy,
     pub neighbours: Vec<Policy>,
     pub denied: Option<String>,
-    pub answers: Answers,
+    pub answers: Observations,
     pub app: Application,
     pub now: Timestamp,
     /// How the API server fails removals, dry or not.
@@ -211,7 +211,7 @@ impl World {
     }
 
     pub fn restart_operator(&mut self) {
-        self.answers = Answers::default();
+        self.answers = Observations::default();
         self.app.unanswered.clear();
     }
 

@@ -1,0 +1,15 @@
+//! The little that a decision needs to know of the cluster.
+//!
+//! A *view* is one object, cut down to the fields that matter: a [`PodView`], a [`SetView`] (a StatefulSet or a
+//! DaemonSet) or a [`Policy`]. A [`Workload`] is a set with its pods. A [`Snapshot`] is one policy with its workloads
+//! and its rivals, at one moment. It is all that a plan rests on, whether it came from the cache or from a live read.
+
+mod pod;
+mod policy;
+mod set;
+mod snapshot;
+
+pub use pod::{Containers, Hold, NOT_STARTED, PodView, Restart};
+pub use policy::{Policy, Unreadable};
+pub use set::{Labels, SetView, Workload};
+pub use snapshot::{Nodes, Rival, Snapshot, rivals};

@@ -1,0 +1,68 @@
+//! The operator's cache: one copy for each watch, which can freeze on its own.
+
+use std::sync::Arc;
+
+use super::cluster::Cluster;
+use super::history::Watch;
+use crate::model::{Nodes, PodView, Policy, SetView, Snapshot, Workload};
+
+#[derive(Default)]
+pub struct Cache {
+    sets: Vec<Arc<SetView>>,
+    pods: Vec<Arc<PodView>>,
+    pub policies: Vec<Arc<Policy>>,
+    /// Their watch never lags.
+    nodes: Arc<Nodes>,
+    pub frozen: Vec<Watch>,
+}
+
+/// A copy shares its objects with the cluster, so any write there shows as another address.
+fn copy<'a, T: 'a>(held: &mut Vec<Arc<T>>, truth: impl Iterator<Item = &'a Arc<T>> + Clone) -> bool {
+    let changed = !held.iter().map(Arc::as_ptr).eq(truth.clone().map(Arc::as_ptr));
+    if changed {
+        *held = truth.cloned().collect();
+    }
+    changed
+}
+
+impl Cache {
+    pub fn of(cluster: &Cluster) -> Self {
+        let mut cache = Self::default();
+        cache.follow(cluster);
+        cache
+    }
+
+    /// Returns whether the watch brought anything.
+    pub fn deliver(&mut self, watch: Watch, cluster: &Cluster) -> bool {
+        match watch {
+            Watch::Pods => copy(&mut self.pods, cluster.sets.iter().flat_map(|set| &set.pods).map(|pod| &pod.view)),
+            Watch::Sets => copy(&mut self.sets, cluster.sets.iter().map(|set| &set.view)),
+            Watch::Policies => copy(&mut self.policies, cluster.policies.iter()),
+        }
+    }
+
+    pub fn follow(&mut self, cluster: &Cluster) -> bool {
+        let mut changed = !Arc::ptr_eq(&self.nodes, &cluster.nodes);
+        self.nodes = cluster.nodes.clone();
+        for watch in [Watch::Pods, Watch::Sets, Watch::Policies] {
+            changed |= !self.frozen.contains(&watch) && self.deliver(watch, cluster);
+        }
+        changed
+    }
+
+    pub fn policy(&self, name: &str) -> Option<&Arc<Policy>> {
+        self.policies.iter().find(|policy| policy.name == name)
+    }
+
+    pub fn snapshot(&self, policy: Arc<Policy>) -> Snapshot {
+        let workload = |set: &Arc<SetView>| Workload {
+            set: set.clone(),
+            pods: self.pods.iter().filter(|pod| pod.owner == set.uid).cloned().collect(),
+        };
+        let workloads = self.sets.iter().filter(|set| policy.targets(set)).map(workload).collect();
+        Snapshot {
+            nodes: self.nodes.clone(),
+            ..Snapshot::new(policy, workloads, self.policies.iter().map(Arc::as_ref))
+        }
+    }
+}
