@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod audit;
+mod crd;
 pub mod fixtures;
 pub mod identity;
 pub mod kubelet;
@@ -15,6 +16,7 @@ pub mod product;
 pub mod prometheus;
 pub mod proxy;
 pub mod recipe;
+pub mod released;
 mod rollouts;
 mod scenario;
 pub mod tools;

@@ -11,10 +11,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::api::{Api, POLICY};
+use crate::api::Api;
 use crate::process::{Process, scratch};
+use crate::tools;
 use crate::wait::until;
-use crate::{repository, tools};
 
 const CONTROLLERS: &str = "statefulset,daemonset,deployment,replicaset,disruption,garbagecollector,namespace,job,\
                            resourcequota,clusterrole-aggregation";
@@ -104,13 +104,6 @@ impl Plane {
         ]);
         plane.controller_manager = Some(Process::spawn(controller_manager.arg(format!("--controllers={CONTROLLERS}"))));
         plane
-    }
-
-    pub async fn install_crd(&self) {
-        let api = self.admin("default");
-        api.apply_yaml(&fs::read_to_string(repository("crds/rolloutpolicies.yaml")).expect("the CRD's file")).await;
-        let policies = api.collection(POLICY);
-        until("the CRD to be served", async || api.try_request("GET", &policies, &Value::Null).await.is_ok()).await;
     }
 
     pub fn url(&self) -> String {

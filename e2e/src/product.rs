@@ -1,5 +1,6 @@
 //! The binary under test, as an operator and as a command line; and kubectl.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
@@ -24,20 +25,34 @@ pub fn binary() -> &'static Path {
 
 /// Builds ondelete with further arguments for cargo, and gives a copy that no later build replaces.
 pub fn build(arguments: &[&str]) -> anyhow::Result<PathBuf> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.args(["build", "--bin", "ondelete", "--message-format=json-render-diagnostics"]).args(arguments);
+    let mut cargo = Command::new(cargo());
+    let built = run_build(cargo.args(["build", "--bin", "ondelete"]).args(arguments).current_dir(repository("")))?;
+    let copy = scratch("bin").join("ondelete");
+    copy_program(&built, &copy)?;
+    Ok(copy)
+}
+
+/// The cargo that runs this process, if one does.
+pub(crate) fn cargo() -> OsString {
+    std::env::var_os("CARGO").unwrap_or("cargo".into())
+}
+
+/// Runs a `cargo build` with no time limit, and gives the path of the program that it built.
+pub(crate) fn run_build(build: &mut Command) -> anyhow::Result<PathBuf> {
     // Build scripts watch the variables that cargo set for this process, and would run again.
     let inherited = std::env::vars_os().filter_map(|(key, _)| key.into_string().ok());
     for key in inherited.filter(|key| key.starts_with("CARGO_PKG_") || key.starts_with("CARGO_MANIFEST_")) {
-        cargo.env_remove(key);
+        build.env_remove(key);
     }
-    let messages = run_blocking(cargo.current_dir(repository("")))?;
-    let executable = |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.to_owned());
-    let built = messages.lines().rev().find_map(executable).context("cargo named no executable")?;
-    let copy = scratch("bin").join("ondelete");
-    // Another process does the writing: a file that a forked child of ours held open could not be run.
-    run_blocking(Command::new("cp").arg(built).arg(&copy))?;
-    Ok(copy)
+    let messages = run_blocking(build.arg("--message-format=json-render-diagnostics"))?;
+    let executable = |line: &str| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
+    messages.lines().rev().find_map(executable).context("cargo named no executable")
+}
+
+/// Another process does the writing: a file that a forked child of ours held open could not be run.
+pub(crate) fn copy_program(from: &Path, to: &Path) -> anyhow::Result<()> {
+    run_blocking(Command::new("cp").arg(from).arg(to))?;
+    Ok(())
 }
 
 /// A command that knows no cluster but the one in `kubeconfig`.
@@ -140,8 +155,13 @@ impl Scenario {
 
     /// Starts `ondelete run` on a free port with just these arguments, and waits only until it listens.
     pub async fn launch(&self, kubeconfig: &Path, arguments: &[&str]) -> Operator {
+        self.launch_program(binary(), kubeconfig, arguments).await
+    }
+
+    /// The same with another build, such as the [released](crate::released::binary) one.
+    pub async fn launch_program(&self, program: &Path, kubeconfig: &Path, arguments: &[&str]) -> Operator {
         let arguments = [&["run", "--listen", "127.0.0.1:0"], arguments].concat();
-        let process = self.spawn(&command(binary(), kubeconfig, &arguments));
+        let process = self.spawn(&command(program, kubeconfig, &arguments));
         let address = eventually("the operator to listen", async || {
             assert!(process.is_running(), "the operator ended");
             let log = process.stderr();

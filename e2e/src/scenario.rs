@@ -21,6 +21,8 @@ pub enum Cluster {
     /// For a test that restarts servers or leaves its namespace. The kubelet and the audit cover all namespaces.
     Private,
     PrivateWithoutCrd,
+    /// Has the CRD of the last release, until the test calls [`Plane::upgrade_crd`].
+    PrivateWithReleasedCrd,
 }
 
 /// It is also the administrator's [`Api`] for its namespace.
@@ -67,8 +69,10 @@ impl Scenario {
         static COUNT: AtomicUsize = AtomicUsize::new(1);
         let start_plane = async || {
             let plane = Plane::start().await;
-            if cluster != Cluster::PrivateWithoutCrd {
-                plane.install_crd().await;
+            match cluster {
+                Cluster::Shared | Cluster::Private => plane.install_crd().await,
+                Cluster::PrivateWithReleasedCrd => plane.install_released_crd().await,
+                Cluster::PrivateWithoutCrd => {}
             }
             Arc::new(plane)
         };

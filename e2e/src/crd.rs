@@ -1,0 +1,59 @@
+//! Installing and upgrading the CRD.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::objects::{Object, from_yaml};
+use crate::{Api, POLICY, Plane, released, repository, until};
+
+impl Plane {
+    /// Installs today's CRD where there is none.
+    pub async fn install_crd(&self) {
+        self.install(&todays_crd()).await;
+    }
+
+    /// Installs the CRD of the last release where there is none.
+    pub async fn install_released_crd(&self) {
+        self.install(&released::crd()).await;
+    }
+
+    /// Applies today's CRD over an older one, and waits until the API server goes by its schema.
+    pub async fn upgrade_crd(&self) {
+        let api = self.admin("default");
+        let crd = from_yaml(&todays_crd()).remove(0);
+        // The API server takes up a new schema a moment after it is stored, and no status says when. It takes up
+        // the printer columns along with it, so a column that is there for just this moment tells.
+        let marker = format!("Marker{}", u64::from_le_bytes(crate::plane::random()));
+        let mut marked = crd.clone();
+        for version in marked["spec"]["versions"].as_array_mut().expect("the CRD has versions") {
+            let column = json!({"name": marker, "type": "string", "jsonPath": ".metadata.name"});
+            version["additionalPrinterColumns"] = json!([column]);
+        }
+        api.apply(marked).await;
+        until("today's schema to be served", async || has_column(&api, &marker).await == Some(true)).await;
+        api.apply(crd).await;
+        until("today's columns to be served", async || has_column(&api, &marker).await == Some(false)).await;
+    }
+
+    async fn install(&self, crd: &str) {
+        let api = self.admin("default");
+        api.apply_yaml(crd).await;
+        let policies = api.collection(POLICY);
+        until("the CRD to be served", async || api.try_request("GET", &policies, &Value::Null).await.is_ok()).await;
+    }
+}
+
+fn todays_crd() -> String {
+    fs::read_to_string(repository("crds/rolloutpolicies.yaml")).expect("the CRD's file")
+}
+
+/// Whether `kubectl get` would show this column for policies. None if the request failed.
+async fn has_column(api: &Api, name: &str) -> Option<bool> {
+    let request = http::Request::get(api.collection(POLICY))
+        .header("accept", "application/json;as=Table;v=v1;g=meta.k8s.io")
+        .body(Vec::new())
+        .expect("a valid request");
+    let table: Value = api.client.request(request).await.ok()?;
+    Some(table.items("/columnDefinitions").iter().any(|column| column["name"] == name))
+}
