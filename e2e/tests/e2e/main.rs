@@ -22,3 +22,4 @@ mod stalls;
 mod status;
 mod steps;
 mod telemetry;
+mod upgrade;
