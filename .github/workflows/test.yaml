@@ -22,6 +22,9 @@ jobs:
       ONDELETE_E2E_KUBERNETES: ${{ matrix.kubernetes }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The upgrade tests build the last release from history.
+          fetch-depth: 0
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - uses: actions/cache@v4
         with:
@@ -29,7 +32,7 @@ jobs:
             ~/.cache/ondelete-e2e
             ~/.cargo/registry
             target
-          key: ${{ matrix.kubernetes }}-${{ hashFiles('Cargo.lock', 'e2e/src/tools/**') }}
+          key: ${{ matrix.kubernetes }}-${{ hashFiles('Cargo.lock', 'e2e/src/tools/**', 'e2e/src/released.rs') }}
       - run: .ci/run
 
   image:
