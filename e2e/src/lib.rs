@@ -19,6 +19,7 @@ pub mod recipe;
 pub mod released;
 mod rollouts;
 mod scenario;
+mod signals;
 pub mod tools;
 pub mod wait;
 pub mod watch;

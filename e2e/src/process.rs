@@ -38,6 +38,8 @@ struct Reaper {
 }
 
 static THE_REAPER: LazyLock<Reaper> = LazyLock::new(|| {
+    // Every child needs the reaper, so this comes before the first.
+    crate::signals::stop_passing_on_ignored();
     let root = tempfile::Builder::new().prefix("ondelete-e2e-").tempdir().expect("a temporary folder").keep();
     let (input, pipe) = std::io::pipe().expect("a pipe");
     let mut shell = Command::new("/bin/sh");

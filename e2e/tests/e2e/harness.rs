@@ -43,6 +43,28 @@ async fn no_process_or_folder_survives_the_harness() {
     }
 }
 
+#[tokio::test]
+async fn a_child_dies_of_the_signals_that_the_harness_was_told_to_ignore() {
+    const NAME: &str = "harness::a_child_dies_of_the_signals_that_the_harness_was_told_to_ignore";
+    // The test runs itself as a shell would in the background.
+    if env::var_os("ONDELETE_E2E_IN_BACKGROUND").is_none() {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "\"$@\" & wait $!", "sh"]).arg(env::current_exe().unwrap()).args(["--exact", NAME]);
+        let report = process::run(shell.env("ONDELETE_E2E_IN_BACKGROUND", "yes")).await.success();
+        assert!(report.contains("1 passed"), "{report}");
+        return;
+    }
+    for signal in [Signal::SIGINT, Signal::SIGQUIT] {
+        let child = Process::spawn(Command::new("sh").args(["-c", "ulimit -c 0; exec sleep 600"]));
+        let name = format!("/proc/{}/comm", child.id());
+        until("the child to sleep", async || fs::read_to_string(&name).unwrap() == "sleep\n").await;
+        child.signal(signal);
+        assert_eq!(child.finish().await.code, None, "{signal}");
+        // The harness itself is still deaf to it.
+        nix::sys::signal::raise(signal).unwrap();
+    }
+}
+
 /// Serves a folder on loopback, and gives its URL.
 fn serve(folder: &Path) -> String {
     let (listener, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), folder.to_owned());
