@@ -27,7 +27,7 @@ pub mod watch;
 pub use api::{Api, BUDGET, EVENT, Kind, NODE, POD, POLICY, SET};
 pub use fixtures::{disruption_budget, merged, policy, stateful_set};
 pub use identity::{Identity, Scope};
-pub use kubelet::{ExecCall, Fate, Hold, Image, Kubelet};
+pub use kubelet::{ExecCall, Exit, Fate, Hold, Image, Kubelet, Placement, Script, Stage};
 pub use objects::Object;
 pub use plane::Plane;
 pub use process::{Output, Process, Signal};

@@ -48,6 +48,13 @@ pub trait Object {
         self.items("/status/conditions").iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
     }
 
+    /// The status of a pod's container or init container. Null if there is none.
+    fn container_status(&self, name: &str) -> &Value {
+        let mut statuses =
+            self.items("/status/initContainerStatuses").iter().chain(self.items("/status/containerStatuses"));
+        statuses.find(|status| status["name"] == name).unwrap_or(&Value::Null)
+    }
+
     fn holds(&self, kind: &str) -> bool {
         self.condition(kind)["status"] == "True"
     }

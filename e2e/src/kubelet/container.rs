@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::environment::{self, Image};
-use super::status::{Fate, State};
+use super::fate::{Fate, State};
 use crate::objects::Object;
 use crate::process::{Output, Process};
 use crate::product::http_get;
@@ -70,7 +70,9 @@ impl Container {
                 }
             };
             let code = code.unwrap_or(KILLED);
-            match (self.pod.text("/spec/restartPolicy"), code) {
+            // A native sidecar has a policy of its own.
+            let policy = self.spec["restartPolicy"].as_str().unwrap_or(self.pod.text("/spec/restartPolicy"));
+            match (policy, code) {
                 ("Never", _) | ("OnFailure", 0) => return report(Fate::Exited(code)),
                 _ => report(Fate::CrashLoop),
             }

@@ -98,9 +98,13 @@ impl Server {
         }
         let api = self.api.within(&call.namespace);
         let pod = api.try_get(POD, &call.pod).await.ok().context("pod not found")?;
-        let named = |list| pod.items(list).iter().find(|container| container["name"] == *call.container);
-        let runs = named("/status/containerStatuses").is_some_and(|status| status["state"]["running"].is_object());
-        let spec = named("/spec/containers").filter(|_| runs).context("container not found")?;
+        let named = |lists: [&str; 2]| {
+            lists.into_iter().flat_map(|list| pod.items(list)).find(|container| container["name"] == *call.container)
+        };
+        let status = named(["/status/containerStatuses", "/status/initContainerStatuses"]);
+        let runs = status.is_some_and(|status| status["state"]["running"].is_object());
+        let spec =
+            named(["/spec/containers", "/spec/initContainers"]).filter(|_| runs).context("container not found")?;
         let image = orders.image_of(spec).cloned().unwrap_or_default();
         let (address, folder) = (pod.text("/status/podIP").parse()?, self.host.folder(&call.pod));
         let container = Container::prepare(&api, &pod, spec, &image, address, folder).await;

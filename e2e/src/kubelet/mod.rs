@@ -1,10 +1,24 @@
 //! A stand-in for the scheduler and the kubelet. It starts no container: it reports what one would do, or, for an
 //! image that a test has installed, runs the container's command as a plain process.
+//!
+//! Each pod has a worker, which binds it, writes its status and ends it. The worker's runtime holds the containers.
+//! A container has a [`Fate`], which comes from its image, from its real process or from the test. A [`Script`]
+//! overrides that for one container with a series of [`Stage`]s. It comes from the pod's template or from the test,
+//! and is for pods that restart their containers. An injector adds sidecars to pods as they are created.
 
 mod container;
 mod environment;
 mod exec;
+mod fate;
+mod injector;
+mod lifecycle;
 mod nodes;
+mod play;
+mod player;
+mod processes;
+mod runtime;
+mod script;
+mod spec;
 mod status;
 mod worker;
 
@@ -15,9 +29,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use environment::Image;
 pub use exec::ExecCall;
+pub use fate::Fate;
 use futures::FutureExt;
+pub use injector::Placement;
+use runtime::Runtime;
+pub use script::{Exit, Script, Stage};
 use serde_json::{Value, json};
-pub use status::{Fate, SCHEDULER_MESSAGE};
+pub use status::SCHEDULER_MESSAGE;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch::Sender};
 use worker::{Worker, next_address};
@@ -35,10 +53,14 @@ pub enum Hold {
     Unready,
 }
 
-/// What the test asked for, by pod name. A fate may also be given by UID.
+/// What the test asked for, by pod name. A fate or a script may also be given by UID.
 #[derive(Clone, Default)]
 struct Orders {
     fates: HashMap<String, Fate>,
+    /// By pod, and then by container.
+    scripts: HashMap<String, HashMap<String, player::Given>>,
+    /// The serial number of the latest script.
+    last_serial: u64,
     holds: HashMap<String, Hold>,
     nodes: HashMap<String, String>,
     dead_nodes: HashSet<String>,
@@ -47,6 +69,10 @@ struct Orders {
 }
 
 impl Orders {
+    fn fate_of(&self, pod: &Value) -> Option<Fate> {
+        self.fates.get(pod.uid()).or(self.fates.get(pod.name())).copied()
+    }
+
     fn image_of(&self, container: &Value) -> Option<&Image> {
         self.images.get(container.text("/image").split(':').next()?)
     }
@@ -58,6 +84,8 @@ struct Host {
     data: OnceLock<PathBuf>,
     addresses: Mutex<HashMap<String, Ipv4Addr>>,
     started: container::Started,
+    /// By UID, the serial number up to which a pod's status shows its scripts.
+    shown: Mutex<HashMap<String, u64>>,
 }
 
 impl Host {
@@ -73,6 +101,7 @@ pub struct Kubelet {
     pub node: String,
     orders: Sender<Arc<Orders>>,
     host: Arc<Host>,
+    injectors: Mutex<Vec<Task>>,
     _tasks: [Task; 2],
 }
 
@@ -102,21 +131,29 @@ impl Kubelet {
                 latest.send_replace(Arc::new(pod));
             } else {
                 let fixed = shared.addresses.lock().unwrap().get(pod.name()).copied();
+                let address = pod.text("/status/podIP").parse().ok().or(fixed).unwrap_or_else(next_address);
+                let api = client.within(pod.namespace());
                 let worker = Worker {
-                    api: client.within(pod.namespace()),
+                    runtime: Runtime::new(api.clone(), shared.clone(), address),
+                    api,
                     node: home.clone(),
                     requests: requests.clone(),
-                    address: pod.text("/status/podIP").parse().ok().or(fixed).unwrap_or_else(next_address),
                     host: shared.clone(),
-                    processes: Default::default(),
-                    reported: Vec::new(),
+                    reported: None,
+                    alarm: None,
                 };
                 let latest = Sender::new(Arc::new(pod));
                 let task = Task::spawn(worker.run(latest.subscribe(), given.subscribe()));
                 workers.insert(uid, (latest, task));
             }
         });
-        Self { node: node.into(), orders, host, _tasks: [watch, Task::spawn(server.serve(listener))] }
+        Self {
+            node: node.into(),
+            orders,
+            host,
+            injectors: Mutex::default(),
+            _tasks: [watch, Task::spawn(server.serve(listener))],
+        }
     }
 
     /// From now on, a container of this image, with any tag, is a real process: its `command` and `args`, with its

@@ -1,62 +1,16 @@
-//! What becomes of a pod, and the status that a kubelet would report for it.
+//! A pod's status as a kubelet would write it, from the statuses of its containers.
 
 use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::lifecycle::{Activity, Status, Times};
+use super::script::Exit;
+use super::spec::{self, Role};
 use crate::objects::Object;
 
 pub const SCHEDULER_MESSAGE: &str = "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.";
-
-/// Unless a test says otherwise, a container's fate follows from the tag of its image.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Ready,
-    /// Runs, but fails its probe: a tag that begins with `unready`.
-    Unready,
-    /// A tag that begins with `crash`.
-    CrashLoop,
-    /// A tag that begins with `missing`.
-    MissingImage,
-    /// The whole pod finds no node: a nodeSelector with the value `nowhere`.
-    Unschedulable,
-    /// Has ended for good, with this code. A Job's container does so at once: with 1 for `crash`, or else with 0,
-    /// unless it is `unready`.
-    Exited(i32),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct State {
-    pub fate: Fate,
-    pub restarts: u32,
-}
-
-impl From<Fate> for State {
-    fn from(fate: Fate) -> Self {
-        Self { fate, restarts: if fate == Fate::CrashLoop { 3 } else { 0 } }
-    }
-}
-
-impl Fate {
-    pub(super) fn of_containers(pod: &Value, given: Option<Self>) -> Vec<Self> {
-        let selector = pod["spec"]["nodeSelector"].as_object();
-        let nowhere = selector.is_some_and(|labels| labels.values().any(|value| value == "nowhere"));
-        let given = given.or(nowhere.then_some(Self::Unschedulable));
-        let by_image = |container: &Value| {
-            let tag = container.text("/image").rsplit(':').next().unwrap_or_default();
-            let words = [("unready", Self::Unready), ("crash", Self::CrashLoop), ("missing", Self::MissingImage)];
-            words.into_iter().find(|(word, _)| tag.starts_with(word)).map_or(Self::Ready, |(_, fate)| fate)
-        };
-        let of_a_job = pod.items("/metadata/ownerReferences").iter().any(|owner| owner["kind"] == "Job");
-        let own = |container| match by_image(container) {
-            Self::Ready if of_a_job => Self::Exited(0),
-            Self::CrashLoop if pod["spec"]["restartPolicy"] == "Never" => Self::Exited(1),
-            fate => fate,
-        };
-        pod.items("/spec/containers").iter().map(|container| given.unwrap_or_else(|| own(container))).collect()
-    }
-}
 
 pub(super) fn unschedulable(pod: &Value) -> Value {
     let mut scheduled = condition(pod, "PodScheduled", false, "Unschedulable");
@@ -64,53 +18,122 @@ pub(super) fn unschedulable(pod: &Value) -> Value {
     json!({"conditions": [scheduled]})
 }
 
-pub(super) fn on_node(pod: &Value, states: &[State], address: Ipv4Addr) -> Value {
-    let fates: Vec<Fate> = states.iter().map(|state| state.fate).collect();
-    let phase = match fates.iter().all(|fate| matches!(fate, Fate::Exited(_))) {
-        true if fates.iter().all(|fate| *fate == Fate::Exited(0)) => "Succeeded",
-        true => "Failed",
-        false if fates.contains(&Fate::MissingImage) => "Pending",
-        false => "Running",
-    };
-    let ready = fates.iter().all(|fate| *fate == Fate::Ready);
-    let own = [("PodScheduled", true), ("Initialized", true), ("ContainersReady", ready), ("Ready", ready)];
-    let mut conditions = own.map(|(kind, holds)| condition(pod, kind, holds, "ContainersNotReady")).to_vec();
-    let is_foreign = |condition: &&Value| own.iter().all(|(kind, _)| condition["type"] != *kind);
-    conditions.extend(pod.items("/status/conditions").iter().filter(is_foreign).cloned());
-    let started = pod["status"]["startTime"].as_str().map_or_else(now, str::to_owned);
-    let containers = pod.items("/spec/containers").iter().zip(states);
-    json!({
-        "phase": phase,
-        "startTime": started,
-        "hostIP": "127.0.0.1",
-        "podIP": address,
-        "podIPs": [{"ip": address}],
-        "conditions": conditions,
-        "containerStatuses": containers.map(|(spec, state)| container(spec, *state, &started)).collect::<Vec<_>>(),
-    })
+/// One container of the pod.
+struct Entry<'a> {
+    spec: &'a Value,
+    role: Role,
+    status: Status,
 }
 
-fn container(spec: &Value, State { fate, restarts }: State, started: &str) -> Value {
-    let waiting = |reason: &str, message: String| json!({"waiting": {"reason": reason, "message": message}});
-    let state = match fate {
-        Fate::CrashLoop => waiting("CrashLoopBackOff", format!("back-off 10s restarting container {}", spec["name"])),
-        Fate::MissingImage => waiting("ImagePullBackOff", format!("Back-off pulling image {}", spec["image"])),
-        Fate::Exited(code) => {
-            json!({"terminated": {"exitCode": code, "reason": if code == 0 { "Completed" } else { "Error" }}})
+impl Entry<'_> {
+    /// An init container counts as ready once it has completed.
+    fn is_ready(&self) -> bool {
+        match self.role {
+            Role::Init => self.status.activity == Activity::Finished(0),
+            Role::NativeSidecar | Role::Regular => self.status.activity == Activity::Ready,
         }
-        _ => json!({"running": {"startedAt": started}}),
+    }
+}
+
+/// `statuses` are in the order of [`spec::containers`].
+pub(super) fn on_node(pod: &Value, statuses: &[Status], address: Ipv4Addr) -> Value {
+    let mut entries: Vec<Entry> = Vec::new();
+    for ((spec, role), status) in spec::containers(pod).into_iter().zip(statuses) {
+        entries.push(Entry { spec, role, status: *status });
+    }
+    let (init, regular) = entries.split_at(pod.items("/spec/initContainers").len());
+    let started = pod["status"]["startTime"].as_str().map_or_else(now, str::to_owned);
+    let creating = if init.is_empty() { "ContainerCreating" } else { "PodInitializing" };
+    let list =
+        |entries: &[Entry]| -> Value { entries.iter().map(|entry| container(entry, &started, creating)).collect() };
+    let mut status = json!({
+        "phase": phase(regular),
+        "startTime": started,
+        "hostIP": "127.0.0.1",
+        "conditions": conditions(pod, init, regular),
+        "containerStatuses": list(regular),
+    });
+    if !init.is_empty() {
+        status["initContainerStatuses"] = list(init);
+    }
+    // A pod gets its address only after its volumes.
+    if entries.iter().any(|entry| entry.role != Role::Init && entry.status != Status::default()) {
+        status["podIP"] = json!(address);
+        status["podIPs"] = json!([{"ip": address}]);
+    }
+    status
+}
+
+fn phase(regular: &[Entry]) -> &'static str {
+    if regular.iter().all(|entry| entry.status.activity == Activity::Finished(0)) {
+        "Succeeded"
+    } else if regular.iter().all(|entry| matches!(entry.status.activity, Activity::Finished(_))) {
+        "Failed"
+    } else if regular.iter().all(|entry| entry.status.has_run()) {
+        "Running"
+    } else {
+        "Pending"
+    }
+}
+
+/// The kubelet's own conditions, and those that others have set.
+fn conditions(pod: &Value, init: &[Entry], regular: &[Entry]) -> Vec<Value> {
+    let initialized = pod.holds("Initialized") || init.iter().all(|entry| entry.status.has_run());
+    let ready = init.iter().chain(regular).all(Entry::is_ready);
+    let mut conditions: Vec<Value> = vec![
+        condition(pod, "PodScheduled", true, ""),
+        condition(pod, "Initialized", initialized, "ContainersNotInitialized"),
+        condition(pod, "ContainersReady", ready, "ContainersNotReady"),
+        condition(pod, "Ready", ready, "ContainersNotReady"),
+    ];
+    for other in pod.items("/status/conditions") {
+        if conditions.iter().all(|known| known["type"] != other["type"]) {
+            conditions.push(other.clone());
+        }
+    }
+    conditions
+}
+
+/// `creating` is the reason that a container gives while it is not there yet.
+fn container(entry: &Entry, pod_started: &str, creating: &str) -> Value {
+    let Entry { spec, status, .. } = entry;
+    let waiting = |reason: &str, message: String| json!({"waiting": {"reason": reason, "message": message}});
+    let terminated = |exit: Exit, times: Times| terminated(exit, times, pod_started);
+    let state = match status.activity {
+        Activity::Creating => json!({"waiting": {"reason": creating}}),
+        Activity::MissingImage => waiting("ImagePullBackOff", format!("Back-off pulling image {}", spec["image"])),
+        Activity::BackOff => waiting("CrashLoopBackOff", format!("back-off 10s restarting container {}", spec["name"])),
+        Activity::Terminated(exit) => terminated(exit, status.times),
+        Activity::Finished(code) => terminated(Exit::Code(code), status.times),
+        Activity::Ready | Activity::Unready => {
+            json!({"running": {"startedAt": status.times.started.map_or(pod_started.to_owned(), in_seconds)}})
+        }
     };
-    let crashed = fate == Fate::CrashLoop;
     json!({
         "name": spec["name"],
         "image": spec["image"],
         "imageID": "",
-        "ready": fate == Fate::Ready,
-        "started": state["running"].is_object(),
-        "restartCount": restarts,
+        "ready": entry.is_ready(),
+        "started": status.activity.runs(),
+        "restartCount": status.restarts,
         "state": state,
-        "lastState": if crashed { json!({"terminated": {"exitCode": 1, "reason": "Error"}}) } else { json!({}) },
+        "lastState": status.last.map_or(json!({}), |(exit, times)| terminated(exit, times)),
     })
+}
+
+fn terminated(exit: Exit, times: Times, pod_started: &str) -> Value {
+    let (code, reason) = match exit {
+        Exit::Code(0) => (0, "Completed"),
+        Exit::Code(code) => (code, "Error"),
+        Exit::OomKilled => (137, "OOMKilled"),
+        Exit::Unknown => (255, "Unknown"),
+    };
+    let mut detail = json!({"exitCode": code, "reason": reason});
+    if let Some(finished) = times.finished {
+        detail["startedAt"] = times.started.map_or(pod_started.to_owned(), in_seconds).into();
+        detail["finishedAt"] = in_seconds(finished).into();
+    }
+    json!({"terminated": detail})
 }
 
 /// The transition time moves only when the status does.
@@ -121,5 +144,9 @@ fn condition(pod: &Value, kind: &str, holds: bool, reason_if_not: &str) -> Value
 }
 
 fn now() -> String {
-    format!("{:.0}", Timestamp::now())
+    in_seconds(Timestamp::now())
+}
+
+fn in_seconds(time: Timestamp) -> String {
+    format!("{time:.0}")
 }

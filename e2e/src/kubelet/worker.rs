@@ -1,6 +1,5 @@
 //! The life of one pod, from scheduling to its last delete.
 
-use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -8,95 +7,83 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, sleep_until};
 
-use super::container::Container;
-use super::status::{self, State};
-use super::{Fate, Hold, Host, Orders};
+use super::lifecycle::Status;
+use super::runtime::Runtime;
+use super::{Fate, Hold, Host, Orders, status};
 use crate::api::{Api, BUDGET, POD, Refusal};
 use crate::objects::Object;
-use crate::watch::Task;
 
 pub(super) struct Worker {
     pub api: Api,
     pub node: String,
     pub requests: Arc<Semaphore>,
-    pub address: Ipv4Addr,
     pub host: Arc<Host>,
+    pub runtime: Runtime,
     /// What the last status that was written says.
-    pub reported: Vec<State>,
-    pub processes: Processes,
+    pub reported: Option<Report>,
+    /// When a script next moves on.
+    pub alarm: Option<Instant>,
 }
 
-/// The pod's containers that are real, by their place in its spec.
-#[derive(Default)]
-pub(super) struct Processes {
-    supervisors: HashMap<usize, Task>,
-    states: watch::Sender<HashMap<usize, State>>,
-    /// The grace period, once they are to stop.
-    stop: watch::Sender<Option<Duration>>,
-}
-
-impl Processes {
-    /// True once all have ended.
-    fn stop(&self, grace: Duration) -> bool {
-        self.stop.send_replace(Some(grace));
-        let states = self.states.borrow();
-        self.supervisors.keys().all(|index| matches!(states.get(index), Some(State { fate: Fate::Exited(_), .. })))
-    }
+/// What a pod's status says.
+#[derive(PartialEq)]
+pub(super) enum Report {
+    Unschedulable,
+    OnNode(Vec<Status>),
 }
 
 impl Worker {
     pub async fn run(mut self, mut pod: watch::Receiver<Arc<Value>>, mut orders: watch::Receiver<Arc<Orders>>) {
-        let mut states = self.processes.states.subscribe();
+        let mut states = self.runtime.processes.changes();
         loop {
             let permit = self.requests.clone().acquire_owned().await;
             let (latest, given) = (pod.borrow_and_update().clone(), orders.borrow_and_update().clone());
             let outcome = self.step(&latest, &given).await;
+            if outcome.is_ok() && given.scripts.contains_key(latest.uid()) {
+                self.host.shown.lock().unwrap().insert(latest.uid().into(), given.last_serial);
+            }
             drop((permit, latest, given));
             // After a conflict or a 404, the watch brings the newer state.
             if outcome.is_err_and(|refusal| ![404, 409].contains(&refusal.code)) {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             }
+            let alarm = self.alarm.take();
             tokio::select! {
                 Ok(()) = pod.changed() => {}
                 Ok(()) = orders.changed() => {}
                 Ok(()) = states.changed() => {}
+                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
                 else => return,
             }
         }
     }
 
     async fn step(&mut self, pod: &Value, orders: &Orders) -> Result<(), Refusal> {
-        let given = orders.fates.get(pod.uid()).or(orders.fates.get(pod.name()));
-        let fates = Fate::of_containers(pod, given.copied());
         if pod.text("/spec/nodeName").is_empty() {
-            return match fates.contains(&Fate::Unschedulable) {
-                true => self.report(pod, fates.into_iter().map(State::from).collect()).await,
-                false => self.bind(pod, orders).await,
+            return match Fate::of_pod(pod, orders.fate_of(pod)) {
+                Some(Fate::Unschedulable) => self.report(pod, Report::Unschedulable).await,
+                _ => self.bind(pod, orders).await,
             };
         }
         if orders.dead_nodes.contains(pod.text("/spec/nodeName")) {
-            // The node controller takes readiness away, and nothing confirms a termination.
-            return self.report(pod, fates.iter().map(|_| Fate::Unready.into()).collect()).await;
+            // Nothing confirms a termination there.
+            return self.report(pod, Report::OnNode(self.runtime.unreachable(pod))).await;
         }
+        let statuses = self.runtime.sync(pod, orders).await?;
         if !pod.is_terminating() {
-            self.start_processes(pod, orders).await?;
+            self.report(pod, Report::OnNode(statuses)).await?;
+            self.alarm = self.runtime.note_shown();
+            return Ok(());
         }
-        let real = self.processes.states.borrow().clone();
-        let state =
-            |(index, fate): (usize, Fate)| real.get(&index).filter(|_| given.is_none()).copied().unwrap_or(fate.into());
-        let states = fates.into_iter().enumerate().map(state);
-        if !pod.is_terminating() {
-            return self.report(pod, states.collect()).await;
-        }
-        let stopping =
-            states.map(|state| if state.fate == Fate::Ready { State { fate: Fate::Unready, ..state } } else { state });
-        let (stopping, grace) = (stopping.collect(), pod.number("/metadata/deletionGracePeriodSeconds"));
+        let stopping = Report::OnNode(statuses.into_iter().map(Status::unready).collect());
+        let grace = pod.number("/metadata/deletionGracePeriodSeconds");
         match orders.holds.get(pod.name()) {
             Some(Hold::StillReady) => Ok(()),
             Some(Hold::Unready) => self.report(pod, stopping).await,
-            None if !self.processes.stop(Duration::from_secs(grace as u64)) => self.report(pod, stopping).await,
+            None if !self.runtime.processes.stop(Duration::from_secs(grace as u64)) => self.report(pod, stopping).await,
             // Only a finalizer keeps it now.
             None if grace == 0 => self.report(pod, stopping).await,
             None => {
@@ -122,21 +109,6 @@ impl Worker {
         }
     }
 
-    async fn start_processes(&mut self, pod: &Value, orders: &Orders) -> Result<(), Refusal> {
-        for (index, spec) in pod.items("/spec/containers").iter().enumerate() {
-            let waiting = !self.processes.supervisors.contains_key(&index);
-            let Some(image) = orders.image_of(spec).filter(|_| waiting) else { continue };
-            let folder = self.host.folder(pod.name());
-            let container = Container::prepare(&self.api, pod, spec, image, self.address, folder).await?;
-            let states = self.processes.states.clone();
-            let report = move |state| states.send_modify(|states| _ = states.insert(index, state));
-            report(Fate::Unready.into());
-            let supervisor = container.supervise(report, self.processes.stop.subscribe(), self.host.started.clone());
-            self.processes.supervisors.insert(index, Task::spawn(supervisor));
-        }
-        Ok(())
-    }
-
     async fn bind(&self, pod: &Value, orders: &Orders) -> Result<(), Refusal> {
         // This is how a DaemonSet asks for a node.
         let required = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
@@ -147,15 +119,15 @@ impl Worker {
         self.api.try_request("POST", &self.api.path(POD, &format!("{}/binding", pod.name())), &binding).await.map(drop)
     }
 
-    async fn report(&mut self, pod: &Value, states: Vec<State>) -> Result<(), Refusal> {
-        if states != self.reported {
-            let status = match pod.text("/spec/nodeName") {
-                "" => status::unschedulable(pod),
-                _ => status::on_node(pod, &states, self.address),
+    async fn report(&mut self, pod: &Value, report: Report) -> Result<(), Refusal> {
+        if self.reported.as_ref() != Some(&report) {
+            let status = match &report {
+                Report::Unschedulable => status::unschedulable(pod),
+                Report::OnNode(statuses) => status::on_node(pod, statuses, self.runtime.address),
             };
             let patch = json!({"metadata": {"resourceVersion": pod.version().to_string()}, "status": status});
             self.api.try_patch(POD, &format!("{}/status", pod.name()), patch).await?;
-            self.reported = states;
+            self.reported = Some(report);
         }
         Ok(())
     }

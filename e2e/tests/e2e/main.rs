@@ -14,6 +14,7 @@ mod harness;
 mod monitoring;
 mod packaging;
 mod processes;
+mod real_pods;
 mod recipes;
 mod reload;
 mod rollout;

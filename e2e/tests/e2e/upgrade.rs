@@ -221,6 +221,22 @@ fn todays_binary_finishes_the_released_ones_turns_under_todays_crd() {
 }
 
 #[test]
+fn a_new_field_is_known_as_soon_as_the_harness_has_upgraded_the_crd() {
+    scenario_on(Cluster::PrivateWithoutCrd, async |t| {
+        let mut older = objects::from_yaml(&released::crd()).remove(0);
+        let fields = older.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties").unwrap();
+        fields.as_object_mut().unwrap().remove("paused").unwrap();
+        t.apply(older).await;
+        until("the older CRD", async || t.try_apply(policy("db", json!({}))).await.is_ok()).await;
+        let paused = policy("db", json!({"paused": true}));
+        assert!(t.try_apply(paused.clone()).await.unwrap_err().message.contains("paused"));
+
+        t.plane.upgrade_crd().await;
+        assert_eq!(t.apply(paused).await["spec"]["paused"], true);
+    });
+}
+
+#[test]
 fn the_released_build_is_not_todays_binary() {
     let version = |program: &Path| run_blocking(Command::new(program).arg("--version")).unwrap();
     assert!(version(released::binary()).ends_with("+released\n"));

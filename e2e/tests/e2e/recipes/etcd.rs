@@ -36,7 +36,8 @@ fn a_bare_policy_takes_the_leader_first() {
     });
 }
 
-async fn start(t: &Scenario) -> Etcd {
+/// Creates the set `etcd`, in which etcd-2 leads.
+pub async fn start(t: &Scenario) -> Etcd {
     t.kubelet.install("etcd", Image::default().with(&tools::etcd().command()).env("ETCD_UNSUPPORTED_ARCH", "arm64"));
     // Fixed addresses stand for the pods' DNS names.
     let etcd = Etcd { addresses: MEMBERS.map(|pod| t.kubelet.fix_address(pod)), in_use: AtomicUsize::new(0) };
@@ -65,7 +66,7 @@ async fn start(t: &Scenario) -> Etcd {
 }
 
 /// Stays with one member until that fails.
-struct Etcd {
+pub struct Etcd {
     addresses: [Ipv4Addr; 3],
     in_use: AtomicUsize,
 }

@@ -1,8 +1,8 @@
 //! The shipped recipes on real servers. Each cluster begins with its highest pod as the leader, which a bare policy
 //! takes first.
 
-mod etcd;
-mod redis;
+pub mod etcd;
+pub mod redis;
 
 use ondelete_e2e::recipe::{Client, Outcome, Witness};
 use ondelete_e2e::*;

@@ -52,7 +52,8 @@ fn a_failover_without_the_pause_loses_writes() {
     });
 }
 
-async fn start(t: &Scenario) -> Redis {
+/// Creates the set `redis`, in which redis-2 is the master.
+pub async fn start(t: &Scenario) -> Redis {
     let peers = scratch("peers");
     let image = Image::default().with(&PACKAGES.command("redis-server")).with(&cli_for_the_own_pod().await);
     t.kubelet.install("redis", image.env("PEERS", &peers.to_string_lossy()));
@@ -93,7 +94,7 @@ async fn cli_for_the_own_pod() -> Command {
 }
 
 /// As Sentinel's guide for clients has it: ask for the master, check its role, and stay until that fails.
-struct Redis {
+pub struct Redis {
     peers: PathBuf,
     master: Mutex<Option<Connection>>,
 }
