@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{ACTIONS, RolloutPolicy, foreign_fields};
+use super::{ACTIONS, RolloutPolicy, StepList};
 
 pub fn crd() -> Value {
     let mut crd = json!(RolloutPolicy::crd());
@@ -23,8 +23,11 @@ pub fn crd() -> Value {
     schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     drop_nullable(schema);
     let spec = &mut schema["properties"]["spec"]["properties"];
-    narrow_steps("gates", &mut spec["gates"]);
-    for (list, steps) in spec["hooks"]["properties"].as_object_mut().into_iter().flatten() {
+    for list in StepList::ALL {
+        let steps = match list {
+            StepList::Gates => &mut spec["gates"],
+            hooks => &mut spec["hooks"]["properties"][hooks.name()],
+        };
         narrow_steps(list, steps);
     }
     for action in ["http", "exec"] {
@@ -34,9 +37,11 @@ pub fn crd() -> Value {
 }
 
 /// One type serves every list of steps. Each list shows only the fields that it takes.
-fn narrow_steps(list: &str, steps: &mut Value) {
+fn narrow_steps(list: StepList, steps: &mut Value) {
     let step = &mut steps["items"];
-    foreign_fields(list).iter().for_each(|field| remove_field(step, field));
+    for field in list.foreign_fields() {
+        remove_field(step, field);
+    }
     narrow_check(step);
     for inner in ["/properties/until", "/properties/anyOf/items"] {
         step.pointer_mut(inner).into_iter().for_each(narrow_check);

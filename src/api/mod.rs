@@ -14,7 +14,7 @@ pub use actions::*;
 pub use crd::{crd, crd_yaml};
 pub use memory::*;
 pub use pace::*;
-pub use selector::Selector;
+pub use selector::{Selector, SelectorError};
 pub use spec::*;
 pub use status::*;
 pub use steps::*;

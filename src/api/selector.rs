@@ -1,7 +1,10 @@
-//! A label selector with bounds, which the schema needs.
+//! A label selector.
+//!
+//! It has the shape of Kubernetes' own, and adds the bounds that the CRD's schema needs. Matching is left to `kube`.
 
 use std::collections::BTreeMap;
 
+use kube::core::{Expression, SelectorExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -43,39 +46,77 @@ pub enum Operator {
     DoesNotExist,
 }
 
+/// Why a selector can't be used.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SelectorError {
+    #[error("selector: {0:?} can't be part of a label")]
+    NotALabel(String),
+    #[error("selector: {key}: In and NotIn need values, and the others take none")]
+    Values { key: String },
+    #[error("selector may not be empty")]
+    Empty,
+}
+
 impl Selector {
-    pub fn check(&self) -> Result<(), String> {
-        let expressions =
-            self.match_expressions.iter().flat_map(|requirement| requirement.values.iter().chain([&requirement.key]));
-        let mut words = self.match_labels.iter().flat_map(<[&String; 2]>::from).chain(expressions);
-        if let Some(word) = words.find(|word| !word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))) {
-            return Err(format!("selector: {word:?} can't be part of a label"));
+    /// Finds the first mistake.
+    pub fn check(&self) -> Result<(), SelectorError> {
+        for (key, value) in &self.match_labels {
+            check_label_text(key)?;
+            check_label_text(value)?;
         }
-        let takes_values = |requirement: &Requirement| matches!(requirement.operator, Operator::In | Operator::NotIn);
-        match self
-            .match_expressions
-            .iter()
-            .find(|requirement| takes_values(requirement) == requirement.values.is_empty())
-        {
-            Some(wrong) => Err(format!("selector: {}: In and NotIn need values, and the others take none", wrong.key)),
-            None if *self == Self::default() => Err("selector may not be empty".into()),
-            None => Ok(()),
+        for requirement in &self.match_expressions {
+            for value in &requirement.values {
+                check_label_text(value)?;
+            }
+            check_label_text(&requirement.key)?;
         }
+        for requirement in &self.match_expressions {
+            let needs_values = matches!(requirement.operator, Operator::In | Operator::NotIn);
+            if needs_values == requirement.values.is_empty() {
+                return Err(SelectorError::Values { key: requirement.key.clone() });
+            }
+        }
+        if self.match_labels.is_empty() && self.match_expressions.is_empty() {
+            return Err(SelectorError::Empty);
+        }
+        Ok(())
     }
 
     /// For a list request. It may match more, so the result must still go through `matches`.
     pub fn query(&self) -> String {
-        self.match_labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<String>>().join(",")
+        kube::core::Selector::from_iter(self.match_labels.clone()).to_string()
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        let meets = |Requirement { key, operator, values }: &Requirement| match operator {
-            Operator::In => labels.get(key).is_some_and(|value| values.contains(value)),
-            Operator::NotIn => labels.get(key).is_none_or(|value| !values.contains(value)),
-            Operator::Exists => labels.contains_key(key),
-            Operator::DoesNotExist => !labels.contains_key(key),
-        };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(meets)
+        self.expressions().all(|expression| expression.matches(labels))
     }
+
+    fn expressions(&self) -> impl Iterator<Item = Expression> {
+        let labels = self.match_labels.iter().map(|(key, value)| Expression::Equal(key.clone(), value.clone()));
+        labels.chain(self.match_expressions.iter().map(Requirement::expression))
+    }
+}
+
+impl From<&Selector> for kube::core::Selector {
+    fn from(selector: &Selector) -> Self {
+        selector.expressions().collect()
+    }
+}
+
+impl Requirement {
+    fn expression(&self) -> Expression {
+        let key = self.key.clone();
+        let values = self.values.iter().cloned();
+        match self.operator {
+            Operator::In => Expression::In(key, values.collect()),
+            Operator::NotIn => Expression::NotIn(key, values.collect()),
+            Operator::Exists => Expression::Exists(key),
+            Operator::DoesNotExist => Expression::DoesNotExist(key),
+        }
+    }
+}
+
+fn check_label_text(text: &str) -> Result<(), SelectorError> {
+    let is_valid = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    if is_valid { Ok(()) } else { Err(SelectorError::NotALabel(text.to_owned())) }
 }

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AmountText, Checkpoint, DurationText, Hooks, PolicyStatus, Role, Selector, Step, Window};
+use super::{AmountText, Checkpoint, DurationText, Hooks, PolicyStatus, Role, Selector, Step, StepList, Window};
 
 /// Which pods to replace, and how carefully.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -101,7 +101,19 @@ pub struct PolicySpec {
 impl PolicySpec {
     /// Its gates and all its hooks.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.gates.iter().chain(self.hooks.lists().into_iter().flat_map(|(_, steps)| steps))
+        StepList::ALL.into_iter().flat_map(|list| self.list(list))
+    }
+
+    /// The steps of one list.
+    pub fn list(&self, list: StepList) -> &[Step] {
+        match list {
+            StepList::Gates => &self.gates,
+            StepList::BeforeRollout => &self.hooks.before_rollout,
+            StepList::BeforePod => &self.hooks.before_pod,
+            StepList::AfterStart => &self.hooks.after_start,
+            StepList::AfterPod => &self.hooks.after_pod,
+            StepList::AfterRollout => &self.hooks.after_rollout,
+        }
     }
 }
 

@@ -1,4 +1,7 @@
-//! Roles, gates and hooks.
+//! Roles, gates and hooks, as they are written.
+//!
+//! A gate and a hook are both a [`Step`], and differ in the [`StepList`] that holds them. A step has a [`Check`] of its
+//! own, and may have more in `until` and `anyOf`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -54,17 +57,7 @@ pub struct Hooks {
 
 impl Hooks {
     pub fn is_empty(&self) -> bool {
-        self.lists().iter().all(|(_, steps)| steps.is_empty())
-    }
-
-    pub fn lists(&self) -> [(&'static str, &[Step]); 5] {
-        [
-            ("beforeRollout", &self.before_rollout),
-            ("beforePod", &self.before_pod),
-            ("afterStart", &self.after_start),
-            ("afterPod", &self.after_pod),
-            ("afterRollout", &self.after_rollout),
-        ]
+        *self == Self::default()
     }
 
     pub fn around_a_pod(&self) -> impl Iterator<Item = &Step> {
@@ -72,17 +65,51 @@ impl Hooks {
     }
 }
 
-/// The fields of a step that a list does not take. The CRD leaves them out there.
-pub fn foreign_fields(list: &str) -> &'static [&'static str] {
-    match list {
-        "gates" => &["whenRole", "until", "always", "job"],
-        "beforeRollout" => &["stableFor", "each", "anyOf", "always", "whenRole"],
-        "beforePod" | "afterStart" => &["stableFor", "each", "anyOf", "always"],
-        "afterPod" => &["stableFor", "each", "anyOf"],
-        _ => &["stableFor", "each", "anyOf", "whenRole"],
+/// One of the lists of steps in a spec.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StepList {
+    Gates,
+    BeforeRollout,
+    BeforePod,
+    AfterStart,
+    AfterPod,
+    AfterRollout,
+}
+
+impl StepList {
+    pub const ALL: [Self; 6] =
+        [Self::Gates, Self::BeforeRollout, Self::BeforePod, Self::AfterStart, Self::AfterPod, Self::AfterRollout];
+
+    /// The name of its field.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gates => "gates",
+            Self::BeforeRollout => "beforeRollout",
+            Self::BeforePod => "beforePod",
+            Self::AfterStart => "afterStart",
+            Self::AfterPod => "afterPod",
+            Self::AfterRollout => "afterRollout",
+        }
+    }
+
+    /// Whether its steps run once for the rollout, and so are about no one pod.
+    pub fn is_rollout_wide(self) -> bool {
+        matches!(self, Self::BeforeRollout | Self::AfterRollout)
+    }
+
+    /// The fields of a step that this list does not take. The CRD leaves them out there.
+    pub fn foreign_fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Gates => &["whenRole", "until", "always", "job"],
+            Self::BeforeRollout => &["stableFor", "each", "anyOf", "always", "whenRole"],
+            Self::BeforePod | Self::AfterStart => &["stableFor", "each", "anyOf", "always"],
+            Self::AfterPod => &["stableFor", "each", "anyOf"],
+            Self::AfterRollout => &["stableFor", "each", "anyOf", "whenRole"],
+        }
     }
 }
 
+/// The fields of which a step has exactly one.
 pub const ACTIONS: [&str; 6] = ["http", "exec", "job", "prometheus", "delay", "anyOf"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -162,8 +189,17 @@ pub struct Check {
 }
 
 impl Check {
+    /// How many of `http`, `exec` and `prometheus` are set.
+    pub fn action_count(&self) -> usize {
+        let actions = [self.http.is_some(), self.exec.is_some(), self.prometheus.is_some()];
+        actions.into_iter().filter(|is_set| *is_set).count()
+    }
+
+    /// What its `http` or `exec` makes of a response.
     pub fn readings(&self) -> impl Iterator<Item = &Reading> {
-        self.http.iter().map(|http| &http.reading).chain(self.exec.iter().map(|exec| &exec.reading))
+        let of_http = self.http.as_ref().map(|http| &http.reading);
+        let of_exec = self.exec.as_ref().map(|exec| &exec.reading);
+        of_http.into_iter().chain(of_exec)
     }
 }
 

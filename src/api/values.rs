@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -12,27 +13,36 @@ use serde::{Deserialize, Serialize};
 #[serde(transparent)]
 pub struct DurationText(pub String);
 
+/// Why a [`DurationText`] is not a duration.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum DurationError {
+    #[error("{field}: {text:?} is not a duration such as 90s or 1h30m, of ten years at most")]
+    InField { field: String, text: String },
+    #[error("expected a duration such as 90s or 1h30m")]
+    InFlag,
+}
+
 impl DurationText {
-    /// For the command line.
-    pub fn flag(text: &str) -> Result<std::time::Duration, String> {
-        let parsed = Self::from(text).parse("").ok().and_then(|duration| duration.try_into().ok());
-        parsed.ok_or_else(|| "expected a duration such as 90s or 1h30m".into())
+    /// Parses the value of a command-line flag.
+    pub fn flag(text: &str) -> Result<Duration, DurationError> {
+        let duration = parse_duration(text).ok_or(DurationError::InFlag)?;
+        Ok(duration.unsigned_abs())
     }
 
-    pub fn parse(&self, field: &str) -> Result<SignedDuration, String> {
-        const LONGEST: SignedDuration = SignedDuration::from_hours(24 * 3650);
-        let parsed = self
-            .0
-            .parse::<kube::core::Duration>()
-            .ok()
-            .filter(|duration| !duration.is_negative() && !self.0.is_empty());
-        parsed
-            .and_then(|duration| SignedDuration::try_from(std::time::Duration::from(duration)).ok())
-            .filter(|duration| *duration <= LONGEST)
-            .ok_or_else(|| {
-                format!("{field}: {:?} is not a duration such as 90s or 1h30m, of ten years at most", self.0)
-            })
+    /// Parses the value of a field. An error names that field.
+    pub fn parse(&self, field: &str) -> Result<SignedDuration, DurationError> {
+        parse_duration(&self.0).ok_or_else(|| DurationError::InField { field: field.to_owned(), text: self.0.clone() })
     }
+}
+
+fn parse_duration(text: &str) -> Option<SignedDuration> {
+    const LONGEST: SignedDuration = SignedDuration::from_hours(24 * 3650);
+    let parsed: kube::core::Duration = text.parse().ok()?;
+    if text.is_empty() || parsed.is_negative() {
+        return None;
+    }
+    let duration = SignedDuration::try_from(Duration::from(parsed)).ok()?;
+    (duration <= LONGEST).then_some(duration)
 }
 
 impl From<&str> for DurationText {

@@ -53,7 +53,15 @@ impl<'a> Checkpoint<'a> {
         if spec.wait.is_none() && !spec.approval {
             return Err("it needs wait, or approval: true".into());
         }
-        Ok(Self { spec, after, wait: spec.wait.as_ref().map_or(Ok(SignedDuration::ZERO), |wait| wait.parse("wait"))? })
+        Ok(Self {
+            spec,
+            after,
+            wait: spec
+                .wait
+                .as_ref()
+                .map_or(Ok(SignedDuration::ZERO), |wait| wait.parse("wait"))
+                .map_err(|error| error.to_string())?,
+        })
     }
 }
 

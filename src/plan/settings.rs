@@ -54,7 +54,7 @@ impl<'a> Settings<'a> {
         if spec.target_ref.is_some() == spec.selector.is_some() {
             return Err("it needs either targetRef, to name the set to roll, or selector".into());
         }
-        spec.selector.iter().try_for_each(Selector::check)?;
+        spec.selector.iter().try_for_each(Selector::check).map_err(|error| error.to_string())?;
         if spec.selector.is_none() && !spec.set_order.is_empty() {
             return Err("setOrder needs a selector".into());
         }
@@ -65,7 +65,7 @@ impl<'a> Settings<'a> {
             return Err("minReadySeconds must not be negative".into());
         }
         validate_steps(spec, lacking)?;
-        let progress_deadline = spec.progress_deadline.parse("progressDeadline")?;
+        let progress_deadline = spec.progress_deadline.parse("progressDeadline").map_err(|error| error.to_string())?;
         if progress_deadline.is_zero() {
             return Err("progressDeadline must be longer than 0s".into());
         }
@@ -75,7 +75,7 @@ impl<'a> Settings<'a> {
                 "maxUnavailable must be a number from 1, or a percentage from 1% to 100%; to stop a rollout, set paused: true",
             )?,
             partition: usize::try_from(spec.partition).map_err(|_| "partition must not be negative")?,
-            broken_after: spec.broken_after.parse("brokenAfter")?,
+            broken_after: spec.broken_after.parse("brokenAfter").map_err(|error| error.to_string())?,
             progress_deadline,
             checkpoints: Checkpoint::parse_all(spec)?,
             windows: spec.windows.iter().map(Window::parse).collect::<Result<_, _>>().map_err(|error| format!("windows: {error}"))?,

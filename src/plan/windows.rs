@@ -28,7 +28,7 @@ impl Window {
                 .parse(line)
                 .map_err(|error| format!("schedule {line:?} is not minute, hour, day, month and weekday: {error}"))?,
             hourly: line.split_whitespace().nth(1) == Some("*"),
-            duration: window.duration.parse("duration")?,
+            duration: window.duration.parse("duration").map_err(|error| error.to_string())?,
             zone: TimeZone::get(zone)
                 .map_err(|_| format!("timeZone {zone:?} is not an IANA zone such as Europe/Berlin"))?,
         };

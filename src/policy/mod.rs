@@ -1,7 +1,45 @@
-//! Checks a policy's spec, and turns its text into values.
+//! Compiles a policy: checks its spec once, and turns its text into values.
+//!
+//! [`compile`] takes a spec and the operator's [`Capabilities`], and gives a [`CompiledPolicy`] or the first
+//! [`SpecError`]. A compiled policy holds [`Checkpoint`]s, [`Windows`], [`Role`]s and steps. A [`Step`] is a gate or a
+//! hook, and has one [`Action`]. Most actions are a [`Check`], which sends a [`Probe`] to some pods or a [`Query`] to
+//! Prometheus. An [`Expectation`] judges what a probe brings back. Text that may hold `$(VARIABLES)` is a [`Template`].
+//!
+//! Everything here is pure.
 
+mod capabilities;
+mod check;
+mod checkpoints;
+mod compiled;
+mod context;
+mod digest;
+mod duration;
+mod error;
 pub mod expect;
+mod expectation;
+mod expression;
+mod probe;
+mod role;
+mod step;
+mod template;
+#[cfg(test)]
+mod tests;
 mod validate;
 pub mod variables;
+mod windows;
 
+pub use capabilities::{Capabilities, Capability};
+pub use check::{Check, CheckAction, Query};
+pub use checkpoints::{After, Checkpoint};
+pub use compiled::{CompiledPolicy, Hooks, compile};
+pub use digest::digest;
+pub use duration::Span;
+pub use error::SpecError;
+pub use expectation::{Code, Expectation, Mismatch};
+pub use expression::{Bounds, ExpressionError, OutOfBounds};
+pub use probe::{Content, ExecProbe, HttpProbe, Port, Probe};
+pub use role::{Role, RoleTest, compile_role_for_clean_up};
+pub use step::{Action, DEFAULT_TIMEOUT, Step, compile_stored_step};
+pub use template::{SUCCESSOR_VARIABLES, Template, VariableError, looks_like_json};
 pub use validate::{Lacking, validate_steps};
+pub use windows::{WindowState, Windows};

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::expect::{Bounds, Expectation, json_path};
 use super::variables::{self, OF_A_POD, OF_A_ROLLOUT, OF_A_SUCCESSOR, Place, expand};
 use crate::api::Variables;
-use crate::api::{ACTIONS, AmountText, Check, Each, Exec, Http, Pods, PolicySpec, Reading, Role, Step, foreign_fields};
+use crate::api::{ACTIONS, AmountText, Check, Each, Exec, Http, Pods, PolicySpec, Reading, Role, Step, StepList};
 
 /// What the operator was not started with.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,7 +36,14 @@ pub fn validate_steps(spec: &PolicySpec, lacking: Lacking) -> Result<(), String>
         validator.role(role).map_err(|error| format!("role {}: {error}", role.name))?;
     }
     validator.role_name(spec.successor_role.as_ref()).map_err(|error| format!("successorRole: {error}"))?;
-    let [before_rollout, before_pod, after_start, after_pod, after_rollout] = spec.hooks.lists();
+    let [before_rollout, before_pod, after_start, after_pod, after_rollout] = [
+        StepList::BeforeRollout,
+        StepList::BeforePod,
+        StepList::AfterStart,
+        StepList::AfterPod,
+        StepList::AfterRollout,
+    ]
+    .map(|list| (list.name(), spec.list(list)));
     unique("steps", spec.steps().map(|step| step.name.as_str()))?;
 
     validator.known.retain(|name, _| OF_A_ROLLOUT.contains(&name.as_str()));
@@ -71,7 +78,7 @@ impl Validator<'_> {
 
     fn role(&mut self, role: &Role) -> Result<(), String> {
         let reading = match (&role.selector, &role.http, &role.exec) {
-            (Some(selector), None, None) => return selector.check(),
+            (Some(selector), None, None) => return selector.check().map_err(|error| error.to_string()),
             (None, Some(http), None) => self.http(http).map(|()| &http.reading)?,
             (None, None, Some(exec)) => self.exec(exec).map(|()| &exec.reading)?,
             _ => return Err("it needs exactly one of selector, http and exec".into()),
@@ -86,7 +93,14 @@ impl Validator<'_> {
 
     fn step(&mut self, list: &str, step: &Step) -> Result<(), String> {
         let fields = json!(step);
-        if let Some(foreign) = foreign_fields(list).iter().find(|field| fields.get(field).is_some()) {
+        if let Some(foreign) = StepList::ALL
+            .into_iter()
+            .find(|it| it.name() == list)
+            .unwrap()
+            .foreign_fields()
+            .iter()
+            .find(|field| fields.get(field).is_some())
+        {
             return Err(format!("{foreign} has no place in {list}"));
         }
         require(
@@ -94,10 +108,14 @@ impl Validator<'_> {
             "it needs exactly one action",
         )?;
         for (field, duration) in [("stableFor", &step.stable_for), ("delay", &step.delay)] {
-            duration.as_ref().map(|duration| duration.parse(field)).transpose()?;
+            duration.as_ref().map(|duration| duration.parse(field)).transpose().map_err(|error| error.to_string())?;
         }
         for (field, duration) in [("timeout", &step.timeout), ("deadline", &step.deadline)] {
-            let parsed = duration.as_ref().map(|duration| duration.parse(field)).transpose()?;
+            let parsed = duration
+                .as_ref()
+                .map(|duration| duration.parse(field))
+                .transpose()
+                .map_err(|error| error.to_string())?;
             require(parsed.is_none_or(|duration| !duration.is_zero()), &format!("{field} must be longer than 0s"))?;
         }
         require(step.job.is_none() || !self.lacking.jobs, "job needs the operator to run with --allow-jobs")?;
@@ -187,67 +205,5 @@ impl Validator<'_> {
         }
         self.learn(reading.capture.keys().map(String::as_str));
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::Value;
-
-    use super::*;
-
-    fn verdict(spec: Value, lacking: Lacking) -> Result<(), String> {
-        validate_steps(&serde_json::from_value(spec).unwrap(), lacking)
-    }
-
-    #[test]
-    fn each_mistake_names_its_step() {
-        let get = |path: &str| json!({"port": 80, "path": path});
-        let capturing = json!({"name": "a", "http": {"port": 80, "capture": {"ID": "$.id"}}});
-        for (spec, error) in [
-            (json!({"gates": [{"name": "a", "http": get("/$(POD_NAM)")}]}), "step a: $(POD_NAM) has no value here"),
-            (
-                json!({"hooks": {"beforeRollout": [{"name": "a", "http": get("/$(POD_NAME)")}]}}),
-                "step a: $(POD_NAME) has",
-            ),
-            (
-                json!({"hooks": {"afterPod": [capturing], "beforePod": [{"name": "b", "http": get("/$(ID)")}]}}),
-                "step b: $(ID)",
-            ),
-            (
-                json!({"hooks": {"afterPod": [capturing], "afterRollout": [{"name": "b", "http": get("/$(ID)")}]}}),
-                "step b: $(ID)",
-            ),
-            (json!({"gates": [capturing], "hooks": {"afterPod": [capturing]}}), "two steps are named a"),
-            (json!({"gates": [{"name": "a", "http": get("@evil/")}]}), "step a: path must begin with /"),
-            (json!({"gates": [{"name": "a", "delay": "1s", "http": get("/")}]}), "step a: it needs exactly one action"),
-            (json!({"gates": [{"name": "a", "role": "x", "http": get("/")}]}), "step a: there is no role x"),
-            (json!({"gates": [{"name": "a", "job": {"fromCronJob": "j"}}]}), "step a: job has no place in gates"),
-            (
-                json!({"hooks": {"afterRollout": [{"name": "a", "pods": "Subject", "http": get("/")}]}}),
-                "step a: a rollout-wide",
-            ),
-            (json!({"roles": [{"name": "r", "http": {"port": 80, "expect": {}}}]}), "role r: a probe needs both"),
-            (json!({"successorRole": "r"}), "successorRole: there is no role r"),
-        ] {
-            let said = verdict(spec, Lacking::default()).unwrap_err();
-            assert!(said.starts_with(error), "{said}");
-        }
-        let in_order =
-            json!({"hooks": {"beforeRollout": [capturing], "afterPod": [{"name": "b", "http": get("/$(ID)")}]}});
-        assert_eq!(verdict(in_order, Lacking::default()), Ok(()));
-    }
-
-    #[test]
-    fn an_action_that_is_switched_off_names_its_flag() {
-        for (step, flag) in [
-            (json!({"name": "a", "exec": {"command": ["true"]}}), "--allow-exec"),
-            (json!({"name": "a", "job": {"fromCronJob": "j"}}), "--allow-jobs"),
-            (json!({"name": "a", "prometheus": {"query": "up"}}), "--prometheus-url"),
-        ] {
-            let spec = json!({"hooks": {"afterPod": [step]}});
-            assert_eq!(verdict(spec.clone(), Lacking::default()), Ok(()));
-            assert!(verdict(spec, Lacking { exec: true, jobs: true, prometheus: true }).unwrap_err().ends_with(flag));
-        }
     }
 }

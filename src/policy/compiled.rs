@@ -1,0 +1,224 @@
+//! The [`CompiledPolicy`], and the order in which the parts of a spec are compiled.
+//!
+//! These checks repeat those of the CRD's schema, because a policy may come from a file or from under an older schema.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use serde_json::json;
+
+use super::context::Context;
+use super::error::require;
+use super::template::{POD_VARIABLES, SUCCESSOR_VARIABLES};
+use super::{Capabilities, Checkpoint, Role, Span, SpecError, Step, Windows, checkpoints, digest};
+use crate::api::{self, Amount, Mode, Order, PolicySpec, Removal, SetKind, StepList};
+
+/// A valid spec, with its text turned into values.
+#[derive(Debug)]
+pub struct CompiledPolicy {
+    /// A digest of the whole spec.
+    pub fingerprint: String,
+    /// A digest of the hooks. A turn stores it to notice an edit, so it must be the same in every release.
+    pub hooks_digest: String,
+    pub mode: Mode,
+    pub paused: bool,
+    pub order: Order,
+    pub removal: Removal,
+    pub max_unavailable: Amount,
+    pub partition: usize,
+    pub min_ready: SignedDuration,
+    pub broken_after: SignedDuration,
+    pub replace_unready: bool,
+    pub progress_deadline: Span,
+    pub release: Option<String>,
+    pub topology_key: Option<String>,
+    pub set_order: Vec<String>,
+    pub checkpoints: Vec<Checkpoint>,
+    pub windows: Windows,
+    pub roles: Vec<Role>,
+    pub successor_role: Option<String>,
+    pub gates: Vec<Arc<Step>>,
+    pub hooks: Hooks,
+    /// Every name that any step captures.
+    pub captured_names: BTreeSet<String>,
+}
+
+/// The five lists of hooks, in the order in which they run.
+#[derive(Debug, Default)]
+pub struct Hooks {
+    pub before_rollout: Vec<Arc<Step>>,
+    pub before_pod: Vec<Arc<Step>>,
+    pub after_start: Vec<Arc<Step>>,
+    pub after_pod: Vec<Arc<Step>>,
+    pub after_rollout: Vec<Arc<Step>>,
+}
+
+/// Compiles a spec, or names its first mistake.
+pub fn compile(spec: &PolicySpec, capabilities: Capabilities) -> Result<CompiledPolicy, SpecError> {
+    check_target(spec)?;
+    compile_apart_from_target(spec, capabilities)
+}
+
+fn check_target(spec: &PolicySpec) -> Result<(), SpecError> {
+    match (&spec.target_ref, &spec.selector) {
+        (None, Some(selector)) => Ok(selector.check()?),
+        (Some(target), None) => {
+            require(spec.set_order.is_empty(), "setOrder needs a selector")?;
+            require(target.kind != SetKind::DaemonSet || spec.partition == 0, "a DaemonSet has no partition")
+        }
+        _ => Err(SpecError::rule("it needs either targetRef, to name the set to roll, or selector")),
+    }
+}
+
+fn compile_apart_from_target(spec: &PolicySpec, capabilities: Capabilities) -> Result<CompiledPolicy, SpecError> {
+    require(spec.min_ready_seconds >= 0, "minReadySeconds must not be negative")?;
+    let context = Context::of_policy(spec, capabilities);
+    let roles = compile_roles(spec, context.clone())?;
+    let Steps { gates, hooks } = compile_steps(spec, context)?;
+    let progress_deadline = Span::limit("progressDeadline", &spec.progress_deadline)?;
+    let max_unavailable = compile_max_unavailable(spec)?;
+    let partition = usize::try_from(spec.partition).map_err(|_| SpecError::rule("partition must not be negative"))?;
+    let broken_after = spec.broken_after.parse("brokenAfter")?;
+    let checkpoints = checkpoints::compile_all(spec)?;
+    let windows = Windows::compile(&spec.windows)?;
+    Ok(CompiledPolicy {
+        fingerprint: digest(&json!(spec).to_string()),
+        hooks_digest: digest(&json!(spec.hooks).to_string()),
+        mode: spec.mode,
+        paused: spec.paused,
+        order: spec.order,
+        removal: spec.removal,
+        max_unavailable,
+        partition,
+        min_ready: SignedDuration::from_secs(spec.min_ready_seconds.into()),
+        broken_after,
+        replace_unready: spec.replace_unready,
+        progress_deadline,
+        release: spec.release.clone(),
+        topology_key: spec.topology_key.clone(),
+        set_order: spec.set_order.clone(),
+        checkpoints,
+        windows,
+        roles,
+        successor_role: spec.successor_role.clone(),
+        gates,
+        hooks,
+        captured_names: captured_names(spec),
+    })
+}
+
+fn compile_max_unavailable(spec: &PolicySpec) -> Result<Amount, SpecError> {
+    match spec.max_unavailable.parse() {
+        None | Some(Amount::Count(0) | Amount::Percent(0)) => Err(SpecError::rule(
+            "maxUnavailable must be a number from 1, or a percentage from 1% to 100%; to stop a rollout, set paused: true",
+        )),
+        Some(amount) => Ok(amount),
+    }
+}
+
+fn compile_roles(spec: &PolicySpec, mut context: Context) -> Result<Vec<Role>, SpecError> {
+    require_unique("roles", spec.roles.iter().map(|role| role.name.as_str()))?;
+    context.learn(POD_VARIABLES);
+    let mut roles = Vec::new();
+    for role in &spec.roles {
+        roles.push(Role::compile(role, &mut context)?);
+    }
+    context.require_role(spec.successor_role.as_deref()).map_err(|error| error.within("successorRole"))?;
+    Ok(roles)
+}
+
+struct Steps {
+    gates: Vec<Arc<Step>>,
+    hooks: Hooks,
+}
+
+/// Compiles the lists in the order in which they run, so that a step knows what those before it capture.
+fn compile_steps(spec: &PolicySpec, mut rollout: Context) -> Result<Steps, SpecError> {
+    require_unique("steps", spec.steps().map(|step| step.name.as_str()))?;
+    let before_rollout = compile_list(spec, StepList::BeforeRollout, &mut rollout)?;
+
+    // What a turn captures ends with that turn.
+    let mut turn = rollout.clone();
+    turn.learn(POD_VARIABLES);
+    turn.learn(SUCCESSOR_VARIABLES);
+    let gates = compile_list(spec, StepList::Gates, &mut turn)?;
+    let before_pod = compile_list(spec, StepList::BeforePod, &mut turn)?;
+    let after_start = compile_list(spec, StepList::AfterStart, &mut turn)?;
+    let after_pod = compile_list(spec, StepList::AfterPod, &mut turn)?;
+
+    let after_rollout = compile_list(spec, StepList::AfterRollout, &mut rollout)?;
+    Ok(Steps { gates, hooks: Hooks { before_rollout, before_pod, after_start, after_pod, after_rollout } })
+}
+
+fn compile_list(spec: &PolicySpec, list: StepList, context: &mut Context) -> Result<Vec<Arc<Step>>, SpecError> {
+    let mut steps = Vec::new();
+    for step in spec.list(list) {
+        steps.push(Arc::new(Step::compile(step, Some(list), context)?));
+    }
+    Ok(steps)
+}
+
+fn require_unique<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> Result<(), SpecError> {
+    let mut seen = BTreeSet::new();
+    for name in names {
+        if !seen.insert(name) {
+            return Err(SpecError::rule(format!("two {what} are named {name}")));
+        }
+    }
+    Ok(())
+}
+
+fn captured_names(spec: &PolicySpec) -> BTreeSet<String> {
+    let checks = spec.steps().flat_map(api::Step::checks);
+    let readings = checks.flat_map(api::Check::readings);
+    readings.flat_map(|reading| reading.capture.keys().cloned()).collect()
+}
+
+impl CompiledPolicy {
+    /// Stands in for an invalid policy, which must neither hide its set nor stop its owed clean-up.
+    ///
+    /// It has the default of every field, except that no pod ever counts as broken.
+    pub fn fallback() -> Self {
+        let defaults = compile_apart_from_target(&PolicySpec::default(), Capabilities::ALL);
+        Self { broken_after: SignedDuration::MAX / 2, ..defaults.expect("the defaults of a spec are valid") }
+    }
+
+    /// `[order-by-role]` Pods with no role have rank 0, and go first.
+    pub fn rank(&self, role: Option<&str>) -> usize {
+        let position = self.roles.iter().position(|known| Some(known.name.as_str()) == role);
+        position.map_or(0, |index| index + 1)
+    }
+
+    /// The inverse of [`Self::rank`].
+    pub fn role_name(&self, rank: usize) -> Option<&str> {
+        let role = self.roles.get(rank.checked_sub(1)?)?;
+        Some(&role.name)
+    }
+
+    /// Its gates and all its hooks.
+    pub fn steps(&self) -> impl Iterator<Item = &Arc<Step>> {
+        self.gates.iter().chain(self.hooks.all())
+    }
+}
+
+impl PartialEq for CompiledPolicy {
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
+}
+
+impl Hooks {
+    pub fn is_empty(&self) -> bool {
+        self.all().next().is_none()
+    }
+
+    /// The hooks of one turn.
+    pub fn around_a_pod(&self) -> impl Iterator<Item = &Arc<Step>> {
+        self.before_pod.iter().chain(&self.after_start).chain(&self.after_pod)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Arc<Step>> {
+        self.before_rollout.iter().chain(self.around_a_pod()).chain(&self.after_rollout)
+    }
+}

@@ -1,0 +1,358 @@
+//! Judges the response to a probe, and captures variables from it.
+//!
+//! A response is a [`Code`] and some text. An [`Expectation`] accepts it or names a [`Mismatch`]. [`Captures`] pick
+//! values out of it. A mismatch quotes nothing of the text but what a JSONPath picked, since the text may hold secrets.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use regex::Regex;
+use serde_json::Value;
+use serde_json_path::JsonPath;
+
+use super::SpecError;
+use super::error::require;
+use super::expression::{Bounds, Expression, ExpressionError, OutOfBounds, Range};
+use super::template::{self, Syntax, Template};
+use crate::api::{self, Scalar, Variables};
+
+const LONGEST_CAPTURE: usize = 1024;
+const LONGEST_CAPTURE_NAME: usize = 63;
+const LONGEST_QUOTE: usize = 100;
+
+/// How a request or a command ended.
+#[derive(Clone, Copy, Debug)]
+pub enum Code {
+    Http(i32),
+    Exit(i32),
+}
+
+/// Why a response is not what was expected.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Mismatch {
+    /// The values of the variables have made an expression invalid.
+    #[error(transparent)]
+    Expression(#[from] ExpressionError),
+    #[error("HTTP status {0}")]
+    HttpStatus(i32),
+    #[error("exit code {0}")]
+    ExitCode(i32),
+    #[error("the reply does not match {0}")]
+    NoMatch(String),
+    #[error("the reply is not JSON")]
+    NotJson,
+    #[error("{0} yields nothing")]
+    NothingPicked(String),
+    #[error("{path} yields {count} values, {fault}")]
+    Count { path: String, count: usize, fault: OutOfBounds },
+    #[error("{path} is {value}, not {allowed}")]
+    NotAllowed { path: String, value: String, allowed: String },
+    #[error("{path} is {value}, {fault}")]
+    OutOfBounds { path: String, value: String, fault: OutOfBounds },
+    #[error("capture {name}: {path} yields {count} values, not one")]
+    CaptureCount { name: String, path: String, count: usize },
+    #[error("capture {0}: the value is longer than {LONGEST_CAPTURE} bytes")]
+    CaptureTooLong(String),
+}
+
+/// A compiled `expect` or `deny`. The default accepts any 2xx status, and the exit code 0.
+#[derive(Debug, Default)]
+pub struct Expectation {
+    statuses: Vec<i32>,
+    exit_codes: Vec<i32>,
+    pattern: Option<Expression<Regex>>,
+    json: Option<JsonExpectation>,
+}
+
+/// A JSONPath, and what must hold for the values that it picks.
+#[derive(Debug)]
+struct JsonExpectation {
+    path: Expression<JsonPath>,
+    count: Bounds,
+    bounds: Bounds,
+    /// `equals` and `oneOf`. Each list holds alternatives, and each list must be met.
+    allowed: Vec<Vec<Allowed>>,
+}
+
+/// One value of `equals` or `oneOf`.
+#[derive(Debug)]
+enum Allowed {
+    NumberOrBoolean(Value),
+    Text(Template),
+}
+
+/// A [`JsonExpectation`] with its variables filled in.
+struct ResolvedJson<'a> {
+    source: &'a JsonExpectation,
+    path: Cow<'a, JsonPath>,
+    count: Range,
+    bounds: Range,
+    allowed: Vec<Vec<Value>>,
+}
+
+impl Expectation {
+    pub(super) fn compile(expect: &api::Expect, known: &Variables) -> Result<Self, SpecError> {
+        let pattern = expect.matches.as_ref().map(|text| Expression::compile(text, known)).transpose()?;
+        Ok(Self {
+            statuses: expect.status.clone(),
+            exit_codes: expect.exit_codes.clone(),
+            pattern,
+            json: JsonExpectation::compile(expect, known)?,
+        })
+    }
+
+    /// Accepts a response, or names the first thing that is wrong with it.
+    pub fn judge(&self, code: Code, text: &str, variables: &Variables) -> Result<(), Mismatch> {
+        // A fault in the expectation itself comes first, since no response can mend it.
+        let regex = self.pattern.as_ref().map(|pattern| pattern.resolve(variables)).transpose()?;
+        let json = self.json.as_ref().map(|json| json.resolve(variables)).transpose()?;
+
+        self.judge_code(code)?;
+        if let Some(pattern) = &self.pattern
+            && regex.is_some_and(|regex| !regex.is_match(text))
+        {
+            return Err(Mismatch::NoMatch(pattern.source().to_owned()));
+        }
+        match json {
+            Some(json) => json.judge(&parse_json(text)?),
+            None => Ok(()),
+        }
+    }
+
+    fn judge_code(&self, code: Code) -> Result<(), Mismatch> {
+        match code {
+            Code::Http(200..300) if self.statuses.is_empty() => Ok(()),
+            Code::Http(status) if self.statuses.contains(&status) => Ok(()),
+            Code::Http(status) => Err(Mismatch::HttpStatus(status)),
+            Code::Exit(0) if self.exit_codes.is_empty() => Ok(()),
+            Code::Exit(code) if self.exit_codes.contains(&code) => Ok(()),
+            Code::Exit(code) => Err(Mismatch::ExitCode(code)),
+        }
+    }
+}
+
+impl JsonExpectation {
+    fn compile(expect: &api::Expect, known: &Variables) -> Result<Option<Self>, SpecError> {
+        let path = expect.json_path.as_ref().map(|text| Expression::compile(text, known)).transpose()?;
+        let count = match &expect.count {
+            Some(count) => Bounds::compile(count.min.as_ref(), count.max.as_ref(), known)?,
+            None => Bounds::default(),
+        };
+        let bounds = Bounds::compile(expect.min.as_ref(), expect.max.as_ref(), known)?;
+        let mut allowed = Vec::new();
+        for scalars in [expect.equals.as_slice(), &expect.one_of] {
+            if !scalars.is_empty() {
+                let alternatives = scalars.iter().map(|scalar| Allowed::compile(scalar, known));
+                allowed.push(alternatives.collect::<Result<_, _>>()?);
+            }
+        }
+        let Some(path) = path else {
+            let needs_a_path = count.is_set() || bounds.is_set() || !allowed.is_empty();
+            require(!needs_a_path, "count, equals, oneOf, min and max need a jsonPath; $ is the whole reply")?;
+            return Ok(None);
+        };
+        Ok(Some(Self { path, count, bounds, allowed }))
+    }
+
+    fn resolve(&self, variables: &Variables) -> Result<ResolvedJson<'_>, ExpressionError> {
+        let path = self.path.resolve(variables)?;
+        let count = self.count.resolve(variables)?;
+        let bounds = self.bounds.resolve(variables)?;
+        let mut allowed = Vec::new();
+        for alternatives in &self.allowed {
+            let mut values = Vec::new();
+            for alternative in alternatives {
+                values.extend(alternative.resolve(variables)?);
+            }
+            allowed.push(values);
+        }
+        Ok(ResolvedJson { source: self, path, count, bounds, allowed })
+    }
+}
+
+impl ResolvedJson<'_> {
+    fn judge(&self, response: &Value) -> Result<(), Mismatch> {
+        let picked = self.path.query(response).all();
+        let count = picked.len();
+        if count == 0 && !self.source.count.is_set() {
+            return Err(Mismatch::NothingPicked(self.written_path()));
+        }
+        if let Err(fault) = self.count.check(count as f64) {
+            return Err(Mismatch::Count { path: self.written_path(), count, fault });
+        }
+        picked.into_iter().try_for_each(|value| self.judge_value(value))
+    }
+
+    fn judge_value(&self, value: &Value) -> Result<(), Mismatch> {
+        for alternatives in &self.allowed {
+            if !alternatives.iter().any(|allowed| are_equal(allowed, value)) {
+                let names: Vec<String> = alternatives.iter().map(Value::to_string).collect();
+                let allowed = names.join(" or ");
+                return Err(Mismatch::NotAllowed { path: self.written_path(), value: quote(value), allowed });
+            }
+        }
+        if self.source.bounds.is_set()
+            && let Err(fault) = self.bounds.check(value.as_f64().unwrap_or(f64::NAN))
+        {
+            return Err(Mismatch::OutOfBounds { path: self.written_path(), value: quote(value), fault });
+        }
+        Ok(())
+    }
+
+    fn written_path(&self) -> String {
+        self.source.path.source().to_owned()
+    }
+}
+
+impl Allowed {
+    fn compile(Scalar(value): &Scalar, known: &Variables) -> Result<Self, SpecError> {
+        match value {
+            Value::String(text) => Ok(Self::Text(Template::compile(text, Syntax::Plain, known)?)),
+            Value::Number(_) | Value::Bool(_) => Ok(Self::NumberOrBoolean(value.clone())),
+            _ => Err(SpecError::rule("equals and oneOf take strings, numbers and booleans")),
+        }
+    }
+
+    /// A variable has no type, so one that stands alone also equals the number or boolean that it spells.
+    fn resolve(&self, variables: &Variables) -> Result<Vec<Value>, ExpressionError> {
+        let template = match self {
+            Self::NumberOrBoolean(value) => return Ok(vec![value.clone()]),
+            Self::Text(template) => template,
+        };
+        let text = template.expand(variables)?;
+        match text.parse() {
+            Ok(typed @ (Value::Number(_) | Value::Bool(_))) if template.is_one_variable() => {
+                Ok(vec![Value::String(text), typed])
+            }
+            _ => Ok(vec![Value::String(text)]),
+        }
+    }
+}
+
+/// The variables that a probe makes from its response, each with the JSONPath of its value.
+#[derive(Debug)]
+pub struct Captures(BTreeMap<String, Expression<JsonPath>>);
+
+impl Captures {
+    pub(super) fn compile(captures: &api::Captures, known: &Variables) -> Result<Self, SpecError> {
+        let mut paths = BTreeMap::new();
+        for (name, path) in captures {
+            if !template::is_name(name) || name.len() > LONGEST_CAPTURE_NAME || template::is_built_in(name) {
+                return Err(SpecError::rule(format!("{name:?} can't be a captured variable's name")));
+            }
+            paths.insert(name.clone(), Expression::compile(path, known)?);
+        }
+        Ok(Self(paths))
+    }
+
+    /// Picks each variable's value out of the text of a response.
+    pub fn take(&self, text: &str, variables: &Variables) -> Result<Variables, Mismatch> {
+        let mut captured = Variables::new();
+        if self.0.is_empty() {
+            return Ok(captured);
+        }
+        let response = parse_json(text)?;
+        for (name, path) in &self.0 {
+            let picked = path.resolve(variables)?.query(&response).all();
+            let value = match picked.as_slice() {
+                [Value::String(text)] => text.clone(),
+                [value] => value.to_string(),
+                _ => {
+                    let path = path.source().to_owned();
+                    return Err(Mismatch::CaptureCount { name: name.clone(), path, count: picked.len() });
+                }
+            };
+            if value.len() > LONGEST_CAPTURE {
+                return Err(Mismatch::CaptureTooLong(name.clone()));
+            }
+            captured.insert(name.clone(), value);
+        }
+        Ok(captured)
+    }
+}
+
+fn parse_json(text: &str) -> Result<Value, Mismatch> {
+    serde_json::from_str(text).map_err(|_| Mismatch::NotJson)
+}
+
+/// 3 equals 3.0. Two integers are compared as integers, since large ones lose digits as floats.
+fn are_equal(a: &Value, b: &Value) -> bool {
+    if a.is_f64() || b.is_f64() { a.as_f64() == b.as_f64() } else { a == b }
+}
+
+/// Quotes a value whole or not at all, because half of a secret could not be recognised and hidden.
+fn quote(value: &Value) -> String {
+    match value {
+        Value::Object(_) => "an object".into(),
+        Value::Array(_) => "a list".into(),
+        Value::String(text) if text.len() > LONGEST_QUOTE => "a long string".into(),
+        value => value.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const REPLY: &str = r#"{"health": "true", "n": 3, "members": [{"lag": 0}, {"lag": 0.0}, {"lag": "unknown"}]}"#;
+
+    fn judge(expect: Value, code: Code, text: &str) -> Result<(), String> {
+        let variables = Variables::from([("REPLICAS".into(), "3".into())]);
+        let expect = serde_json::from_value(expect).unwrap();
+        let expectation = Expectation::compile(&expect, &variables).map_err(|error| error.to_string())?;
+        expectation.judge(code, text, &variables).map_err(|mismatch| mismatch.to_string())
+    }
+
+    #[test]
+    fn replies_are_judged_strictly() {
+        for (expect, fault) in [
+            (json!({"jsonPath": "$.health", "equals": "true"}), None),
+            (json!({"jsonPath": "$.health", "equals": true}), Some(r#"$.health is "true", not true"#)),
+            (json!({"jsonPath": "$.n", "equals": "3"}), Some(r#"$.n is 3, not "3""#)),
+            (json!({"jsonPath": "$.n", "equals": "$(REPLICAS)"}), None),
+            (json!({"jsonPath": "$.n", "oneOf": [2, 3.0]}), None),
+            (json!({"jsonPath": "$.absent"}), Some("$.absent yields nothing")),
+            (json!({"jsonPath": "$.absent", "count": {"max": 0}}), None),
+            (json!({"jsonPath": "$.members[?@.lag == 0]", "count": {"min": 2}}), None),
+            (
+                json!({"jsonPath": "$.members[?@.lag == 0]", "count": {"min": "$(REPLICAS)"}}),
+                Some("2 values, below the min of 3"),
+            ),
+            (json!({"jsonPath": "$.members[*].lag", "max": 5}), Some(r#"is "unknown", not a number"#)),
+            (json!({"jsonPath": "$", "equals": 1}), Some("$ is an object, not 1")),
+            (json!({"matches": "\"n\": $(REPLICAS)"}), None),
+            (json!({"matches": "^ok"}), Some("does not match ^ok")),
+            (json!({"status": [503]}), Some("HTTP status 200")),
+            (json!({"equals": 1}), Some("need a jsonPath")),
+            (json!({"matches": "("}), Some("not a regular expression")),
+            (json!({"jsonPath": ".status"}), Some("not an RFC 9535 JSONPath")),
+            (json!({"jsonPath": format!("$[?{}@{}]", "(".repeat(400), ")".repeat(400))}), Some("nest")),
+        ] {
+            let verdict = judge(expect.clone(), Code::Http(200), REPLY);
+            assert_eq!(verdict.is_ok(), fault.is_none(), "{expect}: {verdict:?}");
+            assert!(verdict.clone().err().zip(fault).is_none_or(|(said, fault)| said.contains(fault)), "{verdict:?}");
+        }
+    }
+
+    #[test]
+    fn the_code_counts_even_when_only_the_text_is_named() {
+        assert_eq!(judge(json!({"matches": "ok"}), Code::Http(302), "ok"), Err("HTTP status 302".into()));
+        assert_eq!(judge(json!({"matches": "ok"}), Code::Exit(1), "ok"), Err("exit code 1".into()));
+        assert_eq!(judge(json!({"exitCodes": [1]}), Code::Exit(1), ""), Ok(()));
+        assert_eq!(judge(json!({"jsonPath": "$"}), Code::Exit(0), "<html>"), Err("the reply is not JSON".into()));
+    }
+
+    #[test]
+    fn a_capture_needs_exactly_one_value() {
+        let take = |path: &str| {
+            let written = api::Captures::from([("X".into(), path.into())]);
+            let captures = Captures::compile(&written, &Variables::new()).unwrap();
+            captures.take(REPLY, &Variables::new())
+        };
+        assert_eq!(take("$.health").unwrap()["X"], "true");
+        assert_eq!(take("$.n").unwrap()["X"], "3");
+        assert!(take("$.members[*]").is_err() && take("$.absent").is_err());
+    }
+}

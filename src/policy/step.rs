@@ -1,0 +1,161 @@
+//! A [`Step`] is a gate or a hook. It has one [`Action`], and says when that runs and how long it may take.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use serde_json::json;
+
+use super::context::Context;
+use super::duration::optional_wait;
+use super::error::require;
+use super::template::mentioned_names;
+use super::{Capability, Check, Span, SpecError};
+use crate::api::{self, Each, Pods, StepList};
+
+/// The limit of one attempt at a check or a role's probe.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_JOB_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A compiled gate or hook.
+#[derive(Debug)]
+pub struct Step {
+    /// The step as the user wrote it. This is what the status stores of owed clean-up.
+    pub source: api::Step,
+    pub name: String,
+    pub action: Action,
+    pub when_role: Option<String>,
+    pub until: Option<Until>,
+    pub each: Option<Each>,
+    pub stable_for: Option<SignedDuration>,
+    /// The limit of one attempt at the action.
+    pub timeout: Duration,
+    /// The limit of the whole step. None stands for the policy's `progressDeadline`.
+    pub deadline: Option<Span>,
+    pub optional: bool,
+    pub always: bool,
+    mentioned: BTreeSet<String>,
+}
+
+/// What a step does.
+#[derive(Debug)]
+pub enum Action {
+    Check(Check),
+    /// Passes when one of the checks passes.
+    AnyOf(Vec<Check>),
+    /// Runs a Job from the template of this CronJob.
+    Job {
+        cron_job: String,
+    },
+    Delay(SignedDuration),
+}
+
+/// The check that says that a hook has done its job.
+#[derive(Debug)]
+pub struct Until {
+    pub check: Check,
+    /// How long it is polled after the action. It does not share the long default of a Job.
+    pub timeout: Duration,
+}
+
+/// Compiles a clean-up hook that the status has stored as owed.
+///
+/// `[clean-up-is-owed]` The spec may have changed since, so nothing here depends on it or on the operator's flags.
+pub fn compile_stored_step(step: &api::Step) -> Result<Step, SpecError> {
+    let mut context = Context::standalone(&json!(step));
+    Step::compile(step, None, &mut context)
+}
+
+impl Step {
+    /// Whether `$(variable)` appears anywhere in it.
+    pub fn mentions(&self, variable: &str) -> bool {
+        self.mentioned.contains(variable)
+    }
+
+    /// Whether any of its checks names other pods than the subject.
+    pub fn asks_other_pods(&self) -> bool {
+        self.source.checks().any(|check| check.pods.is_some_and(|pods| pods != Pods::Subject))
+    }
+
+    /// `list` is None for a step that is compiled apart from its policy.
+    pub(super) fn compile(step: &api::Step, list: Option<StepList>, context: &mut Context) -> Result<Self, SpecError> {
+        Self::compile_fields(step, list, context).map_err(|error| error.within(format!("step {}", step.name)))
+    }
+
+    fn compile_fields(step: &api::Step, list: Option<StepList>, context: &mut Context) -> Result<Self, SpecError> {
+        let fields = json!(step);
+        if let Some(list) = list
+            && let Some(foreign) = list.foreign_fields().iter().find(|field| fields.get(field).is_some())
+        {
+            return Err(SpecError::rule(format!("{foreign} has no place in {}", list.name())));
+        }
+        let actions = api::ACTIONS.iter().filter(|action| fields.get(action).is_some());
+        require(actions.count() == 1, "it needs exactly one action")?;
+
+        let stable_for = optional_wait("stableFor", step.stable_for.as_ref())?;
+        let delay = optional_wait("delay", step.delay.as_ref())?;
+        let timeout = Span::optional_limit("timeout", step.timeout.as_ref())?;
+        let timeout = timeout.map(|span| span.duration.unsigned_abs());
+        let deadline = Span::optional_limit("deadline", step.deadline.as_ref())?;
+
+        if step.job.is_some() {
+            context.require_capability(Capability::Jobs)?;
+        }
+        require(step.each != Some(Each::Zone) || context.has_zones(), "each: Zone needs a topologyKey")?;
+        require(delay.is_none() || step.until.is_none(), "a delay takes no until")?;
+        context.require_role(step.when_role.as_deref())?;
+
+        // `until` first runs before the action, so it can't use what the action captures.
+        let until = step.until.as_ref().map(|until| Check::nested(until, list, context)).transpose()?;
+        let action = Action::compile(step, delay, list, context)?;
+        let default_timeout = if step.job.is_some() { DEFAULT_JOB_TIMEOUT } else { DEFAULT_TIMEOUT };
+        Ok(Self {
+            source: step.clone(),
+            name: step.name.clone(),
+            action,
+            when_role: step.when_role.clone(),
+            until: until.map(|check| Until { check, timeout: timeout.unwrap_or(DEFAULT_TIMEOUT) }),
+            each: step.each,
+            stable_for,
+            timeout: timeout.unwrap_or(default_timeout),
+            deadline,
+            optional: step.optional,
+            always: step.always,
+            mentioned: mentioned_names(&fields.to_string()).map(str::to_owned).collect(),
+        })
+    }
+}
+
+impl PartialEq for Step {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source
+    }
+}
+
+impl Action {
+    fn compile(
+        step: &api::Step,
+        delay: Option<SignedDuration>,
+        list: Option<StepList>,
+        context: &mut Context,
+    ) -> Result<Self, SpecError> {
+        let mut alternatives = Vec::new();
+        for alternative in &step.any_of {
+            let mut check = Check::nested(alternative, list, context)?;
+            // A check within anyOf goes to the step's pods, unless it names its own.
+            check.pods = check.pods.or(step.check.pods);
+            check.role = check.role.or_else(|| step.check.role.clone());
+            alternatives.push(check);
+        }
+        if let Some(check) = Check::compile(&step.check, list, context)? {
+            return Ok(Self::Check(check));
+        }
+        if let Some(job) = &step.job {
+            return Ok(Self::Job { cron_job: job.from_cron_job.clone() });
+        }
+        if let Some(delay) = delay {
+            return Ok(Self::Delay(delay));
+        }
+        Ok(Self::AnyOf(alternatives))
+    }
+}

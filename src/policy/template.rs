@@ -1,0 +1,228 @@
+//! Text with `$(NAME)` in it, as in a pod spec.
+//!
+//! A [`Template`] is split into text and variables once. Its [`Syntax`] says what the finished text is, such as a URL
+//! or a regular expression. Each value is escaped for that syntax, so that a value can never add syntax of its own.
+
+use crate::api::Variables;
+use crate::text::escape_for_url;
+
+/// The variables that every step has.
+pub const ROLLOUT_VARIABLES: [&str; 4] = ["NAMESPACE", "SET_NAME", "REPLICAS", "REVISION"];
+/// The variables that describe the pod in turn, or the pod whose role is read.
+pub const POD_VARIABLES: [&str; 4] = ["POD_NAME", "POD_IP", "POD_ORDINAL", "NODE_NAME"];
+/// The variables that describe the pod that takes over.
+pub const SUCCESSOR_VARIABLES: [&str; 2] = ["SUCCESSOR_NAME", "SUCCESSOR_IP"];
+
+/// Why a template can't be filled in.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum VariableError {
+    #[error("$({0}) has no value here")]
+    Unknown(String),
+    #[error("$({0}) is not a number; put it in quotes")]
+    NeedsQuotes(String),
+}
+
+/// What a template's text is, which decides how a value is escaped.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Syntax {
+    Plain,
+    /// An argument. An unknown name in lower case is left for a shell that the command may start.
+    Command,
+    Url,
+    /// A value is escaped as JSON if the text looks like JSON.
+    Body,
+    Regex,
+    JsonPath,
+    PromQl,
+}
+
+/// Text whose variables are filled in for each use.
+#[derive(Debug)]
+pub struct Template {
+    source: String,
+    syntax: Syntax,
+    parts: Vec<Part>,
+}
+
+#[derive(Debug)]
+enum Part {
+    Text(String),
+    Variable(String),
+}
+
+impl Template {
+    /// `$$` stands for `$`, and a `$` that begins no variable stands for itself.
+    pub(super) fn parse(source: &str, syntax: Syntax) -> Self {
+        let mut parts = Vec::new();
+        let mut text = String::new();
+        let mut rest = source;
+        while let Some((before, after)) = rest.split_once('$') {
+            text.push_str(before);
+            if let Some((name, after_name)) = split_reference(after) {
+                parts.push(Part::Text(std::mem::take(&mut text)));
+                parts.push(Part::Variable(name.to_owned()));
+                rest = after_name;
+            } else {
+                text.push('$');
+                rest = after.strip_prefix('$').unwrap_or(after);
+            }
+        }
+        text.push_str(rest);
+        parts.push(Part::Text(text));
+        Self { source: source.to_owned(), syntax, parts }
+    }
+
+    /// Parses a template, and proves that the `known` variables are enough to fill it in.
+    pub(super) fn compile(source: &str, syntax: Syntax, known: &Variables) -> Result<Self, VariableError> {
+        let template = Self::parse(source, syntax);
+        template.expand(known)?;
+        Ok(template)
+    }
+
+    /// The text as the user wrote it.
+    pub(super) fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub(super) fn has_variables(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Variable(_)))
+    }
+
+    /// Whether it is one variable and nothing else.
+    pub(super) fn is_one_variable(&self) -> bool {
+        match self.parts.as_slice() {
+            [Part::Text(before), Part::Variable(_), Part::Text(after)] => before.is_empty() && after.is_empty(),
+            _ => false,
+        }
+    }
+
+    /// Fills in the variables.
+    pub fn expand(&self, variables: &Variables) -> Result<String, VariableError> {
+        let mut expanded = String::new();
+        for part in &self.parts {
+            match part {
+                Part::Text(text) => expanded.push_str(text),
+                Part::Variable(name) => {
+                    let value = self.value_of(name, variables, &expanded)?;
+                    expanded.push_str(&value);
+                }
+            }
+        }
+        Ok(expanded)
+    }
+
+    fn value_of(&self, name: &str, variables: &Variables, before: &str) -> Result<String, VariableError> {
+        if let Some(value) = variables.get(name) {
+            return escape(value, self.syntax, before).ok_or_else(|| VariableError::NeedsQuotes(name.to_owned()));
+        }
+        let is_for_a_shell = self.syntax == Syntax::Command && name != name.to_uppercase();
+        if is_for_a_shell { Ok(format!("$({name})")) } else { Err(VariableError::Unknown(name.to_owned())) }
+    }
+}
+
+/// Splits what follows a `$` into a variable's name and the rest, if it begins with `(NAME)`.
+fn split_reference(text: &str) -> Option<(&str, &str)> {
+    let (name, rest) = text.strip_prefix('(')?.split_once(')')?;
+    is_name(name).then_some((name, rest))
+}
+
+/// Every name that appears as `$(NAME)`, even behind `$$`.
+pub(super) fn mentioned_names(text: &str) -> impl Iterator<Item = &str> {
+    let after_each_dollar = text.split('$').skip(1);
+    after_each_dollar.filter_map(split_reference).map(|(name, _)| name)
+}
+
+pub(super) fn is_name(text: &str) -> bool {
+    let begins_well = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    begins_well && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// Whether the operator itself gives this variable its value.
+pub(super) fn is_built_in(name: &str) -> bool {
+    ROLLOUT_VARIABLES.contains(&name) || POD_VARIABLES.contains(&name) || SUCCESSOR_VARIABLES.contains(&name)
+}
+
+/// Whether text begins as a JSON object or list does.
+pub fn looks_like_json(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '['])
+}
+
+/// Gives None for a value that would be read as syntax after the text `before`.
+fn escape(value: &str, syntax: Syntax, before: &str) -> Option<String> {
+    match syntax {
+        Syntax::Plain | Syntax::Command => Some(value.to_owned()),
+        Syntax::Url => Some(escape_for_url(value)),
+        Syntax::Regex => Some(regex::escape(value)),
+        Syntax::Body if !looks_like_json(before) => Some(value.to_owned()),
+        Syntax::Body if ends_within_quotes(before) => Some(escape_for_json(value)),
+        Syntax::Body => {
+            let is_json = serde_json::from_str::<serde::de::IgnoredAny>(value).is_ok();
+            is_json.then(|| value.to_owned())
+        }
+        // These two have two kinds of quotes. The long escapes are valid in both.
+        Syntax::JsonPath | Syntax::PromQl if ends_within_quotes(before) => {
+            Some(escape_for_json(value).replace("\\\"", "\\u0022").replace('\'', "\\u0027"))
+        }
+        Syntax::JsonPath | Syntax::PromQl => {
+            let is_one_word = value.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+            is_one_word.then(|| value.to_owned())
+        }
+    }
+}
+
+/// The inside of a JSON string.
+fn escape_for_json(value: &str) -> String {
+    let quoted = serde_json::Value::from(value).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+fn ends_within_quotes(text: &str) -> bool {
+    let mut open_quote = None;
+    let mut escaped = false;
+    for c in text.chars() {
+        match open_quote {
+            Some(_) if escaped || c == '\\' => escaped = !escaped,
+            Some(quote) if c == quote => open_quote = None,
+            None if c == '"' || c == '\'' => open_quote = Some(c),
+            _ => {}
+        }
+    }
+    open_quote.is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(value: &str, template: &str, syntax: Syntax) -> Result<String, String> {
+        let variables = Variables::from([("X".into(), value.into())]);
+        Template::parse(template, syntax).expand(&variables).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_value_stays_text_wherever_it_enters() {
+        for (value, template, syntax, expanded) in [
+            ("../a?b#", "/m/$(X)?q=$(X)", Syntax::Url, "/m/..%2Fa%3Fb%23?q=..%2Fa%3Fb%23"),
+            (r#"a", "b": "\"#, r#"{"it's": "$(X)"}"#, Syntax::Body, r#"{"it's": "a\", \"b\": \"\\"}"#),
+            ("18446744073709551615", r#"{"id": $(X)}"#, Syntax::Body, r#"{"id": 18446744073709551615}"#),
+            ("10.0.0.1", "^$(X)$", Syntax::Regex, r"^10\.0\.0\.1$"),
+            ("a' || \"", "$[?@.n == '$(X)']", Syntax::JsonPath, r"$[?@.n == 'a\u0027 || \u0022']"),
+            ("a\"}", "up{pod=\"$(X)\"}", Syntax::PromQl, "up{pod=\"a\\u0022}\"}"),
+            ("$(X)", "$(X) $$(X) $(hostname) $(cat f) $1", Syntax::Command, "$(X) $(X) $(hostname) $(cat f) $1"),
+        ] {
+            assert_eq!(with(value, template, syntax).as_deref(), Ok(expanded));
+        }
+    }
+
+    #[test]
+    fn a_value_outside_quotes_cannot_add_syntax() {
+        assert!(with("1, 2", "[$(X)]", Syntax::Body).is_err());
+        assert!(with("1 or vector(1)", "up > $(X)", Syntax::PromQl).is_err());
+    }
+
+    #[test]
+    fn an_unknown_variable_fails() {
+        assert_eq!(with("", "/$(POD_NAM)", Syntax::Url), Err("$(POD_NAM) has no value here".into()));
+        assert!(with("", "$(POD_NAM)", Syntax::Command).is_err());
+    }
+}
