@@ -1,4 +1,6 @@
-//! What a step can do, and what it expects.
+//! The actions of a step, as they are written: [`Http`], [`Exec`], [`Job`] and [`Prometheus`].
+//!
+//! The first two probe a pod. Their [`Reading`] says what to [`Expect`] of the response, and what to capture from it.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -230,12 +232,17 @@ impl JsonSchema for Scalar {
 }
 
 impl Http {
+    /// Whether it uses HTTPS.
     pub fn is_secure(&self) -> bool {
-        self.scheme.as_ref().map_or(self.tls.is_some(), |scheme| scheme.eq_ignore_ascii_case("https"))
+        match &self.scheme {
+            Some(scheme) => scheme.eq_ignore_ascii_case("https"),
+            None => self.tls.is_some(),
+        }
     }
 }
 
 impl Reading {
+    /// Its `expect` and its `deny`, where they are set.
     pub fn expectations(&self) -> impl Iterator<Item = &Expect> {
         self.expect.iter().chain(&self.deny)
     }

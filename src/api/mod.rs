@@ -1,9 +1,15 @@
-//! The RolloutPolicy as it is stored. The CRD is generated from these types.
+//! The RolloutPolicy as it is stored. The CRD is generated from these types, so they change only by addition.
+//!
+//! People write the [`PolicySpec`]: a target, [`Checkpoint`]s, [`Window`]s, [`Role`]s, and the [`Step`]s that are its
+//! gates and hooks. The operator writes the [`PolicyStatus`]. Durations, amounts and templates stay text here, and
+//! `policy` compiles them.
+//!
+//! The doc comments of stored types and their fields become the descriptions of `kubectl explain`.
 
 mod actions;
 mod crd;
 mod memory;
-mod pace;
+mod pacing;
 mod selector;
 mod spec;
 mod status;
@@ -13,7 +19,7 @@ mod values;
 pub use actions::*;
 pub use crd::{crd, crd_yaml};
 pub use memory::*;
-pub use pace::*;
+pub use pacing::*;
 pub use selector::{Selector, SelectorError};
 pub use spec::*;
 pub use status::*;

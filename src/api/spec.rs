@@ -1,4 +1,4 @@
-//! What people write. Doc comments become the descriptions of `kubectl explain`.
+//! The spec of a policy: which sets it rolls, in what order, and how many pods at a time.
 
 use kube::CustomResource;
 use schemars::JsonSchema;

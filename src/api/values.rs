@@ -1,4 +1,6 @@
 //! Values that are stored as text and have a syntax of their own.
+//!
+//! A [`DurationText`] parses to a duration, and an [`AmountText`] to an [`Amount`]. A [`Time`] is a moment in a status.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -8,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-/// A Go-style duration. It stays text until it is used, so that a bad one fails with its field's name.
+/// A Go-style duration. It stays text until it is compiled, so that a bad one fails with its field's name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct DurationText(pub String);
@@ -77,14 +79,15 @@ pub enum AmountText {
 }
 
 impl AmountText {
+    /// Gives None for a negative number, a percentage above 100, or any other text.
     pub fn parse(&self) -> Option<Amount> {
-        match self {
-            Self::Number(number) => usize::try_from(*number).ok().map(Amount::Count),
-            Self::Text(text) => match text.strip_suffix('%') {
-                Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Amount::Percent),
-                None => text.parse().ok().map(Amount::Count),
-            },
-        }
+        let text = match self {
+            Self::Number(number) => return usize::try_from(*number).ok().map(Amount::Count),
+            Self::Text(text) => text,
+        };
+        let Some(digits) = text.strip_suffix('%') else { return text.parse().ok().map(Amount::Count) };
+        let percent = digits.parse().ok()?;
+        (percent <= 100).then_some(Amount::Percent(percent))
     }
 }
 
@@ -98,6 +101,7 @@ impl JsonSchema for AmountText {
     }
 }
 
+/// A number of pods, by itself or as a share of some total.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Amount {
     Count(usize),
