@@ -104,7 +104,7 @@ async fn dispatch(Cli { command, connection, namespace }: Cli) -> Result<(), Fai
         Command::Approve(args) => approve::run(args, session().await?).await,
         Command::Skip(args) => skip::run(args, session().await?).await,
         Command::Doctor(args) => doctor::run(args, session().await?).await,
-        Command::Crd => output::print(&crate::api::crd_yaml()?),
+        Command::Crd => output::print(&crate::api::crd_yaml().map_err(|error| error.to_string())?),
         Command::Completions { shell } => {
             let mut script: Vec<u8> = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "ondelete", &mut script);

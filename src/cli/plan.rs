@@ -67,7 +67,16 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
     let now = Timestamp::now();
     let mut roles = Roles::new();
     for workload in snapshot.workloads.iter().filter(|_| policy.spec.roles.iter().any(|role| role.selector.is_some())) {
-        roles.extend(roles_by_label(&session.cluster, &workload.set, &policy.spec.roles).await?);
+        roles.extend(
+            roles_by_label(
+                &session.cluster,
+                &workload.set,
+                &crate::policy::compile(&policy.spec, crate::policy::Capabilities::ALL)
+                    .map(|it| it.roles)
+                    .unwrap_or_default(),
+            )
+            .await?,
+        );
     }
     let preview = preview(&snapshot, &roles, now).map_err(|error| format!("policy {}: {error}", policy.name))?;
     lines.extend(render::describe(&preview, &policy.spec, policy.kind()));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Labels, Policy, Workload};
 use crate::api::Mode;
-use crate::policy::Lacking;
+use crate::policy::Capabilities;
 
 /// The labels of each node, by its name.
 pub type Nodes = BTreeMap<String, Arc<Labels>>;
@@ -26,7 +26,7 @@ pub struct Snapshot {
     pub rivals: Vec<Rival>,
     /// A read that RBAC refused. The rest of the snapshot may then be incomplete.
     pub denied: Option<String>,
-    pub lacking: Lacking,
+    pub lacking: Capabilities,
     /// Filled only for a policy with a `topologyKey`.
     pub nodes: Arc<Nodes>,
 }
@@ -39,7 +39,7 @@ impl Snapshot {
         neighbours: impl Iterator<Item = &'a Policy>,
     ) -> Self {
         let rivals = rivals(&policy, &workloads, neighbours);
-        Self { policy, workloads, rivals, denied: None, lacking: Lacking::default(), nodes: Arc::default() }
+        Self { policy, workloads, rivals, denied: None, lacking: Capabilities::ALL, nodes: Arc::default() }
     }
 }
 

@@ -22,7 +22,7 @@ impl RunningSteps {
         let (asker, question) = (asker.clone(), Arc::new(question.clone()));
         answers.asking.insert(question.key.clone());
         let asked = question.clone();
-        let task = self.tasks.spawn(async move { (asker.answer(&asked).await, Timestamp::now()) });
+        let task = self.tasks.spawn(async move { (asker.run(&asked).await, Timestamp::now()) });
         self.open.insert(task.id(), (question, task));
     }
 

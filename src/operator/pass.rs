@@ -16,7 +16,7 @@ use crate::cluster::resource::POLICIES;
 use crate::cluster::{ApiError, Moment, read};
 use crate::model::{Policy, Snapshot};
 use crate::plan::{self, Action, Observations, Plan, RemovalOutcome, plan};
-use crate::policy::Lacking;
+use crate::policy::Capabilities;
 
 /// How long a write may take to come back through a watch before that watch is doubted.
 const ECHO: Duration = Duration::from_secs(1);
@@ -93,7 +93,7 @@ impl Worker {
 
     async fn try_pass(&mut self, operator: &Operator) -> Result<Option<Duration>, ApiError> {
         self.inquiries.hear_all(&mut self.answers);
-        let Some(cached) = self.snapshot(&operator.watched.cache(), operator.asker.lacking) else {
+        let Some(cached) = self.snapshot(&operator.watched.cache(), operator.asker.capabilities) else {
             *self = Self::new(self.key.clone());
             return Ok(None);
         };
@@ -160,7 +160,7 @@ impl Worker {
         Ok(decided.wake_at.into_iter().chain(recheck).min().map(until))
     }
 
-    fn snapshot(&mut self, cache: &Cache, lacking: Lacking) -> Option<Snapshot> {
+    fn snapshot(&mut self, cache: &Cache, lacking: Capabilities) -> Option<Snapshot> {
         let Key { namespace, name, unmanaged } = &self.key;
         let held = cache.namespace(namespace);
         let policy = if *unmanaged {

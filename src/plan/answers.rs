@@ -100,7 +100,7 @@ impl Observations {
             record(
                 &mut self.replies,
                 roles_key,
-                StepResult::of_roles(reply.roles.clone(), &question.stage.members),
+                StepResult::of_roles(reply.roles.clone(), &question.scope.members),
                 at,
             );
         }

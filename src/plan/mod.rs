@@ -18,7 +18,6 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod turns;
-mod windows;
 
 use std::sync::Arc;
 

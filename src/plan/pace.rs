@@ -1,69 +1,13 @@
 //! Checkpoints and windows: the waits before a turn that the spec asks for.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::reason::Blocker;
 use super::slots::{Place, Slot, Target};
-use super::{Draft, Reason, Settings, after, windows};
-use crate::api::{self, Amount, AmountText, ReachedCheckpoint, Rollout, Time};
+use super::{Draft, Reason, Settings, after};
+use crate::api::{ReachedCheckpoint, Rollout, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum After {
-    Pods(Amount),
-    EachSet,
-    EachZone,
-}
-
-pub struct Checkpoint<'a> {
-    pub spec: &'a api::Checkpoint,
-    pub after: After,
-    pub wait: SignedDuration,
-}
-
-impl<'a> Checkpoint<'a> {
-    pub fn parse_all(spec: &'a api::PolicySpec) -> Result<Vec<Self>, String> {
-        let mut parsed: Vec<Self> = Vec::new();
-        for checkpoint in &spec.checkpoints {
-            let next = Self::parse(checkpoint, spec.topology_key.is_some(), &parsed);
-            parsed.push(next.map_err(|error| format!("checkpoint {}: {error}", checkpoint.name))?);
-        }
-        Ok(parsed)
-    }
-
-    fn parse(spec: &'a api::Checkpoint, has_zones: bool, earlier: &[Self]) -> Result<Self, String> {
-        let after = match &spec.after {
-            AmountText::Text(text) if text == "EachSet" => After::EachSet,
-            AmountText::Text(text) if text == "EachZone" => {
-                has_zones.then_some(After::EachZone).ok_or("EachZone needs a topologyKey")?
-            }
-            amount => After::Pods(amount.parse().ok_or("after must be a number, a percentage, EachSet or EachZone")?),
-        };
-        for other in earlier {
-            match (other.after, after) {
-                _ if other.spec.name == spec.name => return Err("its name is used twice".into()),
-                (After::Pods(Amount::Count(first)), After::Pods(Amount::Count(second)))
-                | (After::Pods(Amount::Percent(first)), After::Pods(Amount::Percent(second)))
-                    if second < first =>
-                {
-                    return Err(format!("it is out of order: it must be listed before {}", other.spec.name));
-                }
-                _ => {}
-            }
-        }
-        if spec.wait.is_none() && !spec.approval {
-            return Err("it needs wait, or approval: true".into());
-        }
-        Ok(Self {
-            spec,
-            after,
-            wait: spec
-                .wait
-                .as_ref()
-                .map_or(Ok(SignedDuration::ZERO), |wait| wait.parse("wait"))
-                .map_err(|error| error.to_string())?,
-        })
-    }
-}
+pub use crate::policy::{After, Checkpoint, WindowState};
 
 /// Whether the turn of `next` may begin.
 pub fn may_go_on(draft: &mut Draft, settings: &Settings, targets: &[Target], next: Place) -> Result<(), Reason> {
@@ -78,7 +22,7 @@ pub fn may_go_on(draft: &mut Draft, settings: &Settings, targets: &[Target], nex
         draft.status.rollout = Some(rollout);
         passed?;
     }
-    let Some(opens) = windows::closed_until(&settings.windows, draft.now) else { return Ok(()) };
+    let WindowState::Closed { opens } = settings.windows.state(draft.now) else { return Ok(()) };
     opens.iter().for_each(|opens| _ = draft.reached(opens.timestamp()));
     Err(Reason::OutsideWindow { opens })
 }
@@ -125,7 +69,7 @@ fn pass(
     checkpoint: &Checkpoint,
     Stretch { group, slots, needed }: Stretch,
 ) -> Result<(), Reason> {
-    let prefix = format!("{}@", checkpoint.spec.name);
+    let prefix = format!("{}@", checkpoint.source.name);
     let entry = format!("{prefix}{group}");
     if rollout.passed.contains(&entry) {
         return Ok(());
@@ -138,8 +82,8 @@ fn pass(
     }
     // One approval opens one stop, also where the checkpoint comes up again.
     let name = match rollout.passed.iter().filter(|passed| passed.starts_with(&prefix)).count() {
-        0 => checkpoint.spec.name.clone(),
-        earlier => format!("{}#{}", checkpoint.spec.name, earlier + 1),
+        0 => checkpoint.source.name.clone(),
+        earlier => format!("{}#{}", checkpoint.source.name, earlier + 1),
     };
     // A pod that has failed while nobody looked starts the soak again.
     ready_since.sort_unstable();
@@ -149,7 +93,7 @@ fn pass(
     let (token, approved) = (format!("{}/{name}", rollout.id), draft.snapshot.policy.approved.clone());
     let wait = if !checkpoint.wait.is_zero() && !draft.reached(until) {
         Reason::Soaking { checkpoint: name.clone(), until }
-    } else if checkpoint.spec.approval && approved.as_ref() != Some(&token) {
+    } else if checkpoint.source.approval && approved.as_ref() != Some(&token) {
         Reason::AwaitingApproval {
             checkpoint: name.clone(),
             policy: draft.snapshot.policy.name.clone(),
@@ -162,6 +106,6 @@ fn pass(
         return Ok(());
     };
     rollout.checkpoint =
-        Some(ReachedCheckpoint { name, reached_at: Time(reached_at), approval: checkpoint.spec.approval });
+        Some(ReachedCheckpoint { name, reached_at: Time(reached_at), approval: checkpoint.source.approval });
     Err(wait)
 }

@@ -5,7 +5,7 @@ use jiff::{Timestamp, ZonedDateTime};
 use super::pace::{self, After};
 use super::slots::{Place, Slot, Target};
 use super::steps::gates;
-use super::{Observations, Roles, Settings, Snapshot, order, removals, rollout, windows};
+use super::{Observations, Roles, Settings, Snapshot, order, removals, rollout};
 use crate::api::{Checkpoint, Removal, SetKind};
 
 #[derive(Debug, PartialEq)]
@@ -51,7 +51,10 @@ pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Pre
         stops: stops(snapshot, &settings, &targets),
         held: outdated(|slot| slot.held),
         left_alone: outdated(|slot| !slot.held && !slot.broken && !slot.ready()),
-        next_window: windows::closed_until(&settings.windows, now).flatten(),
+        next_window: match settings.windows.state(now) {
+            crate::policy::WindowState::Closed { opens } => opens,
+            _ => None,
+        },
     })
 }
 
@@ -79,7 +82,7 @@ fn stops(snapshot: &Snapshot, settings: &Settings, targets: &[Target]) -> Vec<St
                 After::EachSet => left.filter(|_| first_of_set).map(|(set, _)| pace::group(set, None)),
                 After::EachZone => left.filter(|_| first_of_zone).map(|(set, zone)| pace::group(set, zone)),
             };
-            let entry = group.map(|group| format!("{}@{group}", checkpoint.spec.name));
+            let entry = group.map(|group| format!("{}@{group}", checkpoint.source.name));
             entry.filter(|entry| !going_back && !passed.contains(entry)).map(|entry| passed.push(entry)).is_some()
         };
         Stop {
@@ -96,7 +99,7 @@ fn stops(snapshot: &Snapshot, settings: &Settings, targets: &[Target]) -> Vec<St
                 .checkpoints
                 .iter()
                 .filter(comes_up)
-                .map(|checkpoint| checkpoint.spec.clone())
+                .map(|checkpoint| checkpoint.source.clone())
                 .collect(),
         }
     };

@@ -1,121 +1,180 @@
-//! The `job` action. The Job's name is in the status before it exists, so that it is started only once.
+//! The `job` action: a Job that is made from the template of a suspended CronJob.
+//!
+//! `[status-before-action]` The Job's name is in the status before the Job exists, so it is started only once.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::StepRunner;
+use super::poll::Pauses;
 use crate::api::Variables;
+use crate::cluster::ApiError;
 use crate::cluster::resource::{CRON_JOBS, JOBS};
+use crate::policy::Capability;
 
 /// A finished Job stays at least this long, so that a process that comes later still finds it.
-const SHORTEST_STAY: u64 = 3600;
-const DEFAULT_STAY: u64 = 86_400;
+const SHORTEST_TTL_SECONDS: u64 = 3600;
+const DEFAULT_TTL_SECONDS: u64 = 86_400;
+const SHORTEST_POLL: Duration = Duration::from_millis(100);
+const LONGEST_POLL: Duration = Duration::from_secs(5);
 
-pub struct Attempt<'a> {
-    pub asker: &'a StepRunner,
+/// Why a Job has not completed.
+#[derive(Debug, thiserror::Error)]
+pub enum JobError {
+    #[error("{}", Capability::Jobs)]
+    NotAllowed,
+    #[error(transparent)]
+    Read(#[from] ApiError),
+    #[error("there is no CronJob {0}")]
+    NoCronJob(String),
+    #[error("CronJob {0} is not suspended, so it would also run by itself; set suspend: true")]
+    NotSuspended(String),
+    #[error("Job {job} can't be created: {error}")]
+    Create { job: String, error: ApiError },
+    #[error("Job {job} can't be stopped: {error}")]
+    Stop { job: String, error: ApiError },
+    #[error("Job {job} was deleted")]
+    Deleted { job: String },
+    #[error("Job {job} failed: {reason}")]
+    Failed { job: String, reason: String },
+    #[error("Job {job} did not finish within {timeout:?}")]
+    TimedOut { job: String, timeout: Duration },
+}
+
+impl JobError {
+    /// Any other error leaves open what becomes of the Job, so the next attempt must look for the same one.
+    pub fn job_has_ended(&self) -> bool {
+        matches!(self, Self::Deleted { .. } | Self::Failed { .. } | Self::TimedOut { .. })
+    }
+}
+
+/// The Job of one attempt at a hook. It may not exist yet.
+pub struct HookJob<'a> {
+    pub runner: &'a StepRunner,
     pub namespace: &'a str,
     pub name: &'a str,
     pub timeout: Duration,
 }
 
-/// An error leaves open what becomes of the Job; the next attempt then finds the same one.
-pub enum Outcome {
-    Complete,
-    Failed(String),
-}
-
-impl Attempt<'_> {
-    pub async fn run(&self, cron_job: &str, variables: &Variables) -> Result<Outcome, String> {
-        if self.asker.lacking.jobs {
-            return Err("job needs the operator to run with --allow-jobs".into());
+impl HookJob<'_> {
+    /// Creates the Job unless it exists, and waits for it to complete.
+    pub async fn run(&self, cron_job: &str, variables: &Variables) -> Result<(), JobError> {
+        // Owed clean-up comes from the status, and has not been checked against this process's flags.
+        if !self.runner.capabilities.jobs {
+            return Err(JobError::NotAllowed);
         }
         let deadline = Instant::now() + self.timeout;
-        if self.read().await?.is_none() {
+        if !self.exists().await? {
             self.create(cron_job, variables).await?;
         }
-        let mut pause = Duration::from_millis(100);
-        loop {
-            let Some(job) = self.read().await? else {
-                return Ok(Outcome::Failed(format!("Job {} was deleted", self.name)));
-            };
-            let conditions = job["status"]["conditions"].as_array().into_iter().flatten();
-            for condition in conditions.filter(|condition| condition["status"] == "True") {
-                match condition["type"].as_str() {
-                    Some("Complete") => return Ok(Outcome::Complete),
-                    Some("Failed") => {
-                        return Ok(Outcome::Failed(format!(
-                            "Job {} failed: {}",
-                            self.name,
-                            condition["reason"].as_str().unwrap_or_default()
-                        )));
-                    }
-                    _ => {}
-                }
-            }
+        let mut pauses = Pauses::between(SHORTEST_POLL, LONGEST_POLL);
+        while !self.is_complete().await? {
             if Instant::now() >= deadline {
-                stop(self.asker, self.namespace, self.name).await?;
-                return Ok(Outcome::Failed(format!("Job {} did not finish within {:?}", self.name, self.timeout)));
+                stop(self.runner, self.namespace, self.name).await?;
+                return Err(JobError::TimedOut { job: self.name.to_owned(), timeout: self.timeout });
             }
-            tokio::time::sleep_until(deadline.min(Instant::now() + pause)).await;
-            pause = (pause * 3 / 2).min(Duration::from_secs(5));
+            let next_poll = Instant::now() + pauses.next_pause();
+            sleep_until(next_poll.min(deadline)).await;
         }
+        Ok(())
     }
 
-    pub async fn read(&self) -> Result<Option<Value>, String> {
-        self.asker.cluster.get(JOBS.named(self.namespace, self.name)).await.map_err(|error| error.to_string())
+    pub async fn exists(&self) -> Result<bool, JobError> {
+        Ok(self.read().await?.is_some())
     }
 
-    async fn create(&self, cron_job: &str, variables: &Variables) -> Result<(), String> {
-        let template: Option<Value> = self
-            .asker
-            .cluster
-            .get(CRON_JOBS.named(self.namespace, cron_job))
-            .await
-            .map_err(|error| error.to_string())?;
-        let mut template = template.ok_or_else(|| format!("there is no CronJob {cron_job}"))?;
-        if template["spec"]["suspend"] != true {
-            return Err(format!(
-                "CronJob {cron_job} is not suspended, so it would also run by itself; set suspend: true"
-            ));
+    async fn read(&self) -> Result<Option<Value>, ApiError> {
+        self.runner.cluster.get(JOBS.named(self.namespace, self.name)).await
+    }
+
+    /// False while the Job runs, and an error once it can no longer complete.
+    async fn is_complete(&self) -> Result<bool, JobError> {
+        let Some(job) = self.read().await? else {
+            return Err(JobError::Deleted { job: self.name.to_owned() });
+        };
+        let conditions = items(&job["status"]["conditions"]);
+        for condition in conditions.iter().filter(|condition| condition["status"] == "True") {
+            if condition["type"] == "Complete" {
+                return Ok(true);
+            }
+            if condition["type"] == "Failed" {
+                let reason = condition["reason"].as_str().unwrap_or_default();
+                return Err(JobError::Failed { job: self.name.to_owned(), reason: reason.to_owned() });
+            }
         }
-        let job = from_template(template["spec"]["jobTemplate"].take(), self.name, variables, self.timeout);
-        match self.asker.writer.create(JOBS.within(Some(self.namespace)), &job).await {
-            Err(error) if !error.is_conflict() => Err(format!("Job {} can't be created: {error}", self.name)),
+        Ok(false)
+    }
+
+    async fn create(&self, cron_job: &str, variables: &Variables) -> Result<(), JobError> {
+        let found: Option<Value> = self.runner.cluster.get(CRON_JOBS.named(self.namespace, cron_job)).await?;
+        let found = found.ok_or_else(|| JobError::NoCronJob(cron_job.to_owned()))?;
+        if found["spec"]["suspend"] != true {
+            return Err(JobError::NotSuspended(cron_job.to_owned()));
+        }
+        let job = from_template(&found["spec"]["jobTemplate"], self.name, variables, self.timeout);
+        match self.runner.writer.create(JOBS.within(Some(self.namespace)), &job).await {
+            Err(error) if !error.is_conflict() => Err(JobError::Create { job: self.name.to_owned(), error }),
             _ => Ok(()),
         }
     }
 }
 
-pub async fn stop(asker: &StepRunner, namespace: &str, name: &str) -> Result<(), String> {
-    match asker.writer.delete(JOBS.named(namespace, name)).await {
-        Err(error) if !error.is_not_found() => Err(format!("Job {name} can't be stopped: {error}")),
+/// Deletes a Job, if it is still there.
+pub async fn stop(runner: &StepRunner, namespace: &str, name: &str) -> Result<(), JobError> {
+    match runner.writer.delete(JOBS.named(namespace, name)).await {
+        Err(error) if !error.is_not_found() => Err(JobError::Stop { job: name.to_owned(), error }),
         _ => Ok(()),
     }
 }
 
-/// It has no owner: clean-up must outlive the policy's deletion.
-fn from_template(mut template: Value, name: &str, variables: &Variables, timeout: Duration) -> Value {
-    let mut spec = template["spec"].take();
-    let seconds = timeout.as_secs().max(1);
-    spec["activeDeadlineSeconds"] =
-        json!(spec["activeDeadlineSeconds"].as_u64().map_or(seconds, |own| own.min(seconds)));
-    spec["ttlSecondsAfterFinished"] =
-        json!(spec["ttlSecondsAfterFinished"].as_u64().map_or(DEFAULT_STAY, |own| own.max(SHORTEST_STAY)));
+/// The template stays JSON, so that fields of a newer Kubernetes are kept. The Job has no owner, because clean-up must
+/// outlive the policy's deletion.
+fn from_template(template: &Value, name: &str, variables: &Variables, timeout: Duration) -> Value {
+    let mut spec = template["spec"].clone();
+
+    let limit = timeout.as_secs().max(1);
+    let own_limit = spec["activeDeadlineSeconds"].as_u64().unwrap_or(limit);
+    spec["activeDeadlineSeconds"] = json!(own_limit.min(limit));
+
+    let ttl = spec["ttlSecondsAfterFinished"].as_u64().unwrap_or(DEFAULT_TTL_SECONDS);
+    spec["ttlSecondsAfterFinished"] = json!(ttl.max(SHORTEST_TTL_SECONDS));
+
     for list in ["/template/spec/initContainers", "/template/spec/containers"] {
-        for container in spec.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-            // Ours come first, so that the container's own can refer to them. `$$` keeps a value from being expanded again.
-            let ours = variables.iter().map(|(name, value)| json!({"name": name, "value": value.replace('$', "$$")}));
-            let own = container["env"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter(|entry| !variables.contains_key(entry["name"].as_str().unwrap_or_default()));
-            container["env"] = ours.chain(own.cloned()).collect();
+        if let Some(Value::Array(containers)) = spec.pointer_mut(list) {
+            for container in containers {
+                container["env"] = environment(items(&container["env"]), variables);
+            }
         }
     }
-    let mut metadata = json!({"name": name, "labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"]});
+
+    let mut metadata = json!({
+        "name": name,
+        "labels": template["metadata"]["labels"],
+        "annotations": template["metadata"]["annotations"],
+    });
     metadata["labels"]["app.kubernetes.io/managed-by"] = json!("ondelete");
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
+}
+
+/// The variables come first, so that the container's own entries can refer to them.
+fn environment(own_entries: &[Value], variables: &Variables) -> Value {
+    let mut entries = Vec::new();
+    for (name, value) in variables {
+        // `$$` keeps the kubelet from expanding the value again.
+        entries.push(json!({"name": name, "value": value.replace('$', "$$")}));
+    }
+    for entry in own_entries {
+        let name = entry["name"].as_str().unwrap_or_default();
+        if !variables.contains_key(name) {
+            entries.push(entry.clone());
+        }
+    }
+    Value::Array(entries)
+}
+
+/// An absent list is empty.
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -1,12 +1,22 @@
-//! Answers the planner's questions, by asking pods, Jobs and Prometheus. Every doubt is a failure.
+//! Runs the steps that the planner requests, against pods, Jobs and Prometheus. Every doubt is a failure.
+//!
+//! The [`StepRunner`] takes a `StepRequest` and gives a `StepResult`. For each request it builds a `StepContext`: the
+//! live pods, and the values of the variables. `gates`, `hooks` and `roles` work within that context. They run checks,
+//! and a check sends a `probe` to each of its pods, or a query to `prometheus`. A hook may run a `job` instead.
 
 mod check;
+mod context;
+mod error;
+mod gates;
+mod hooks;
 mod job;
 mod pods;
+mod poll;
 mod probe;
 mod prometheus;
+mod request;
+mod roles;
 mod secrets;
-mod tasks;
 mod tls;
 mod transport;
 
@@ -15,9 +25,14 @@ use std::sync::Arc;
 use clap::builder::BoolishValueParser;
 
 use crate::cluster::{Cluster, Writer};
-use crate::policy::Lacking;
+use crate::plan::{StepRequest, StepResult, Task};
+use crate::policy::Capabilities;
 use crate::telemetry::Metrics;
-pub use pods::roles_by_label;
+use context::StepContext;
+use error::failure;
+use gates::Soak;
+use hooks::HookAttempt;
+pub use roles::roles_by_label;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Gates and hooks")]
@@ -33,8 +48,9 @@ pub struct StepOptions {
     prometheus_url: Option<prometheus::Server>,
 }
 
+/// Runs the steps of all policies. It remembers nothing between requests.
 pub struct StepRunner {
-    pub lacking: Lacking,
+    pub capabilities: Capabilities,
     cluster: Cluster,
     writer: Writer,
     metrics: Arc<Metrics>,
@@ -43,32 +59,47 @@ pub struct StepRunner {
 
 impl StepRunner {
     pub fn new(options: StepOptions, cluster: Cluster, writer: Writer, metrics: Arc<Metrics>) -> Self {
-        let lacking = Lacking {
-            exec: !options.allow_exec,
-            jobs: !options.allow_jobs,
-            prometheus: options.prometheus_url.is_none(),
+        let capabilities = Capabilities {
+            exec: options.allow_exec,
+            jobs: options.allow_jobs,
+            prometheus: options.prometheus_url.is_some(),
         };
-        Self { lacking, cluster, writer, metrics, prometheus: options.prometheus_url }
+        Self { capabilities, cluster, writer, metrics, prometheus: options.prometheus_url }
+    }
+
+    /// Carries out one request. Whatever goes wrong becomes the result's `failure`.
+    pub async fn run(&self, request: &StepRequest) -> StepResult {
+        let StepRequest { task, scope, .. } = request;
+        let mut context = match StepContext::read(self, scope).await {
+            Ok(context) => context,
+            Err(error) => {
+                let failure = failure(first_gate(task).unwrap_or("the pods"), error);
+                return StepResult { failure: Some(failure), ..StepResult::default() };
+            }
+        };
+        let outcome = match task {
+            Task::Roles => return StepResult::of_roles(context.roles().await, &scope.members),
+            Task::Gates { gates, .. } => {
+                let outcome = context.run_gates(gates, Soak::Wait).await;
+                context.result.roles = context.roles().await;
+                outcome
+            }
+            Task::Checks => context.run_checks_after_edit().await,
+            Task::Hook { step, before_pod, job } => {
+                context.run_hook(HookAttempt { step, before_pod: *before_pod, job_name: job.as_deref() }).await
+            }
+            Task::StopJob(name) => {
+                let stopped = job::stop(self, &scope.policy.namespace, name).await;
+                stopped.map_err(|error| failure(name, error))
+            }
+        };
+        StepResult { failure: outcome.err(), ..context.result }
     }
 }
 
-/// Why one attempt on one pod failed.
-#[derive(Clone, Debug)]
-enum Fault {
-    /// Nothing was delivered, so another pod may be asked in its place.
-    Unreached(String),
-    Failed(String),
-}
-
-impl Fault {
-    fn into_text(self) -> String {
-        let (Self::Unreached(text) | Self::Failed(text)) = self;
-        text
-    }
-}
-
-impl From<String> for Fault {
-    fn from(text: String) -> Self {
-        Self::Failed(text)
+fn first_gate(task: &Task) -> Option<&str> {
+    match task {
+        Task::Gates { gates, .. } => gates.first().map(|gate| gate.name.as_str()),
+        _ => None,
     }
 }

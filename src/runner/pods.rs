@@ -1,16 +1,32 @@
-//! The pods that a question is about, read live: an address from a cache may be another pod's by now.
+//! The pods of a request, read live, because an address from a cache may be another pod's by now.
+//!
+//! A `Member` is a slot as the planner saw it. A [`Pod`] is what the API server holds now. A [`LivePod`] pairs the two
+//! by UID, so a step never reaches a pod that has replaced the one it was meant for.
+//!
+//! The planner alone says whether a member may be probed. A pod's Ready condition is not read here: a sidecar can keep
+//! it false on a pod that is to be restarted through its hooks.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use serde::Deserialize;
 
-use crate::api::Variables;
-use crate::api::{AmountText, Role, SetKind};
+use crate::api::{SetKind, Variables};
 use crate::cluster::{ApiError, Cluster};
 use crate::model::SetView;
-use crate::plan::{Member, Roles, StepScope};
+use crate::plan::Member;
+use crate::policy::Port;
 
+/// What a probe names, and the pod lacks.
+#[derive(Debug, thiserror::Error)]
+pub enum PodError {
+    #[error("it has no port named {0}")]
+    NoPort(String),
+    #[error("it has no container {0}")]
+    NoContainer(String),
+}
+
+/// The fields of a pod that steps need.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Pod {
@@ -46,12 +62,12 @@ struct Spec {
 #[serde(default)]
 struct Container {
     name: String,
-    ports: Vec<Port>,
+    ports: Vec<ContainerPort>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Port {
+struct ContainerPort {
     name: String,
     container_port: u16,
 }
@@ -71,101 +87,104 @@ impl Pod {
         self.spec.containers.iter().chain(&self.spec.init_containers)
     }
 
-    pub fn port(&self, port: &AmountText) -> Result<u16, String> {
-        match port {
-            AmountText::Number(number) => u16::try_from(*number).map_err(|_| format!("{number} is not a port")),
-            AmountText::Text(name) => {
-                let named = self.containers().flat_map(|container| &container.ports).find(|port| port.name == *name);
-                named
-                    .map(|port| port.container_port)
-                    .or(name.parse().ok())
-                    .ok_or_else(|| format!("it has no port named {name}"))
-            }
+    /// A name that no port has may be a number in quotes.
+    pub fn port(&self, port: &Port) -> Result<u16, PodError> {
+        let name = match port {
+            Port::Number(number) => return Ok(*number),
+            Port::Named(name) => name,
+        };
+        let mut ports = self.containers().flat_map(|container| &container.ports);
+        match ports.find(|port| port.name == *name) {
+            Some(port) => Ok(port.container_port),
+            None => name.parse().map_err(|_| PodError::NoPort(name.clone())),
         }
     }
 
-    pub fn container(&self, name: Option<&String>) -> Result<&str, String> {
-        let wanted = name.or(self.metadata.annotations.default_container.as_ref());
-        let found = self.containers().find(|container| wanted.is_none_or(|name| container.name == *name));
-        found
-            .map(|container| container.name.as_str())
-            .ok_or_else(|| format!("it has no container {}", wanted.map_or("", String::as_str)))
+    /// The container of this name, or else the one that kubectl would take.
+    pub fn container(&self, name: Option<&str>) -> Result<&str, PodError> {
+        let wanted = name.or(self.metadata.annotations.default_container.as_deref());
+        match self.containers().find(|container| wanted.is_none_or(|name| container.name == name)) {
+            Some(container) => Ok(&container.name),
+            None => Err(PodError::NoContainer(wanted.unwrap_or_default().to_owned())),
+        }
     }
-}
-
-async fn pods_of(cluster: &Cluster, set: &SetView) -> Result<Vec<Pod>, ApiError> {
-    cluster.pods_of(set, |pod: &Pod| &pod.metadata.name).await
 }
 
 /// A slot, with its pod if that is still the one that the planner saw.
 pub struct LivePod<'a> {
     pub member: &'a Member,
+    /// None if the slot was empty, or its pod was terminating or has been replaced since.
     pub pod: Option<Pod>,
 }
 
-pub async fn read<'a>(cluster: &Cluster, stage: &'a StepScope) -> Result<Vec<LivePod<'a>>, String> {
-    let mut actors: Vec<LivePod> = Vec::new();
-    for members in stage.members.chunk_by(|a, b| a.set.uid == b.set.uid) {
-        let pods = pods_of(cluster, &members[0].set).await.map_err(|error| error.to_string())?;
-        let mut pods: BTreeMap<String, Pod> = pods.into_iter().map(|pod| (pod.metadata.uid.clone(), pod)).collect();
-        actors.extend(
-            members.iter().map(|member| LivePod { member, pod: member.uid.as_ref().and_then(|uid| pods.remove(uid)) }),
-        );
+pub async fn of_set(cluster: &Cluster, set: &SetView) -> Result<Vec<Pod>, ApiError> {
+    cluster.pods_of(set, |pod: &Pod| &pod.metadata.name).await
+}
+
+/// Gives one [`LivePod`] for each member, in the same order.
+pub async fn read<'a>(cluster: &Cluster, members: &'a [Member]) -> Result<Vec<LivePod<'a>>, ApiError> {
+    let mut live = Vec::new();
+    for members_of_set in members.chunk_by(|a, b| a.set.uid == b.set.uid) {
+        let pods = of_set(cluster, &members_of_set[0].set).await?;
+        let mut by_uid: BTreeMap<String, Pod> = pods.into_iter().map(|pod| (pod.metadata.uid.clone(), pod)).collect();
+        for member in members_of_set {
+            let pod = member.uid.as_ref().and_then(|uid| by_uid.remove(uid));
+            live.push(LivePod { member, pod });
+        }
     }
-    Ok(actors)
+    Ok(live)
 }
 
 impl LivePod<'_> {
+    /// The pod's name, or the slot's if there is no pod.
     pub fn name(&self) -> &str {
         self.pod.as_ref().map_or(&self.member.slot, |pod| &pod.metadata.name)
     }
 
     pub fn address(&self) -> Option<String> {
-        Some(self.pod.as_ref()?.ip()?.to_string())
+        let ip = self.pod.as_ref()?.ip()?;
+        Some(ip.to_string())
     }
 
-    pub fn set_variables(&self) -> Variables {
+    /// The variables that describe its set.
+    pub fn rollout_variables(&self) -> Variables {
         let set = &self.member.set;
-        let values = [
-            ("SET_NAME", set.name.clone()),
-            ("REPLICAS", set.replicas.to_string()),
-            ("REVISION", set.update_revision.clone()),
-        ];
-        values
-            .into_iter()
-            .chain([("NAMESPACE", set.namespace.clone())])
-            .map(|(name, value)| (name.to_owned(), value))
-            .collect()
+        Variables::from([
+            ("NAMESPACE".into(), set.namespace.clone()),
+            ("SET_NAME".into(), set.name.clone()),
+            ("REPLICAS".into(), set.replicas.to_string()),
+            ("REVISION".into(), set.update_revision.clone()),
+        ])
     }
 
+    /// The variables that describe it and its set. One whose value is unknown is left out.
     pub fn variables(&self) -> Variables {
-        let (ordinal, node) = match self.member.set.kind {
-            SetKind::StatefulSet => {
-                let ordinal = self.member.slot.rsplit_once('-').map(|(_, ordinal)| ordinal.to_owned());
-                (ordinal, self.pod.as_ref().and_then(|pod| pod.spec.node_name.clone()))
-            }
-            SetKind::DaemonSet => (None, Some(self.member.slot.clone())),
-        };
-        let own = [
-            ("POD_NAME", Some(self.name().to_owned())),
-            ("POD_IP", self.address()),
-            ("POD_ORDINAL", ordinal),
-            ("NODE_NAME", node),
-        ];
-        self.set_variables()
-            .into_iter()
-            .chain(own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))))
-            .collect()
+        let mut variables = self.rollout_variables();
+        variables.insert("POD_NAME".into(), self.name().to_owned());
+        if let Some(address) = self.address() {
+            variables.insert("POD_IP".into(), address);
+        }
+        if let Some(ordinal) = self.ordinal() {
+            variables.insert("POD_ORDINAL".into(), ordinal.to_owned());
+        }
+        if let Some(node) = self.node_name() {
+            variables.insert("NODE_NAME".into(), node.to_owned());
+        }
+        variables
     }
-}
 
-/// The roles as far as labels tell them. Probes are left out: only the operator can reach the pods.
-pub async fn roles_by_label(cluster: &Cluster, set: &SetView, roles: &[Role]) -> Result<Roles, ApiError> {
-    let role_of = |pod: Pod| {
-        let role = roles
-            .iter()
-            .rfind(|role| role.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels)));
-        (pod.metadata.uid, Ok(role.map(|role| role.name.clone())))
-    };
-    Ok(pods_of(cluster, set).await?.into_iter().map(role_of).collect())
+    fn ordinal(&self) -> Option<&str> {
+        match self.member.set.kind {
+            SetKind::StatefulSet => self.member.slot.rsplit_once('-').map(|(_, ordinal)| ordinal),
+            SetKind::DaemonSet => None,
+        }
+    }
+
+    fn node_name(&self) -> Option<&str> {
+        match self.member.set.kind {
+            SetKind::StatefulSet => self.pod.as_ref()?.spec.node_name.as_deref(),
+            // The slots of a DaemonSet are named after their nodes.
+            SetKind::DaemonSet => Some(&self.member.slot),
+        }
+    }
 }

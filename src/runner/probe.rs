@@ -1,173 +1,196 @@
-//! The two actions that ask one pod: `http` and `exec`.
+//! Sends a probe, which is an `http` or `exec` action, to one pod.
+//!
+//! What comes back is a [`Response`]. It may hold secrets, so it is judged here and never passed on.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use http::{HeaderValue, Request, header};
-use http_body_util::Full;
-
-use super::pods::{LivePod, Pod};
+use super::StepRunner;
+use super::pods::{LivePod, Pod, PodError};
+use super::request::{self, RequestError};
 use super::secrets::Secrets;
-use super::transport::{self, LARGEST_REPLY};
-use super::{Fault, StepRunner, tls};
+use super::tls::{self, TlsError};
+use super::transport::{self, LARGEST_RESPONSE, TlsTarget, TransportError};
 use crate::api::Variables;
-use crate::api::{Exec, Expect, Http, Reading};
 use crate::cluster::exec::ExecError;
-use crate::policy::expect::{Code, Expectation, capture};
-use crate::policy::variables::{Place, expand, looks_like_json};
+use crate::policy::{Capability, Captures, Code, ExecProbe, Expectation, HttpProbe, Mismatch, Probe, VariableError};
 use crate::text::printable;
 
-#[derive(Clone, Copy)]
-pub enum Probe<'a> {
-    Http(&'a Http),
-    Exec(&'a Exec),
+/// How much of the end of stderr an error quotes.
+const QUOTED_STDERR: usize = 200;
+
+/// Why a probe of one pod failed.
+#[derive(Debug, thiserror::Error)]
+pub enum ProbeError {
+    #[error("it is not there")]
+    PodGone,
+    #[error("it has no IP address")]
+    NoAddress,
+    #[error("no answer within {0:?}")]
+    TimedOut(Duration),
+    #[error("this process no longer leads")]
+    NotLeader,
+    #[error("{}", Capability::Exec)]
+    ExecNotAllowed,
+    #[error("{0}")]
+    ExecNotStarted(String),
+    #[error("{0}")]
+    ExecBroken(String),
+    #[error(transparent)]
+    Pod(#[from] PodError),
+    #[error(transparent)]
+    Variable(#[from] VariableError),
+    #[error(transparent)]
+    Request(#[from] RequestError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Transport(#[from] TransportError),
+    /// The response is not the expected one. The values of Secrets have been taken out of this text.
+    #[error("{0}")]
+    Unexpected(String),
+    #[error(transparent)]
+    Capture(Mismatch),
+    #[error("capture {0} would put a Secret's value in the status")]
+    CapturesSecret(String),
 }
 
-/// What a pod said. It is judged here, and never passed on.
-pub struct Said<'a> {
+impl ProbeError {
+    /// Whether the pod could not be reached. Nothing was delivered then, so another pod may be tried in its place.
+    pub fn is_unreached(&self) -> bool {
+        match self {
+            Self::PodGone | Self::NoAddress | Self::ExecNotStarted(_) => true,
+            Self::Transport(error) => error.is_unreached(),
+            _ => false,
+        }
+    }
+}
+
+impl From<ExecError> for ProbeError {
+    fn from(error: ExecError) -> Self {
+        match error {
+            ExecError::Unreached(text) => Self::ExecNotStarted(text),
+            ExecError::Broken(text) => Self::ExecBroken(text),
+        }
+    }
+}
+
+/// What a pod sent back.
+pub struct Response<'a> {
     code: Code,
+    /// The body, or stdout.
     text: String,
     stderr: String,
+    /// The Secrets that went into the probe, which the pod may have echoed.
     secrets: Secrets<'a>,
 }
 
-impl<'a> Probe<'a> {
-    pub fn of(http: &'a Option<Box<Http>>, exec: &'a Option<Box<Exec>>) -> Option<Self> {
-        http.as_deref().map(Self::Http).or(exec.as_deref().map(Self::Exec))
-    }
-
-    pub fn reading(self) -> &'a Reading {
-        match self {
-            Self::Http(http) => &http.reading,
-            Self::Exec(exec) => &exec.reading,
+/// Sends a probe, and waits for the response.
+pub async fn send<'a>(
+    runner: &'a StepRunner,
+    probe: &Probe,
+    live: &LivePod<'a>,
+    variables: &Variables,
+    timeout: Duration,
+) -> Result<Response<'a>, ProbeError> {
+    let pod = live.pod.as_ref().ok_or(ProbeError::PodGone)?;
+    let namespace = &live.member.set.namespace;
+    let attempt = async {
+        match probe {
+            Probe::Http(http) => send_request(runner, http, namespace, pod, variables).await,
+            Probe::Exec(exec) => run_command(runner, exec, namespace, pod, variables).await,
         }
-    }
-
-    pub async fn ask(
-        self,
-        asker: &'a StepRunner,
-        actor: &'a LivePod<'a>,
-        variables: &Variables,
-        timeout: Duration,
-    ) -> Result<Said<'a>, Fault> {
-        let pod = actor.pod.as_ref().ok_or_else(|| Fault::Unreached("it is not there".into()))?;
-        let namespace = &actor.member.set.namespace;
-        let mut secrets = Secrets::new(&asker.cluster, namespace);
-        let attempt = async {
-            match self {
-                Self::Http(http) => send(asker, http, pod, variables, &mut secrets).await,
-                Self::Exec(exec) => run(asker, exec, namespace, pod, variables).await,
-            }
-        };
-        let late = |_| Fault::Failed(format!("no answer within {timeout:?}"));
-        let (code, text, stderr) = tokio::time::timeout(timeout, attempt).await.map_err(late)??;
-        Ok(Said { code, text, stderr, secrets })
-    }
+    };
+    tokio::time::timeout(timeout, attempt).await.unwrap_or(Err(ProbeError::TimedOut(timeout)))
 }
 
-impl Said<'_> {
-    pub fn meets(&self, expect: Option<&Expect>, variables: &Variables) -> Result<(), String> {
-        let verdict = Expectation::new(expect.unwrap_or(&Expect::default()), variables)?.judge(self.code, &self.text);
-        let stderr = printable(self.stderr.trim());
-        let end = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(200))..];
-        verdict.map_err(|fault| {
-            self.secrets.redact(if end.is_empty() { fault } else { format!("{fault} (stderr: {end})") })
-        })
-    }
-
-    pub fn judge(&self, reading: &Reading, variables: &Variables) -> Result<Variables, String> {
-        self.meets(reading.expect.as_ref(), variables)?;
-        let captured = capture(&reading.capture, &self.text, variables)?;
-        match captured.iter().find(|(_, value)| self.secrets.reveals(value)) {
-            Some((name, _)) => Err(format!("capture {name} would put a Secret's value in the status")),
-            None => Ok(captured),
-        }
-    }
-}
-
-type Raw = (Code, String, String);
-
-async fn send(
-    asker: &StepRunner,
-    http: &Http,
+async fn send_request<'a>(
+    runner: &'a StepRunner,
+    http: &HttpProbe,
+    namespace: &'a str,
     pod: &Pod,
     variables: &Variables,
-    secrets: &mut Secrets<'_>,
-) -> Result<Raw, Fault> {
-    let ip = pod.ip().ok_or_else(|| Fault::Unreached("it has no IP address".into()))?;
+) -> Result<Response<'a>, ProbeError> {
+    let ip = pod.ip().ok_or(ProbeError::NoAddress)?;
     let address = SocketAddr::new(ip, pod.port(&http.port)?);
-    let body = match &http.body_from {
-        Some(source) => secrets.source(source).await?,
-        None => expand(http.body.as_deref().unwrap_or_default(), variables, Place::Body)?.into_bytes(),
-    };
-    let is_json = looks_like_json(&String::from_utf8_lossy(&body));
-    let path = expand(http.path.as_deref().unwrap_or("/"), variables, Place::Url)?;
-    let request = Request::builder().method(http.method.as_deref().unwrap_or("GET")).uri(path).body(Full::from(body));
-    let mut request = request.map_err(|error| format!("the request can't be made: {error}"))?;
-
-    let mut headers: Vec<(&str, Vec<u8>)> =
-        vec![("host", address.to_string().into()), ("user-agent", "ondelete".into())];
-    headers.extend(is_json.then(|| ("content-type", "application/json".into())));
-    if let Some(auth) = &http.basic_auth {
-        let user = match &auth.username {
-            Some(user) => user.clone().into_bytes(),
-            None => secrets.value(&auth.secret_name, "username").await?,
+    let mut secrets = Secrets::new(&runner.cluster, namespace);
+    let request = request::build(http, address, variables, &mut secrets).await?;
+    let mut tls_target = None;
+    if let Some(tls) = &http.tls {
+        let server_name = match &tls.server_name {
+            Some(name) => name.expand(variables)?,
+            None => ip.to_string(),
         };
-        let password = secrets.value(&auth.secret_name, auth.password_key.as_deref().unwrap_or("password")).await?;
-        let token = BASE64.encode([user, password].join(&b':'));
-        secrets.hide(&token);
-        headers.push((header::AUTHORIZATION.as_str(), format!("Basic {token}").into()));
+        let config = tls::client_config(&tls.source, &mut secrets).await?;
+        tls_target = Some(TlsTarget { config, server_name });
     }
-    for header in &http.headers {
-        let value = match &header.value_from {
-            Some(source) => secrets.source(source).await?,
-            None => expand(header.value.as_deref().unwrap_or_default(), variables, Place::Plain)?.into_bytes(),
-        };
-        headers.push((&header.name, value));
-    }
-    for (name, value) in headers {
-        // A Secret made from a file often ends in a line break.
-        let parsed = name.parse::<http::HeaderName>().ok().zip(HeaderValue::from_bytes(value.trim_ascii()).ok());
-        let (name, value) = parsed.ok_or_else(|| format!("header {name} has a character that no header may have"))?;
-        request.headers_mut().insert(name, value);
-    }
-
-    let mut secure = None;
-    if http.is_secure() {
-        let tls = http.tls.clone().unwrap_or_default();
-        let name = tls.server_name.as_ref().map_or(Ok(ip.to_string()), |name| expand(name, variables, Place::Plain))?;
-        secure = Some((tls::client_config(&tls, secrets).await?, name));
-    }
-    asker.still_leads()?;
-    let (status, text) = transport::exchange(address, secure, request).await?;
-    Ok((Code::Http(status.into()), text, String::new()))
+    require_leadership(runner)?;
+    let response = transport::exchange(address, tls_target, request).await?;
+    Ok(Response { code: Code::Http(response.status.into()), text: response.body, stderr: String::new(), secrets })
 }
 
-async fn run(asker: &StepRunner, exec: &Exec, namespace: &str, pod: &Pod, variables: &Variables) -> Result<Raw, Fault> {
-    // Owed clean-up comes from the status, and has not been checked against today's flags.
-    if asker.lacking.exec {
-        return Err("exec needs the operator to run with --allow-exec".to_owned().into());
+async fn run_command<'a>(
+    runner: &'a StepRunner,
+    exec: &ExecProbe,
+    namespace: &'a str,
+    pod: &Pod,
+    variables: &Variables,
+) -> Result<Response<'a>, ProbeError> {
+    // Owed clean-up comes from the status, and has not been checked against this process's flags.
+    if !runner.capabilities.exec {
+        return Err(ProbeError::ExecNotAllowed);
     }
-    let container = pod.container(exec.container.as_ref())?;
-    let command: Vec<String> =
-        exec.command.iter().map(|argument| expand(argument, variables, Place::Command)).collect::<Result<_, _>>()?;
-    asker.still_leads()?;
-    let finished =
-        asker.cluster.exec(namespace, &pod.metadata.name, container, &command, LARGEST_REPLY).await.map_err(
-            |error| match error {
-                ExecError::Unreached(text) => Fault::Unreached(text),
-                ExecError::Broken(text) => Fault::Failed(text),
-            },
-        )?;
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ok((Code::Exit(finished.exit_code), text(&finished.stdout), text(&finished.stderr)))
+    let container = pod.container(exec.container.as_deref())?;
+    let mut command = Vec::new();
+    for argument in &exec.command {
+        command.push(argument.expand(variables)?);
+    }
+    require_leadership(runner)?;
+    let finished = runner.cluster.exec(namespace, &pod.metadata.name, container, &command, LARGEST_RESPONSE).await?;
+    Ok(Response {
+        code: Code::Exit(finished.exit_code),
+        text: String::from_utf8_lossy(&finished.stdout).into_owned(),
+        stderr: String::from_utf8_lossy(&finished.stderr).into_owned(),
+        secrets: Secrets::new(&runner.cluster, namespace),
+    })
 }
 
-impl StepRunner {
-    /// A hook is as good as a write, so it is fenced like one.
-    fn still_leads(&self) -> Result<(), String> {
-        self.writer.fence.allowance().map(drop).ok_or_else(|| "this process no longer leads".into())
+/// A hook can change as much as a write, so it is fenced like one.
+fn require_leadership(runner: &StepRunner) -> Result<(), ProbeError> {
+    match runner.writer.fence.allowance() {
+        Some(_) => Ok(()),
+        None => Err(ProbeError::NotLeader),
+    }
+}
+
+impl Response<'_> {
+    pub fn meets(&self, expectation: &Expectation, variables: &Variables) -> Result<(), ProbeError> {
+        let text = match expectation.judge(self.code, &self.text, variables) {
+            Ok(()) => return Ok(()),
+            // The fault lies with the expectation, so stderr would not explain it.
+            Err(Mismatch::Expression(error)) => error.to_string(),
+            Err(mismatch) => self.with_stderr(&mismatch),
+        };
+        Err(ProbeError::Unexpected(self.secrets.redact(text)))
+    }
+
+    /// Captured variables are stored in the status, so one that holds a Secret's value is refused.
+    pub fn capture(&self, captures: &Captures, variables: &Variables) -> Result<Variables, ProbeError> {
+        let captured = captures.take(&self.text, variables).map_err(ProbeError::Capture)?;
+        for (name, value) in &captured {
+            if self.secrets.appear_in(value) {
+                return Err(ProbeError::CapturesSecret(name.clone()));
+            }
+        }
+        Ok(captured)
+    }
+
+    fn with_stderr(&self, mismatch: &Mismatch) -> String {
+        let stderr = printable(self.stderr.trim());
+        if stderr.is_empty() {
+            return mismatch.to_string();
+        }
+        let start = stderr.ceil_char_boundary(stderr.len().saturating_sub(QUOTED_STDERR));
+        format!("{mismatch} (stderr: {})", &stderr[start..])
     }
 }

@@ -1,79 +1,151 @@
-//! The `prometheus` action.
+//! The `prometheus` action: an instant query to the one [`Server`] that the operator was started with.
+
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use http::uri::Authority;
 use http::{Request, Uri, header};
 use http_body_util::Full;
+use hyper::body::Bytes;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use super::StepRunner;
 use super::secrets::Secrets;
-use super::{Fault, StepRunner, tls, transport};
-use crate::api::Variables;
-use crate::api::{Prometheus, Tls};
-use crate::policy::expect::Bounds;
-use crate::policy::variables::{Place, expand};
-use crate::text::escape_for_url;
-use crate::text::excerpt;
+use super::tls::{self, TlsError};
+use super::transport::{self, HttpResponse, TlsTarget, TransportError};
+use crate::api::{Tls, Variables};
+use crate::policy::{Capability, ExpressionError, OutOfBounds, Query, VariableError};
+use crate::text::{escape_for_url, excerpt};
 
+const LONGEST_REFUSAL: usize = 200;
+
+/// Why a query has not passed.
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error("{}", Capability::Prometheus)]
+    NoServer,
+    #[error(transparent)]
+    Variable(#[from] VariableError),
+    #[error(transparent)]
+    Bounds(#[from] ExpressionError),
+    #[error("the query can't be sent: {0}")]
+    Malformed(#[from] http::Error),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error("Prometheus: {0}")]
+    Transport(#[from] TransportError),
+    #[error("Prometheus: no answer within {0:?}")]
+    TimedOut(Duration),
+    #[error("Prometheus refused the query: {0}")]
+    Refused(String),
+    #[error("Prometheus answered HTTP status {0}")]
+    Status(u16),
+    #[error("the query yields neither an instant vector nor a scalar")]
+    ResultType,
+    #[error("the query yields no sample")]
+    NoSample,
+    /// The value is left out, because it changes all the time and each new message is a write.
+    #[error("a sample is {0}")]
+    Sample(#[from] OutOfBounds),
+}
+
+/// The URL of a Prometheus, which may hold a user and a password.
 #[derive(Clone, Debug)]
 pub struct Server(Uri);
 
+#[derive(Debug, thiserror::Error)]
+#[error("expected a URL such as http://prometheus:9090")]
+pub struct InvalidUrl;
+
 impl Server {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let usable = |url: &Uri| {
-            matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some() && url.query().is_none()
-        };
-        text.parse().ok().filter(usable).map(Self).ok_or_else(|| "expected a URL such as http://prometheus:9090".into())
+    pub fn parse(text: &str) -> Result<Self, InvalidUrl> {
+        let url: Uri = text.parse().map_err(|_| InvalidUrl)?;
+        let is_http = matches!(url.scheme_str(), Some("http" | "https"));
+        if !is_http || url.host().is_none() || url.query().is_some() {
+            return Err(InvalidUrl);
+        }
+        Ok(Self(url))
+    }
+
+    async fn send(&self, runner: &StepRunner, query: &str) -> Result<HttpResponse, QueryError> {
+        let Self(url) = self;
+        let request = self.request(query)?;
+        // An IPv6 address is in brackets.
+        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let is_secure = url.scheme_str() == Some("https");
+        let port = url.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
+        let mut tls_target = None;
+        if is_secure {
+            // The default settings name no Secret, so the namespace is never used.
+            let mut secrets = Secrets::new(&runner.cluster, "");
+            let config = tls::client_config(&Tls::default(), &mut secrets).await?;
+            tls_target = Some(TlsTarget { config, server_name: host.to_owned() });
+        }
+        Ok(transport::exchange((host, port), tls_target, request).await?)
+    }
+
+    fn request(&self, query: &str) -> Result<Request<Full<Bytes>>, http::Error> {
+        let Self(url) = self;
+        let authority = url.authority().map_or("", Authority::as_str);
+        let (credentials, host_and_port) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let prefix = url.path().trim_end_matches('/');
+        let path = format!("{prefix}/api/v1/query?query={}", escape_for_url(query));
+        let mut request = Request::get(path).header(header::HOST, host_and_port);
+        if !credentials.is_empty() {
+            let credentials: Vec<u8> = percent_decode_str(credentials).collect();
+            request = request.header(header::AUTHORIZATION, format!("Basic {}", BASE64.encode(credentials)));
+        }
+        request.body(Full::default())
     }
 }
 
-pub async fn check(asker: &StepRunner, action: &Prometheus, variables: &Variables) -> Result<(), String> {
-    let Server(url) = asker.prometheus.as_ref().ok_or("prometheus needs the operator to run with --prometheus-url")?;
-    let query = escape_for_url(&expand(&action.query, variables, Place::PromQl)?);
-    let authority = url.authority().map_or("", |authority| authority.as_str());
-    let (credentials, host_and_port) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let mut request = Request::get(format!("{}/api/v1/query?query={query}", url.path().trim_end_matches('/')))
-        .header(header::HOST, host_and_port);
-    if !credentials.is_empty() {
-        let token = BASE64.encode(percent_decode_str(credentials).collect::<Vec<u8>>());
-        request = request.header(header::AUTHORIZATION, format!("Basic {token}"));
-    }
-    let request = request.body(Full::default()).map_err(|error| format!("the query can't be sent: {error}"))?;
-    let (host, secure) = (url.host().unwrap_or_default().trim_matches(['[', ']']), url.scheme_str() == Some("https"));
-    let tls = match secure {
-        true => {
-            Some((tls::client_config(&Tls::default(), &mut Secrets::new(&asker.cluster, "")).await?, host.to_owned()))
-        }
-        false => None,
-    };
-    let port = url.port_u16().unwrap_or(if secure { 443 } else { 80 });
-    let reply = transport::exchange((host, port), tls, request).await;
-    let (status, text) = reply.map_err(|fault| format!("Prometheus: {}", Fault::into_text(fault)))?;
-    judge(status, &text, Bounds::new(action.min.as_ref(), action.max.as_ref(), variables)?)
-}
-
-fn judge(status: u16, text: &str, bounds: Bounds) -> Result<(), String> {
-    let reply: Value = serde_json::from_str(text).unwrap_or_default();
-    let result = &reply["data"]["result"];
-    let samples: Vec<&Value> = match (status, reply["data"]["resultType"].as_str()) {
-        (200, Some("vector")) => result.as_array().into_iter().flatten().map(|series| &series["value"][1]).collect(),
-        (200, Some("scalar")) => vec![&result[1]],
-        (200, _) => return Err("the query yields neither an instant vector nor a scalar".into()),
-        (400, _) => {
-            return Err(format!(
-                "Prometheus refused the query: {}",
-                excerpt(reply["error"].as_str().unwrap_or_default(), 200)
-            ));
-        }
-        _ => return Err(format!("Prometheus answered HTTP status {status}")),
-    };
+/// Passes if the query has samples, and all of them are within its bounds.
+pub async fn check(
+    runner: &StepRunner,
+    query: &Query,
+    variables: &Variables,
+    timeout: Duration,
+) -> Result<(), QueryError> {
+    let server = runner.prometheus.as_ref().ok_or(QueryError::NoServer)?;
+    let text = query.text.expand(variables)?;
+    let response = tokio::time::timeout(timeout, server.send(runner, &text)).await;
+    let response = response.unwrap_or(Err(QueryError::TimedOut(timeout)))?;
+    let range = query.bounds.resolve(variables)?;
+    let samples = samples_of(&response)?;
     if samples.is_empty() {
-        return Err("the query yields no sample".into());
+        return Err(QueryError::NoSample);
     }
-    samples.into_iter().try_for_each(|sample| {
-        let number: f64 = sample.as_str().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN);
-        // The value is left out: it changes all the time, and each new message is a write.
-        bounds.check(number).map_err(|fault| format!("a sample is {fault}"))
-    })
+    for sample in samples {
+        range.check(sample)?;
+    }
+    Ok(())
+}
+
+fn samples_of(response: &HttpResponse) -> Result<Vec<f64>, QueryError> {
+    let body: Value = serde_json::from_str(&response.body).unwrap_or_default();
+    match response.status {
+        200 => {}
+        400 => {
+            let why = body["error"].as_str().unwrap_or_default();
+            return Err(QueryError::Refused(excerpt(why, LONGEST_REFUSAL)));
+        }
+        status => return Err(QueryError::Status(status)),
+    }
+    let result = &body["data"]["result"];
+    match body["data"]["resultType"].as_str() {
+        Some("vector") => {
+            let all_series = result.as_array().into_iter().flatten();
+            Ok(all_series.map(|series| value_of(&series["value"])).collect())
+        }
+        Some("scalar") => Ok(vec![value_of(result)]),
+        _ => Err(QueryError::ResultType),
+    }
+}
+
+/// A sample is a time and a number in quotes. One that can't be read is NaN, which is within no bounds.
+fn value_of(sample: &Value) -> f64 {
+    let text = sample[1].as_str().unwrap_or_default();
+    text.parse().unwrap_or(f64::NAN)
 }

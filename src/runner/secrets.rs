@@ -1,77 +1,112 @@
-//! Reads Secrets for one attempt, and keeps their values out of whatever that attempt reports.
+//! Reads Secrets for one probe, and keeps their values out of whatever that probe reports.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::Deserialize;
 
-use crate::api::SecretSource;
-use crate::cluster::Cluster;
+use crate::api::{SecretKey, SecretSource};
 use crate::cluster::resource::SECRETS;
+use crate::cluster::{ApiError, Cluster};
 
+/// A shorter part of a value would too often match harmless text.
+const SHORTEST_HIDDEN_PART: usize = 8;
+
+/// Why a Secret's value can't be had.
+#[derive(Debug, thiserror::Error)]
+pub enum SecretError {
+    #[error("Secret {name}: {error}")]
+    Read { name: String, error: ApiError },
+    #[error("there is no Secret {name}")]
+    NotFound { name: String },
+    #[error("Secret {name} has no key {key}")]
+    NoKey { name: String, key: String },
+    #[error("key {key} of Secret {name} can't be decoded")]
+    NotBase64 { name: String, key: String },
+}
+
+/// The Secrets that one probe has read.
 pub struct Secrets<'a> {
     cluster: &'a Cluster,
     namespace: &'a str,
-    read: BTreeMap<String, BTreeMap<String, String>>,
-    /// Each form in which a value could come back.
+    by_name: BTreeMap<String, Secret>,
+    /// Each form in which a value could come back. None is empty.
     hidden: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Secret {
+    /// The values are in base64.
+    #[serde(default)]
+    data: BTreeMap<String, String>,
 }
 
 impl<'a> Secrets<'a> {
     pub fn new(cluster: &'a Cluster, namespace: &'a str) -> Self {
-        Self { cluster, namespace, read: BTreeMap::new(), hidden: Vec::new() }
+        Self { cluster, namespace, by_name: BTreeMap::new(), hidden: Vec::new() }
     }
 
-    pub async fn source(&mut self, source: &SecretSource) -> Result<Vec<u8>, String> {
-        self.value(&source.secret_key_ref.name, &source.secret_key_ref.key).await
+    pub async fn read_source(&mut self, source: &SecretSource) -> Result<Vec<u8>, SecretError> {
+        let SecretKey { name, key } = &source.secret_key_ref;
+        self.read(name, key).await
     }
 
-    pub async fn value(&mut self, name: &str, key: &str) -> Result<Vec<u8>, String> {
-        #[derive(Deserialize)]
-        struct Secret {
-            #[serde(default)]
-            data: BTreeMap<String, String>,
+    /// Gives the value of one key, and hides it from then on.
+    pub async fn read(&mut self, name: &str, key: &str) -> Result<Vec<u8>, SecretError> {
+        if !self.by_name.contains_key(name) {
+            let secret = self.fetch(name).await?;
+            self.by_name.insert(name.to_owned(), secret);
         }
-        if !self.read.contains_key(name) {
-            let secret: Option<Secret> = self
-                .cluster
-                .get(SECRETS.named(self.namespace, name))
-                .await
-                .map_err(|error| format!("Secret {name}: {error}"))?;
-            self.read.insert(name.to_owned(), secret.ok_or_else(|| format!("there is no Secret {name}"))?.data);
-        }
-        let encoded = self
-            .read
-            .get(name)
-            .and_then(|data| data.get(key))
-            .ok_or_else(|| format!("Secret {name} has no key {key}"))?;
-        let value = BASE64.decode(encoded).map_err(|_| format!("key {key} of Secret {name} can't be decoded"))?;
-        self.hidden.push(encoded.clone());
+        let Some(encoded) = self.by_name[name].data.get(key).cloned() else {
+            return Err(SecretError::NoKey { name: name.to_owned(), key: key.to_owned() });
+        };
+        let Ok(value) = BASE64.decode(&encoded) else {
+            return Err(SecretError::NotBase64 { name: name.to_owned(), key: key.to_owned() });
+        };
+        self.hide_form(&encoded);
         self.hide(&String::from_utf8_lossy(&value));
         Ok(value)
     }
 
-    /// A server may echo a part: the token of a header, or one string of a JSON body.
+    async fn fetch(&self, name: &str) -> Result<Secret, SecretError> {
+        match self.cluster.get(SECRETS.named(self.namespace, name)).await {
+            Ok(Some(secret)) => Ok(secret),
+            Ok(None) => Err(SecretError::NotFound { name: name.to_owned() }),
+            Err(error) => Err(SecretError::Read { name: name.to_owned(), error }),
+        }
+    }
+
+    /// Hides a value and its parts. A server may echo only the token of a header, or one string of a JSON body.
     pub fn hide(&mut self, value: &str) {
-        let escaped = serde_json::Value::from(value.trim()).to_string();
-        let parts = value.split(|c: char| c.is_whitespace() || c == '"').filter(|part| part.len() >= 8);
-        self.hidden.extend(
-            [value.trim(), escaped.trim_matches('"')]
-                .into_iter()
-                .chain(parts)
-                .filter(|form| !form.is_empty())
-                .map(str::to_owned),
-        );
+        self.hide_form(value.trim());
+        let as_json = serde_json::Value::from(value.trim()).to_string();
+        self.hide_form(as_json.trim_matches('"'));
+        for part in value.split(|c: char| c.is_whitespace() || c == '"') {
+            if part.len() >= SHORTEST_HIDDEN_PART {
+                self.hide_form(part);
+            }
+        }
     }
 
-    pub fn reveals(&self, text: &str) -> bool {
-        self.hidden.iter().any(|form| !form.is_empty() && text.contains(form))
+    fn hide_form(&mut self, form: &str) {
+        if !form.is_empty() {
+            self.hidden.push(form.to_owned());
+        }
     }
 
-    pub fn redact(&self, text: String) -> String {
-        let mut forms: Vec<&String> = self.hidden.iter().filter(|form| !form.is_empty()).collect();
-        forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
-        forms.into_iter().fold(text, |text, form| text.replace(form, "***"))
+    pub fn appear_in(&self, text: &str) -> bool {
+        self.hidden.iter().any(|form| text.contains(form))
+    }
+
+    /// The longest forms go first, so that hiding a part does not leave the rest of its value.
+    pub fn redact(&self, mut text: String) -> String {
+        let mut forms: Vec<&String> = self.hidden.iter().collect();
+        forms.sort_by_key(|form| Reverse(form.len()));
+        for form in forms {
+            text = text.replace(form, "***");
+        }
+        text
     }
 }

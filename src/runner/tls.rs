@@ -1,4 +1,4 @@
-//! TLS for requests to pods and to Prometheus.
+//! TLS for requests to pods and to Prometheus: which servers to trust, and which certificate to show them.
 
 use std::sync::Arc;
 
@@ -9,38 +9,56 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use rustls_platform_verifier::BuilderVerifierExt;
 
-use super::secrets::Secrets;
+use super::secrets::{SecretError, Secrets};
 use crate::api::Tls;
 
-/// A parser's error is never passed on: it may quote the key.
-pub async fn client_config(tls: &Tls, secrets: &mut Secrets<'_>) -> Result<ClientConfig, String> {
+/// Why TLS can't be set up. A parser's own error is never passed on, because it may quote the key.
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error(transparent)]
+    Secret(#[from] SecretError),
+    #[error("the system has no certificates to trust")]
+    NoSystemRoots,
+    #[error("{field} holds no certificate in PEM")]
+    NoCertificate { field: &'static str },
+    #[error("tls.key holds no private key in PEM")]
+    NoKey,
+    #[error("tls.key does not fit tls.cert")]
+    WrongKey,
+}
+
+pub async fn client_config(tls: &Tls, secrets: &mut Secrets<'_>) -> Result<ClientConfig, TlsError> {
     #[allow(deprecated, reason = "it takes the one provider that is built in, as the Kubernetes client does")]
     let builder = ClientConfig::builder();
-    let builder = match &tls.ca {
-        _ if tls.insecure_skip_verify => {
-            let anyone = AnyCertificate(builder.crypto_provider().signature_verification_algorithms);
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(anyone))
-        }
-        Some(ca) => {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(certificates(&secrets.source(ca).await?, "tls.ca")?);
-            builder.with_root_certificates(roots)
-        }
-        None => builder.with_platform_verifier().map_err(|_| "the system has no certificates to trust")?,
+    let builder = if tls.insecure_skip_verify {
+        let verifier = AnyCertificate(builder.crypto_provider().signature_verification_algorithms);
+        builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+    } else if let Some(ca) = &tls.ca {
+        let pem = secrets.read_source(ca).await?;
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates(&pem, "tls.ca")?);
+        builder.with_root_certificates(roots)
+    } else {
+        builder.with_platform_verifier().map_err(|_| TlsError::NoSystemRoots)?
     };
+
     let (Some(cert), Some(key)) = (&tls.cert, &tls.key) else { return Ok(builder.with_no_client_auth()) };
-    let chain = certificates(&secrets.source(cert).await?, "tls.cert")?;
-    let key = PrivateKeyDer::from_pem_slice(&secrets.source(key).await?)
-        .map_err(|_| "tls.key holds no private key in PEM")?;
-    builder.with_client_auth_cert(chain, key).map_err(|_| "tls.key does not fit tls.cert".into())
+    let cert_pem = secrets.read_source(cert).await?;
+    let chain = certificates(&cert_pem, "tls.cert")?;
+    let key_pem = secrets.read_source(key).await?;
+    let key = PrivateKeyDer::from_pem_slice(&key_pem).map_err(|_| TlsError::NoKey)?;
+    builder.with_client_auth_cert(chain, key).map_err(|_| TlsError::WrongKey)
 }
 
-fn certificates(pem: &[u8], field: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    let chain =
-        CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|chain| !chain.is_empty());
-    chain.ok_or_else(|| format!("{field} holds no certificate in PEM"))
+fn certificates(pem: &[u8], field: &'static str) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
+    match parsed {
+        Ok(chain) if !chain.is_empty() => Ok(chain),
+        _ => Err(TlsError::NoCertificate { field }),
+    }
 }
 
+/// The verifier of `insecureSkipVerify`. It still checks that the server holds the key of what it shows.
 #[derive(Debug)]
 struct AnyCertificate(WebPkiSupportedAlgorithms);
 

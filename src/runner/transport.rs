@@ -1,11 +1,14 @@
-//! One HTTP exchange on a connection of its own: no proxy, no redirect, and a cap on the reply.
+//! One HTTP exchange on a connection of its own, with no proxy, no redirect, and a cap on the response.
 
+use std::error::Error;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::Request;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Bytes;
+use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
@@ -13,52 +16,98 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, ToSocketAddrs};
 use tokio_rustls::TlsConnector;
 
-use super::Fault;
 use crate::cluster::root_cause;
 
-pub const LARGEST_REPLY: usize = 1 << 20;
+pub const LARGEST_RESPONSE: usize = 1 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The status code and the body.
+/// Why an exchange brought no response.
+#[derive(Debug, thiserror::Error)]
+pub enum TransportError {
+    #[error("can't connect: {0}")]
+    Connect(io::ErrorKind),
+    #[error("tls.serverName is not a host's name")]
+    ServerName,
+    #[error("TLS failed: {0}")]
+    Handshake(io::Error),
+    #[error("no proper reply: {0}")]
+    Broken(String),
+    #[error("the reply is longer than 1 MiB")]
+    TooLong,
+}
+
+impl TransportError {
+    /// Whether the server could not be reached, so that the request was never sent.
+    pub fn is_unreached(&self) -> bool {
+        matches!(self, Self::Connect(_) | Self::Handshake(_))
+    }
+
+    fn broken(error: &(dyn Error + 'static)) -> Self {
+        Self::Broken(root_cause(error))
+    }
+}
+
+/// How to secure a connection.
+pub struct TlsTarget {
+    pub config: ClientConfig,
+    /// The name that the server's certificate must have.
+    pub server_name: String,
+}
+
+pub struct HttpResponse {
+    pub status: u16,
+    pub body: String,
+}
+
+/// Connects, sends the request, and reads the whole response.
 pub async fn exchange(
     address: impl ToSocketAddrs,
-    tls: Option<(ClientConfig, String)>,
+    tls: Option<TlsTarget>,
     request: Request<Full<Bytes>>,
-) -> Result<(u16, String), Fault> {
-    let connected = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await;
-    let stream = connected
-        .unwrap_or_else(|elapsed| Err(elapsed.into()))
-        .map_err(|error| Fault::Unreached(format!("can't connect: {}", error.kind())))?;
-    let Some((config, name)) = tls else { return send(stream, request).await };
-    let name = ServerName::try_from(name).map_err(|_| "tls.serverName is not a host's name".to_owned())?;
-    let stream = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
-    send(stream.map_err(|error| Fault::Unreached(format!("TLS failed: {error}")))?, request).await
+) -> Result<HttpResponse, TransportError> {
+    let stream = connect(address).await?;
+    let Some(tls) = tls else { return send(stream, request).await };
+    let server_name = ServerName::try_from(tls.server_name).map_err(|_| TransportError::ServerName)?;
+    let connector = TlsConnector::from(Arc::new(tls.config));
+    let stream = connector.connect(server_name, stream).await.map_err(TransportError::Handshake)?;
+    send(stream, request).await
+}
+
+async fn connect(address: impl ToSocketAddrs) -> Result<TcpStream, TransportError> {
+    match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
+        Ok(Ok(stream)) => Ok(stream),
+        Ok(Err(error)) => Err(TransportError::Connect(error.kind())),
+        Err(_) => Err(TransportError::Connect(io::ErrorKind::TimedOut)),
+    }
 }
 
 async fn send(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     request: Request<Full<Bytes>>,
-) -> Result<(u16, String), Fault> {
-    let broken = |error: &(dyn std::error::Error + 'static)| format!("no proper reply: {}", root_cause(error));
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(|error| broken(&error))?;
-    let reply = async {
-        let (head, body) = sender.send_request(request).await.map_err(|error| broken(&error))?.into_parts();
-        let body = Limited::new(body, LARGEST_REPLY).collect().await.map_err(|error| {
-            match error.is::<LengthLimitError>() {
-                true => "the reply is longer than 1 MiB".to_owned(),
-                false => broken(error.as_ref()),
-            }
-        })?;
-        Ok((head.status.as_u16(), String::from_utf8_lossy(&body.to_bytes()).into_owned()))
-    };
-    // The connection must be driven meanwhile. If it fails, the reply says so.
+) -> Result<HttpResponse, TransportError> {
+    let handshake = http1::handshake(TokioIo::new(stream)).await;
+    let (sender, connection) = handshake.map_err(|error| TransportError::broken(&error))?;
+    // The connection must be driven meanwhile. If it fails, so does the response.
     let drive = async {
         let _ = connection.await;
         std::future::pending().await
     };
     tokio::select! {
-        reply = reply => reply,
+        response = round_trip(sender, request) => response,
         never = drive => never,
     }
+}
+
+async fn round_trip(
+    mut sender: http1::SendRequest<Full<Bytes>>,
+    request: Request<Full<Bytes>>,
+) -> Result<HttpResponse, TransportError> {
+    let response = sender.send_request(request).await.map_err(|error| TransportError::broken(&error))?;
+    let status = response.status().as_u16();
+    let body = match Limited::new(response.into_body(), LARGEST_RESPONSE).collect().await {
+        Ok(body) => body.to_bytes(),
+        Err(error) if error.is::<LengthLimitError>() => return Err(TransportError::TooLong),
+        Err(error) => return Err(TransportError::broken(error.as_ref())),
+    };
+    Ok(HttpResponse { status, body: String::from_utf8_lossy(&body).into_owned() })
 }

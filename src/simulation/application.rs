@@ -44,7 +44,7 @@ impl Server {
         let due = self.cluster.now + seconds(self.application.latency);
         match &question.task {
             Task::Hook { step, job, .. } => {
-                let call = self.hook_begins(question, step)?;
+                let call = self.hook_begins(question, &step.source)?;
                 let Some(name) = job else { return Ok(due) };
                 if let Some(found) = self.application.jobs.get(name).map(|job| job.ends_at) {
                     self.reach("found a Job again");
@@ -79,12 +79,12 @@ impl Server {
     }
 
     pub fn answer(&mut self, question: &StepRequest) -> StepResult {
-        let (stage, mut reply) = (&question.stage, StepResult::default());
+        let (stage, mut reply) = (&question.scope, StepResult::default());
         match &question.task {
             Task::Roles => reply = StepResult::of_roles(self.roles(stage), &stage.members),
             Task::Gates { gates, .. } => {
                 for gate in gates {
-                    match self.application.failure(gate) {
+                    match self.application.failure(&gate.source) {
                         None => self.duties.gate_passes(&gate.name, stage, self.cluster.now),
                         Some(failure) if gate.optional => reply.warnings.push(failure),
                         failure => reply.failure = reply.failure.or(failure),
@@ -103,8 +103,8 @@ impl Server {
                 reply.job_ended = true;
             }
             Task::Hook { step, .. } => {
-                let call = Call::of(question, step);
-                reply.failure = self.application.failure(step);
+                let call = Call::of(question, &step.source);
+                reply.failure = self.application.failure(&step.source);
                 self.duties.hook_ends(&call, reply.failure.is_none());
                 let leader = &mut self.application.leader;
                 if step.name == HAND_OVER && reply.failure.is_none() && call.slot.as_ref() == Some(leader) {

@@ -29,7 +29,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn of(StepRequest { stage, .. }: &StepRequest, step: &Step) -> Self {
+    pub fn of(StepRequest { scope: stage, .. }: &StepRequest, step: &Step) -> Self {
         let subject = stage.subject.map(|index| &stage.members[index].slot);
         let slot = subject.or(stage.captured.get("POD_NAME")).cloned();
         Self { policy: stage.policy.clone(), slot, step: step.clone(), started: None }

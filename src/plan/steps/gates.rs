@@ -95,7 +95,10 @@ pub fn pass(
         (state(draft, targets), gates.iter().map(|gate| gate.name.as_str()).collect());
     let key = format!("gates/{state}/{}/{}", before.as_deref().unwrap_or_default(), names.join(","));
     let question = |draft: &Draft| {
-        let task = Task::Gates { gates: gates.iter().copied().cloned().collect(), roles_key: format!("roles/{state}") };
+        let task = Task::Gates {
+            gates: gates.iter().map(|gate| crate::policy::compile_stored_step(gate).unwrap().into()).collect(),
+            roles_key: format!("roles/{state}"),
+        };
         (task, StepScope::new(draft, targets, subject, &Variables::new()))
     };
     let soak = gates
@@ -175,7 +178,7 @@ pub fn check_after_edit(draft: &mut Draft, settings: &Settings, targets: &[Targe
     let answer = draft.answers.replies.get(&key).map(|answer| &answer.value);
     if subject.is_some() && answer.is_none() && draft.status.turns.is_empty() && !draft.answers.asking.contains(&key) {
         let stage = StepScope::new(draft, targets, subject, &Variables::new());
-        draft.actions.push(Action::Ask(Box::new(StepRequest { key: key.clone(), task: Task::Checks, stage })));
+        draft.actions.push(Action::Ask(Box::new(StepRequest { key: key.clone(), task: Task::Checks, scope: stage })));
     }
     draft.wanted.push(key);
     match answer.map(|reply| &reply.failure) {

@@ -1,7 +1,6 @@
 //! Runs a list of hooks, one attempt at a time, with its progress in the status (rules 4 and 5).
 
 use jiff::SignedDuration;
-use serde_json::json;
 
 use super::question::{StepScope, Task};
 use super::{digest, is_skipped};
@@ -35,7 +34,7 @@ pub enum Progress {
 }
 
 pub fn digest_of(settings: &Settings) -> String {
-    digest(&json!(settings.spec.hooks).to_string())
+    settings.hooks_digest.clone()
 }
 
 /// The run that a first before-hook starts. From here on, the `always` hooks among `after` are owed.
@@ -216,7 +215,7 @@ fn attempt(draft: &mut Draft, scope: &Scope, run: &mut HookRun, position: usize,
         started.job = job_name(draft, scope, step);
     }
     let task = Task::Hook {
-        step: Box::new(step.clone()),
+        step: crate::policy::compile_stored_step(step).unwrap().into(),
         before_pod: before && scope.slot.is_some(),
         job: started.job.clone(),
     };

@@ -16,8 +16,4 @@ fn is_skipped(draft: &Draft, step: &str) -> bool {
         .is_some_and(|rollout| draft.snapshot.policy.skips.contains(&format!("{}/{step}", rollout.id)))
 }
 
-/// Short, and the same in every release.
-fn digest(text: &str) -> String {
-    let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    hash.as_ref().iter().take(5).map(|byte| format!("{byte:02x}")).collect()
-}
+use crate::policy::digest;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use crate::api::Step;
 use crate::api::Variables;
 use crate::model::{Policy, SetView};
 use crate::plan::answers::Answer;
 use crate::plan::slots::{Place, Target};
 use crate::plan::{Action, Draft};
+use crate::policy::{Capabilities, CompiledPolicy, Step, compile};
 
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
 
@@ -19,7 +19,7 @@ pub struct StepRequest {
     /// Names the question and the state that it is about. An answer serves no other.
     pub key: String,
     pub task: Task,
-    pub stage: StepScope,
+    pub scope: StepScope,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,14 +28,14 @@ pub enum Task {
     Roles,
     /// These gates, and then the roles, which are also the answer to the question named.
     Gates {
-        gates: Vec<Step>,
+        gates: Vec<Arc<Step>>,
         roles_key: String,
     },
     /// The roles and every gate, once.
     Checks,
     /// One attempt.
     Hook {
-        step: Box<Step>,
+        step: Arc<Step>,
         before_pod: bool,
         job: Option<String>,
     },
@@ -45,6 +45,7 @@ pub enum Task {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepScope {
     pub policy: Arc<Policy>,
+    pub compiled: Arc<CompiledPolicy>,
     pub members: Vec<Member>,
     /// An index into `members`.
     pub subject: Option<usize>,
@@ -125,6 +126,9 @@ impl StepScope {
         let of_the_rollout = draft.status.rollout_hooks.iter().flat_map(|run| &run.hooks.variables);
         Self {
             policy: draft.snapshot.policy.clone(),
+            compiled: Arc::new(
+                compile(&draft.snapshot.policy.spec, Capabilities::ALL).unwrap_or_else(|_| CompiledPolicy::fallback()),
+            ),
             members: members.collect(),
             subject: subject
                 .map(|(set, index)| targets[..set].iter().map(|target| target.slots.len()).sum::<usize>() + index),
@@ -151,7 +155,7 @@ impl<'a> Draft<'a> {
         let planned = self.actions.iter().any(|action| matches!(action, Action::Ask(asked) if asked.key == key));
         if !planned && !self.answers.asking.contains(key) && due(self) {
             let (task, stage) = question(self);
-            self.actions.push(Action::Ask(Box::new(StepRequest { key: key.to_owned(), task, stage })));
+            self.actions.push(Action::Ask(Box::new(StepRequest { key: key.to_owned(), task, scope: stage })));
         }
         answer
     }

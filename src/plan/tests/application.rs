@@ -47,7 +47,7 @@ impl World {
         spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         self.policy.spec = serde_json::from_value(spec).unwrap();
         self.policy.generation += 1;
-        assert_eq!(Settings::of(&self.policy, Default::default()).err(), None);
+        assert_eq!(Settings::of(&self.policy, crate::policy::Capabilities::ALL).err(), None);
     }
 
     pub fn with_steps(mut self, fields: Value) -> Self {
@@ -74,7 +74,7 @@ impl World {
 
     pub fn ask(&mut self, question: &StepRequest) {
         assert!(self.answers.asking.insert(question.key.clone()), "{} is asked twice at once", question.key);
-        let stage = &question.stage;
+        let stage = &question.scope;
         let subject = stage.subject.map(|index| format!(" {}", stage.members[index].slot)).unwrap_or_default();
         let steps: Vec<&str> = match &question.task {
             Task::Gates { gates, .. } => gates.iter().map(|gate| gate.name.as_str()).collect(),
@@ -100,7 +100,7 @@ impl World {
     }
 
     fn answer(&mut self, question: &StepRequest) {
-        let (app, stage) = (&self.app, &question.stage);
+        let (app, stage) = (&self.app, &question.scope);
         let role_of = |member: &Member| match app.failing.contains(&member.slot.as_str()) {
             true => Err("status 500".to_owned()),
             false => Ok(app.roles.iter().find(|(pod, _)| *pod == member.slot).map(|(_, role)| role.to_string())),
@@ -117,13 +117,18 @@ impl World {
                 StepResult { failure: stage.policy.spec.gates.iter().find_map(failure), ..StepResult::default() }
             }
             Task::Gates { gates, .. } => StepResult {
-                failure: gates.iter().filter(|gate| !gate.optional).find_map(failure),
-                warnings: gates.iter().filter(|gate| gate.optional).filter_map(failure).collect(),
+                failure: gates.iter().filter(|gate| !gate.optional).map(|gate| &gate.source).find_map(failure),
+                warnings: gates
+                    .iter()
+                    .filter(|gate| gate.optional)
+                    .map(|gate| &gate.source)
+                    .filter_map(failure)
+                    .collect(),
                 roles,
                 ..StepResult::default()
             },
             Task::Hook { step, job, .. } => {
-                StepResult { failure: failure(step), job_ended: job.is_some(), ..StepResult::default() }
+                StepResult { failure: failure(&step.source), job_ended: job.is_some(), ..StepResult::default() }
             }
             Task::StopJob(_) => StepResult::default(),
         };

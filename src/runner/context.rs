@@ -1,0 +1,103 @@
+//! The [`StepContext`]: what the steps of one request share.
+//!
+//! The subject is the pod whose turn it is. The successor is another pod, which a hook may hand the subject's work to.
+
+use tracing::debug;
+
+use super::StepRunner;
+use super::error::StepError;
+use super::pods::{self, LivePod};
+use super::roles::{RoleTable, Unclear};
+use crate::api::Variables;
+use crate::cluster::ApiError;
+use crate::plan::{StepResult, StepScope};
+use crate::policy::{SUCCESSOR_VARIABLES, Step};
+
+/// How many pods are probed at one time.
+pub const PODS_AT_ONCE: usize = 8;
+
+/// The state of one request while it runs.
+pub struct StepContext<'a> {
+    pub runner: &'a StepRunner,
+    pub scope: &'a StepScope,
+    /// One for each of `scope.members`, in the same order. Other code names a pod by its index here.
+    pub pods: Vec<LivePod<'a>>,
+    pub role_table: RoleTable<'a>,
+    pub variables: Variables,
+    /// What the planner will be told.
+    pub result: StepResult,
+}
+
+impl<'a> StepContext<'a> {
+    /// Reads the pods, and gives the variables their values.
+    pub async fn read(runner: &'a StepRunner, scope: &'a StepScope) -> Result<Self, ApiError> {
+        let pods = pods::read(&runner.cluster, &scope.members).await?;
+        let mut variables = Variables::from([("NAMESPACE".into(), scope.policy.namespace.clone())]);
+        if let Some(subject) = scope.subject {
+            variables.extend(pods[subject].variables());
+        } else if let Some(first) = pods.first() {
+            variables.extend(first.rollout_variables());
+        }
+        variables.extend(scope.captured.clone());
+        let role_table = RoleTable::new(&scope.compiled.roles, &scope.policy.spec.roles);
+        Ok(Self { runner, scope, pods, role_table, variables, result: StepResult::default() })
+    }
+
+    /// Labels and addresses may have changed.
+    pub async fn read_pods_again(&mut self) -> Result<(), ApiError> {
+        self.pods = pods::read(&self.runner.cluster, &self.scope.members).await?;
+        Ok(())
+    }
+
+    /// The indices of the pods that are wanted.
+    pub fn pods_where(&self, wanted: impl Fn(&LivePod) -> bool) -> Vec<usize> {
+        (0..self.pods.len()).filter(|index| wanted(&self.pods[*index])).collect()
+    }
+
+    pub fn is_subject(&self, index: usize) -> bool {
+        self.scope.subject == Some(index)
+    }
+
+    /// Makes variables known to the later steps of this request, and to the planner.
+    pub fn keep(&mut self, captured: Variables) {
+        self.variables.extend(captured.clone());
+        self.result.captured.extend(captured);
+    }
+
+    pub fn successor_name(&self) -> Option<&str> {
+        self.variables.get("SUCCESSOR_NAME").map(String::as_str)
+    }
+
+    /// Chooses another available pod, an updated one if any. An earlier choice stands for as long as it qualifies.
+    pub async fn choose_successor(&mut self) -> Result<(), StepError> {
+        let mut others = self.pods_where(|pod| pod.member.serving && pod.address().is_some());
+        others.retain(|index| !self.is_subject(*index));
+        // This comes from the spec because the clean-up of an invalid policy needs it too.
+        let role = self.scope.policy.spec.successor_role.as_deref();
+        let qualified = self.narrow_to_role(others, role, Unclear::PassOver).await;
+        let qualified = qualified.map_err(|error| StepError::NoSuccessorWithRole(Box::new(error)))?;
+
+        let candidates: Vec<&LivePod> = qualified.into_iter().map(|index| &self.pods[index]).collect();
+        let earlier_choice = candidates.iter().find(|pod| Some(pod.name()) == self.successor_name());
+        let updated = candidates.iter().find(|pod| pod.member.updated);
+        let successor = earlier_choice.or(updated).or(candidates.first()).ok_or(StepError::NoSuccessor)?;
+        self.keep(Variables::from([
+            ("SUCCESSOR_NAME".into(), successor.name().into()),
+            ("SUCCESSOR_IP".into(), successor.address().unwrap_or_default()),
+        ]));
+        Ok(())
+    }
+
+    /// Logs an attempt, and counts it in the metrics.
+    pub fn record_attempt(&self, step: &Step, outcome: &Result<(), StepError>) {
+        let policy = &self.scope.policy;
+        let result = if outcome.is_ok() { "passed" } else { "failed" };
+        debug!(namespace = policy.namespace, policy = policy.name, step = step.name, result, "asked");
+        let labels = [policy.namespace.as_str(), &policy.name, &step.name, result];
+        self.runner.metrics.step_attempts.with_label_values(&labels).inc();
+    }
+}
+
+pub fn needs_successor(step: &Step) -> bool {
+    SUCCESSOR_VARIABLES.iter().any(|name| step.mentions(name))
+}

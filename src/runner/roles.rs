@@ -1,0 +1,168 @@
+//! Finds out which role each pod has, by its labels or by a probe.
+//!
+//! A pod has one role or none. Its role is unclear if a probe fails, or says neither yes nor no.
+
+use futures::{StreamExt, stream};
+
+use super::context::{PODS_AT_ONCE, StepContext};
+use super::error::StepError;
+use super::pods::{self, LivePod};
+use super::probe::{self, ProbeError};
+use crate::api;
+use crate::cluster::{ApiError, Cluster};
+use crate::model::SetView;
+use crate::plan::Roles;
+use crate::policy::{DEFAULT_TIMEOUT, Probe, Role, RoleTest, SpecError, compile_role_for_clean_up};
+
+/// Why a pod's role is unclear.
+#[derive(Debug, thiserror::Error)]
+pub enum RoleError {
+    #[error("it is not there")]
+    PodGone,
+    #[error(transparent)]
+    Invalid(SpecError),
+    #[error("role {role}: {error}")]
+    Probe { role: String, error: ProbeError },
+    #[error("role {role}: the answer meets both expect and deny")]
+    Ambiguous { role: String },
+}
+
+/// What to do about a pod whose role is unclear.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unclear {
+    Fail,
+    /// Where one pod is to be chosen, another will do.
+    PassOver,
+}
+
+/// The roles of a policy, whether it is valid or not.
+pub enum RoleTable<'a> {
+    Compiled(&'a [Role]),
+    /// `[clean-up-is-owed]` The policy is invalid, so each role is compiled by itself. A faulty role fails only the
+    /// pods that are tested for it.
+    OfInvalidPolicy(Vec<Result<Role, SpecError>>),
+}
+
+impl<'a> RoleTable<'a> {
+    /// The fallback that stands in for an invalid policy has no roles, while its spec may have some.
+    pub fn new(compiled: &'a [Role], written: &[api::Role]) -> Self {
+        if compiled.is_empty() {
+            Self::OfInvalidPolicy(written.iter().map(compile_role_for_clean_up).collect())
+        } else {
+            Self::Compiled(compiled)
+        }
+    }
+
+    /// The last role that matches wins, so they are tested from the last.
+    fn last_first(&self) -> Vec<Result<&Role, &SpecError>> {
+        match self {
+            Self::Compiled(roles) => roles.iter().rev().map(Ok).collect(),
+            Self::OfInvalidPolicy(roles) => roles.iter().rev().map(Result::as_ref).collect(),
+        }
+    }
+}
+
+impl StepContext<'_> {
+    /// The role of each member that the planner calls ready.
+    pub async fn roles(&self) -> Roles {
+        let ready = self.pods_where(|pod| pod.member.ready);
+        let mut roles = Roles::new();
+        for (index, role) in self.roles_of(ready).await {
+            if let Some(uid) = &self.pods[index].member.uid {
+                roles.insert(uid.clone(), role.map_err(|error| error.to_string()));
+            }
+        }
+        roles
+    }
+
+    pub async fn role_of(&self, index: usize) -> Result<Option<String>, RoleError> {
+        let live = &self.pods[index];
+        let pod = live.pod.as_ref().ok_or(RoleError::PodGone)?;
+        for role in self.role_table.last_first() {
+            let role = role.map_err(|error| RoleError::Invalid(error.clone()))?;
+            let has_role = match &role.test {
+                RoleTest::Labels(_) => role.matches_labels(&pod.metadata.labels),
+                RoleTest::Probe(probe) => self.probe_for_role(&role.name, probe, live).await?,
+            };
+            if has_role {
+                return Ok(Some(role.name.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Keeps the pods that have the role, if one is named. It is an error if none has it.
+    pub async fn narrow_to_role(
+        &self,
+        indices: Vec<usize>,
+        role: Option<&str>,
+        unclear: Unclear,
+    ) -> Result<Vec<usize>, StepError> {
+        let Some(wanted) = role else { return Ok(indices) };
+        let mut holders = Vec::new();
+        for (index, found) in self.roles_of(indices).await {
+            match found {
+                Ok(Some(role)) if role == wanted => holders.push(index),
+                Err(error) if unclear == Unclear::Fail => {
+                    return Err(StepError::Role { pod: self.pods[index].name().to_owned(), error });
+                }
+                Ok(_) | Err(_) => {}
+            }
+        }
+        if holders.is_empty() {
+            return Err(StepError::NoPodWithRole(wanted.to_owned()));
+        }
+        Ok(holders)
+    }
+
+    async fn roles_of(&self, indices: Vec<usize>) -> Vec<(usize, Result<Option<String>, RoleError>)> {
+        let lookups = stream::iter(indices).map(|index| async move { (index, self.role_of(index).await) });
+        lookups.buffered(PODS_AT_ONCE).collect().await
+    }
+
+    /// The variables are those of the pod that is probed, and not the subject's.
+    async fn probe_for_role(&self, role: &str, probe: &Probe, pod: &LivePod<'_>) -> Result<bool, RoleError> {
+        let unclear = |error| RoleError::Probe { role: role.to_owned(), error };
+        let variables = pod.variables();
+        let response = probe::send(self.runner, probe, pod, &variables, DEFAULT_TIMEOUT).await.map_err(unclear)?;
+        let reading = probe.reading();
+        let denied = reading.deny.as_ref().is_some_and(|deny| response.meets(deny, &variables).is_ok());
+        match response.meets(&reading.expect, &variables) {
+            Ok(()) if denied => Err(RoleError::Ambiguous { role: role.to_owned() }),
+            Ok(()) => Ok(true),
+            Err(_) if denied => Ok(false),
+            Err(error) => Err(unclear(error)),
+        }
+    }
+}
+
+/// The roles as far as labels tell them. Probes are left out, since only the operator can reach the pods.
+pub async fn roles_by_label(cluster: &Cluster, set: &SetView, roles: &[Role]) -> Result<Roles, ApiError> {
+    let mut found = Roles::new();
+    for pod in pods::of_set(cluster, set).await? {
+        let role = roles.iter().rfind(|role| role.matches_labels(&pod.metadata.labels));
+        found.insert(pod.metadata.uid, Ok(role.map(|role| role.name.clone())));
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_faulty_role_of_an_invalid_policy_does_not_hide_the_others() {
+        let written: Vec<api::Role> = serde_json::from_value(json!([
+            {"name": "faulty", "http": {"port": 80, "expect": {"matches": "("}, "deny": {}}},
+            {"name": "leader", "http": {"port": 80, "path": "/$(POD_NAME)", "expect": {}, "deny": {"status": [503]}}},
+        ]))
+        .unwrap();
+        let table = RoleTable::new(&[], &written);
+        let roles = table.last_first();
+        assert_eq!(roles[0].unwrap().name, "leader");
+        let error = roles[1].unwrap_err().to_string();
+        assert!(error.starts_with("role faulty: matches is not a regular expression"), "{error}");
+    }
+}
