@@ -1,8 +1,8 @@
 //! What can happen.
 
-use super::nodes::Zones;
 use super::recipe::Pick;
-use super::timetable::{Opening, Stops};
+use super::timetable::{CheckpointPick, Opening};
+use super::world::nodes::Zones;
 use crate::api::{Mode, Order, Removal};
 
 #[derive(Clone, Debug)]
@@ -103,7 +103,7 @@ pub enum Edit {
     /// Each letter names a set.
     SetOrder(&'static str),
     Zones(bool),
-    Checkpoints(Stops),
+    Checkpoints(CheckpointPick),
     Window(Option<Opening>),
 }
 

@@ -2,26 +2,15 @@
 //!
 //! `ONDELETE_SIM_HISTORIES` sets how many are run, and `ONDELETE_SIM_SEED` which.
 
-mod application;
-mod case;
-mod chance;
-mod cluster;
-mod course;
-mod cure;
-mod duties;
-mod executor;
+mod driver;
 mod history;
-mod inquiries;
 mod milestones;
-mod nodes;
 mod oracle;
-mod pod;
 mod recipe;
 mod run;
-mod server;
-mod set;
+mod strategies;
 mod timetable;
-mod watches;
+mod world;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -52,7 +41,7 @@ fn variable(name: &str, default: u64) -> u64 {
 }
 
 /// Runs one family of histories, which has `percent` of them all.
-fn simulate(family: u64, percent: u64, chance: impl Strategy<Value = History>, milestones: &[&[&str]]) {
+fn simulate(family: u64, percent: u64, strategy: impl Strategy<Value = History>, milestones: &[&[&str]]) {
     let seed = variable("ONDELETE_SIM_SEED", SEED);
     let histories = (variable("ONDELETE_SIM_HISTORIES", HISTORIES) * percent).div_ceil(100);
     let mut runner = TestRunner::new(Config {
@@ -64,7 +53,7 @@ fn simulate(family: u64, percent: u64, chance: impl Strategy<Value = History>, m
         ..Config::default()
     });
     let reached = RefCell::new(BTreeMap::<&str, u64>::new());
-    let outcome = runner.run(&chance, |history| {
+    let outcome = runner.run(&strategy, |history| {
         for milestone in run::play(&history, false).map_err(TestCaseError::fail)? {
             *reached.borrow_mut().entry(milestone).or_default() += 1;
         }
@@ -87,20 +76,20 @@ fn simulate(family: u64, percent: u64, chance: impl Strategy<Value = History>, m
 
 #[test]
 fn parallel_sets_roll_safely_and_finish_whatever_happens() {
-    simulate(0, 30, chance::single_sets(false), &[OF_ONE_SET]);
+    simulate(0, 30, strategies::single_sets(false), &[OF_ONE_SET]);
 }
 
 #[test]
 fn ordered_ready_sets_roll_safely_and_finish_whatever_happens() {
-    simulate(1, 30, chance::single_sets(true), &[OF_ONE_SET]);
+    simulate(1, 30, strategies::single_sets(true), &[OF_ONE_SET]);
 }
 
 #[test]
 fn selected_sets_roll_safely_and_finish_whatever_happens() {
-    simulate(2, 25, chance::selected_sets(), &[OF_LARGER_ROLLOUTS, OF_SELECTORS]);
+    simulate(2, 25, strategies::selected_sets(), &[OF_LARGER_ROLLOUTS, OF_SELECTORS]);
 }
 
 #[test]
 fn daemon_sets_roll_safely_and_finish_whatever_happens() {
-    simulate(3, 15, chance::daemon_sets(), &[OF_LARGER_ROLLOUTS, OF_DAEMON_SETS]);
+    simulate(3, 15, strategies::daemon_sets(), &[OF_LARGER_ROLLOUTS, OF_DAEMON_SETS]);
 }

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::cluster::Cluster;
-use super::executor::Worker;
+use super::driver::executor::Worker;
+use super::driver::watches::Cache;
 use super::history::{Event, History, NodeChange};
 use super::recipe::Pick;
-use super::server::Server;
 use super::timetable::Opening;
-use super::watches::Cache;
-use super::{Verdict, nodes, oracle, require, seconds};
+use super::world::cluster::Cluster;
+use super::world::nodes;
+use super::world::server::Server;
+use super::{Verdict, oracle, require, seconds};
 
 /// Longer than the lapse of a removal on record, `brokenAfter` and the progress deadline, one after another.
 const CALM_SECONDS: i64 = 90;
@@ -48,7 +49,7 @@ pub fn play(history: &History, verbose: bool) -> Result<BTreeSet<&'static str>, 
         run.settle()?;
     }
     run.server.cleaned_up()?;
-    run.cure(history.crashes_last)?;
+    run.finish_rollout(history.crashes_last)?;
     Ok(run.server.reached)
 }
 
@@ -136,10 +137,7 @@ impl Run {
             }
         }
         if matches!(event, Event::Edit(_) | Event::Rival(_)) {
-            self.workers
-                .iter_mut()
-                .filter_map(Worker::grounds)
-                .for_each(|grounds| grounds.witness(&self.server.cluster));
+            self.workers.iter_mut().filter_map(Worker::truth).for_each(|truth| truth.witness(&self.server.cluster));
         }
         self.follow();
         Ok(())
@@ -168,7 +166,7 @@ impl Run {
             self.server.reach("approved a checkpoint that came up again");
         }
         let policy = self.server.cluster.write_policy(0);
-        self.server.ledgers.entry(policy.uid.clone()).or_default().course.approve(&token);
+        self.server.ledgers.entry(policy.uid.clone()).or_default().progress.approve(&token);
         policy.approved = Some(token);
     }
 

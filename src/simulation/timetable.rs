@@ -15,58 +15,58 @@ pub enum After {
     EachZone,
 }
 
-pub struct Stop {
+pub struct CheckpointEntry {
     pub name: &'static str,
     pub after: After,
     pub wait_seconds: i64,
     pub approval: bool,
 }
 
-pub const STOPS: [Stop; 9] = [
-    Stop { name: "start", after: After::Count(0), wait_seconds: 0, approval: true },
-    Stop { name: "canary", after: After::Count(1), wait_seconds: 0, approval: true },
-    Stop { name: "pair", after: After::Count(2), wait_seconds: 6, approval: false },
-    Stop { name: "third", after: After::Percent(34), wait_seconds: 4, approval: true },
+pub const CHECKPOINTS: [CheckpointEntry; 9] = [
+    CheckpointEntry { name: "start", after: After::Count(0), wait_seconds: 0, approval: true },
+    CheckpointEntry { name: "canary", after: After::Count(1), wait_seconds: 0, approval: true },
+    CheckpointEntry { name: "pair", after: After::Count(2), wait_seconds: 6, approval: false },
+    CheckpointEntry { name: "third", after: After::Percent(34), wait_seconds: 4, approval: true },
     // Longer than the progress deadline.
-    Stop { name: "half", after: After::Percent(50), wait_seconds: 25, approval: false },
-    Stop { name: "set-soak", after: After::EachSet, wait_seconds: 6, approval: false },
-    Stop { name: "set-look", after: After::EachSet, wait_seconds: 0, approval: true },
-    Stop { name: "zone-soak", after: After::EachZone, wait_seconds: 6, approval: false },
-    Stop { name: "zone-look", after: After::EachZone, wait_seconds: 0, approval: true },
+    CheckpointEntry { name: "half", after: After::Percent(50), wait_seconds: 25, approval: false },
+    CheckpointEntry { name: "set-soak", after: After::EachSet, wait_seconds: 6, approval: false },
+    CheckpointEntry { name: "set-look", after: After::EachSet, wait_seconds: 0, approval: true },
+    CheckpointEntry { name: "zone-soak", after: After::EachZone, wait_seconds: 6, approval: false },
+    CheckpointEntry { name: "zone-look", after: After::EachZone, wait_seconds: 0, approval: true },
 ];
 
-pub fn stop(checkpoint: &Checkpoint) -> &'static Stop {
-    STOPS.iter().find(|stop| stop.name == checkpoint.name).expect("a checkpoint of the timetable")
+pub fn entry_of(checkpoint: &Checkpoint) -> &'static CheckpointEntry {
+    CHECKPOINTS.iter().find(|entry| entry.name == checkpoint.name).expect("a checkpoint of the timetable")
 }
 
-/// One bit for each of [`STOPS`].
+/// One bit for each of [`CHECKPOINTS`].
 #[derive(Clone, Copy)]
-pub struct Stops(pub u16);
+pub struct CheckpointPick(pub u16);
 
-impl Stops {
-    fn picked(self) -> impl Iterator<Item = &'static Stop> {
-        STOPS.iter().enumerate().filter(move |(bit, _)| self.0 >> bit & 1 == 1).map(|(_, stop)| stop)
+impl CheckpointPick {
+    fn picked(self) -> impl Iterator<Item = &'static CheckpointEntry> {
+        CHECKPOINTS.iter().enumerate().filter(move |(bit, _)| self.0 >> bit & 1 == 1).map(|(_, entry)| entry)
     }
 
     pub fn checkpoints(self) -> Vec<Checkpoint> {
-        let checkpoint = |stop: &Stop| Checkpoint {
-            name: stop.name.into(),
-            after: match stop.after {
+        let checkpoint = |entry: &CheckpointEntry| Checkpoint {
+            name: entry.name.into(),
+            after: match entry.after {
                 After::Count(count) => AmountText::Number(count as i64),
                 After::Percent(percent) => AmountText::Text(format!("{percent}%")),
                 After::EachSet => AmountText::Text("EachSet".into()),
                 After::EachZone => AmountText::Text("EachZone".into()),
             },
-            wait: (stop.wait_seconds > 0).then(|| format!("{}s", stop.wait_seconds).as_str().into()),
-            approval: stop.approval,
+            wait: (entry.wait_seconds > 0).then(|| format!("{}s", entry.wait_seconds).as_str().into()),
+            approval: entry.approval,
         };
         self.picked().map(checkpoint).collect()
     }
 }
 
-impl fmt::Debug for Stops {
+impl fmt::Debug for CheckpointPick {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.picked().map(|stop| stop.name)).finish()
+        f.debug_list().entries(self.picked().map(|entry| entry.name)).finish()
     }
 }
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::history::Health;
 use super::nodes;
 use crate::api::Time;
 use crate::model::{NOT_STARTED, PodView};
+use crate::simulation::history::Health;
 
 #[derive(Clone)]
 pub struct Pod {
@@ -24,7 +24,7 @@ pub struct Pod {
     /// When it last turned Ready or unready. The view has this cut to seconds.
     pub since: Timestamp,
     /// How long it was Ready the last time.
-    pub last_spell: SignedDuration,
+    pub last_ready_for: SignedDuration,
 }
 
 impl Pod {
@@ -32,7 +32,7 @@ impl Pod {
         let (view, ready) = (Arc::make_mut(&mut self.view), health == Health::Ready);
         if view.ready != ready {
             if view.ready {
-                self.last_spell = now.duration_since(self.since);
+                self.last_ready_for = now.duration_since(self.since);
             }
             (view.ready, view.ready_changed, self.since) = (ready, Time::rounded(now).0, now);
         }

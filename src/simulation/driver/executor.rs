@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::history::Request;
 use super::inquiries::RunningSteps;
-use super::oracle::Grounds;
-use super::server::{Reply, Server};
 use super::watches::Cache;
-use super::{Verdict, seconds};
 use crate::model::{Policy, Snapshot, rivals};
 use crate::plan::{Action, Observations, Plan, Refusal, RemovalOutcome, plan, record};
+use crate::simulation::history::Request;
+use crate::simulation::oracle::Truth;
+use crate::simulation::world::server::{Reply, Server};
+use crate::simulation::{Verdict, seconds};
 
 const ECHO: SignedDuration = SignedDuration::from_secs(1);
 const LIVE_READ_TTL: SignedDuration = SignedDuration::from_secs(5);
@@ -36,7 +36,7 @@ struct Pass {
     read_at: Option<Timestamp>,
     recheck: Option<Timestamp>,
     /// For the oracle alone.
-    grounds: Option<Grounds>,
+    truth: Option<Truth>,
 }
 
 impl Pass {
@@ -76,8 +76,8 @@ impl Worker {
         self.pass.is_some() || self.woken || self.wake_at.is_some_and(|moment| moment <= now)
     }
 
-    pub fn grounds(&mut self) -> Option<&mut Grounds> {
-        self.pass.as_mut()?.grounds.as_mut()
+    pub fn truth(&mut self) -> Option<&mut Truth> {
+        self.pass.as_mut()?.truth.as_mut()
     }
 
     pub fn budget_changed(&mut self) {
@@ -118,7 +118,7 @@ impl Worker {
             || (changes_status && decided.needs_live_read(stored));
         let stage = if reads { Stage::Read } else { Stage::Store };
         let proven = self.doubts > 0 || !changes_status;
-        Some(Pass { stage, snapshot, decided, proven, planned_at: Some(now), read_at: None, recheck, grounds: None })
+        Some(Pass { stage, snapshot, decided, proven, planned_at: Some(now), read_at: None, recheck, truth: None })
     }
 
     fn forget_unconfirmed_removals(&mut self, cached: &Snapshot, now: Timestamp) -> Option<Timestamp> {
@@ -164,8 +164,8 @@ impl Worker {
         if live.policy.resource_version != cached.policy.resource_version {
             self.latest = Some(live.policy.clone());
         }
-        let grounds = Some(server.grounds(&live.policy));
-        Some(Pass { stage: Stage::Store, snapshot: live, read_at: Some(now), grounds, ..pass })
+        let truth = Some(server.grounds(&live.policy));
+        Some(Pass { stage: Stage::Store, snapshot: live, read_at: Some(now), truth, ..pass })
     }
 
     fn store(&mut self, mut pass: Pass, server: &mut Server) -> Result<Option<Pass>, String> {
@@ -174,7 +174,7 @@ impl Worker {
         }
         self.inquiries.keep_only(&pass.decided.wanted, &mut self.answers);
         if pass.decided.status != pass.snapshot.policy.status {
-            match server.store(&pass.snapshot.policy, &pass.decided, pass.grounds.as_ref())? {
+            match server.store(&pass.snapshot.policy, &pass.decided, pass.truth.as_ref())? {
                 Reply::Done(stored) => self.latest = Some(stored),
                 reply => return Ok(self.fail(matches!(reply, Reply::Conflict), server.cluster.now)),
             }
@@ -209,11 +209,11 @@ impl Worker {
         let (now, policy, action) = (server.cluster.now, &pass.snapshot.policy, &pass.decided.actions[index]);
         let fresh = pass.read_at.is_some_and(|at| now.duration_since(at) <= LIVE_READ_TTL);
         let mut go_on = true;
-        match (action, pass.grounds.as_mut().filter(|_| fresh)) {
+        match (action, pass.truth.as_mut().filter(|_| fresh)) {
             (Action::Remove(_) | Action::Correct(_), None) => return Ok(self.withdraw(&pass, index, server)),
             (_, None) if action.changes_the_cluster() => return Ok(self.withdraw(&pass, index, server)),
-            (Action::Remove(removal), Some(grounds)) => {
-                let outcome = match server.remove(policy, removal, grounds)? {
+            (Action::Remove(removal), Some(truth)) => {
+                let outcome = match server.remove(policy, removal, truth)? {
                     Reply::Done(()) => RemovalOutcome::Removed,
                     Reply::Refused => RemovalOutcome::Refused(Refusal::Other("by a budget".into())),
                     Reply::Conflict | Reply::Failed => RemovalOutcome::Uncertain("an error".into()),
@@ -221,7 +221,7 @@ impl Worker {
                 go_on = outcome == RemovalOutcome::Removed;
                 self.answers.note_removal(&policy.status, &removal.pod.uid, outcome, now);
             }
-            (Action::Correct(set), Some(grounds)) => match server.correct(policy, set, grounds)? {
+            (Action::Correct(set), Some(truth)) => match server.correct(policy, set, truth)? {
                 Reply::Done(()) => _ = self.answers.corrections.remove(&set.uid),
                 reply => {
                     let answer =
@@ -236,7 +236,7 @@ impl Worker {
                 };
                 self.answers.note_removal(&policy.status, &removal.pod.uid, outcome, now);
             }
-            (Action::Ask(question), _) => self.inquiries.start(question, &mut self.answers, server)?,
+            (Action::Ask(request), _) => self.inquiries.start(request, &mut self.answers, server)?,
             (Action::Finalizer(held), _) => {
                 let policy = self.latest.as_ref().unwrap_or(policy).clone();
                 match server.set_finalizer(&policy, *held)? {

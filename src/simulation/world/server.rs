@@ -7,13 +7,13 @@ use jiff::Timestamp;
 
 use super::application::Application;
 use super::cluster::Cluster;
-use super::duties::Duties;
-use super::history::{Fault, Request};
-use super::oracle::{Grounds, Ledger};
-use super::{Verdict, require, seconds};
 use crate::api::{FINALIZER, Phase, READY, RECONCILING, Removal, STALLED, Turn};
 use crate::model::{Policy, SetView};
 use crate::plan::{Plan, PodRemoval};
+use crate::simulation::history::{Fault, Request};
+use crate::simulation::oracle::steps::StepLog;
+use crate::simulation::oracle::{Ledger, Truth};
+use crate::simulation::{Verdict, require, seconds};
 
 pub enum Reply<T> {
     Done(T),
@@ -37,7 +37,7 @@ pub struct LateRemoval {
 pub struct Server {
     pub cluster: Cluster,
     pub application: Application,
-    pub duties: Duties,
+    pub step_log: StepLog,
     pub faults: Vec<(Request, Fault)>,
     pub late: Vec<LateRemoval>,
     /// The operator dies before it sees the reply.
@@ -62,9 +62,9 @@ fn describe(turn: &Turn) -> String {
 
 impl Server {
     pub fn new(cluster: Cluster, verbose: bool) -> Self {
-        let (faults, late, ledgers, reached, duties) = Default::default();
+        let (faults, late, ledgers, reached, step_log) = Default::default();
         let application = Application::new(cluster.sets[0].slot_name(cluster.sets[0].pods[0].ordinal));
-        Self { cluster, application, duties, faults, late, kills: false, ledgers, reached, verbose }
+        Self { cluster, application, step_log, faults, late, kills: false, ledgers, reached, verbose }
     }
 
     pub fn reach(&mut self, milestone: &'static str) {
@@ -99,13 +99,13 @@ impl Server {
         Ok(if fault.is_some() { Reply::Failed } else { reply })
     }
 
-    pub fn grounds(&self, policy: &Policy) -> Grounds {
+    pub fn grounds(&self, policy: &Policy) -> Truth {
         let own = self.late.iter().filter(|late| late.policy == policy.uid);
-        Grounds::of(&self.cluster, own.map(|late| late.pod.clone()).collect())
+        Truth::of(&self.cluster, own.map(|late| late.pod.clone()).collect())
     }
 
     /// A status that rests on no read is judged on the present truth.
-    pub fn store(&mut self, read: &Policy, plan: &Plan, grounds: Option<&Grounds>) -> Judged<Arc<Policy>> {
+    pub fn store(&mut self, read: &Policy, plan: &Plan, truth: Option<&Truth>) -> Judged<Arc<Policy>> {
         let (fault, status) = (self.strike(Request::Store), &plan.status);
         self.write(fault, |server| {
             let unchanged = |policy: &Arc<Policy>| policy.resource_version == read.resource_version;
@@ -116,13 +116,13 @@ impl Server {
             }
             let holding = [READY, RECONCILING, STALLED].into_iter().filter(|kind| status.holds(kind));
             require(holding.count() == 1, "not exactly one condition holds")?;
-            server.judge_steps(read, plan, grounds)?;
+            server.judge_steps(read, plan, truth)?;
             if status.holds(READY) {
-                server.duties.nothing_owed(read, "Ready")?;
-                grounds.map_or_else(|| server.grounds(read).ready(&read.uid), |grounds| grounds.ready(&read.uid))?;
+                server.step_log.nothing_owed(read, "Ready")?;
+                truth.map_or_else(|| server.grounds(read).ready(&read.uid), |truth| truth.ready(&read.uid))?;
             }
             let ledger = server.ledgers.entry(read.uid.clone()).or_default();
-            let claimed = status.turns.iter().filter_map(|turn| grounds?.pod(&turn.pod_uid));
+            let claimed = status.turns.iter().filter_map(|turn| truth?.pod(&turn.pod_uid));
             ledger.claimed.extend(claimed.map(|(set, pod)| (set.slot_name(pod.ordinal), pod.serial)));
             let preparing = status.turns.iter().filter(|turn| turn.phase == Some(Phase::Preparing));
             ledger.prepared.extend(preparing.map(|turn| turn.pod_uid.clone()));
@@ -140,7 +140,7 @@ impl Server {
             let unchanged = |policy: &Arc<Policy>| policy.resource_version == read.resource_version;
             let Some(index) = server.cluster.policies.iter().position(unchanged) else { return Ok(Reply::Conflict) };
             let policy = server.cluster.write_policy(index);
-            require(held == policy.status.owes_clean_up(), "steps, rule 5: the finalizer belies the status")?;
+            require(held == policy.status.owes_clean_up(), "[clean-up-is-owed] the finalizer belies the status")?;
             policy.finalizers = held.then(|| FINALIZER.to_owned()).into_iter().collect();
             let stored = server.cluster.policies[index].clone();
             server.collect_policy()?;
@@ -149,7 +149,7 @@ impl Server {
     }
 
     pub fn collect_policy(&mut self) -> Verdict {
-        self.cluster.collect_policy().map_or(Ok(()), |gone| self.duties.nothing_owed(&gone, "the policy went"))
+        self.cluster.collect_policy().map_or(Ok(()), |gone| self.step_log.nothing_owed(&gone, "the policy went"))
     }
 
     fn admit(&mut self, removal: &PodRemoval) -> Reply<()> {
@@ -165,13 +165,13 @@ impl Server {
         if self.strike(Request::Act).is_some() { Reply::Failed } else { self.admit(removal) }
     }
 
-    pub fn remove(&mut self, policy: &Policy, removal: &PodRemoval, grounds: &mut Grounds) -> Judged<()> {
+    pub fn remove(&mut self, policy: &Policy, removal: &PodRemoval, truth: &mut Truth) -> Judged<()> {
         let uid = &removal.pod.uid;
         self.trace(format_args!("    {} sends {:?} {uid}", policy.name, removal.by));
         let ledger = self.ledgers.entry(policy.uid.clone()).or_default();
-        self.reached.extend(grounds.removal(&policy.uid, ledger, uid, removal.by)?);
-        let replaced = grounds.pod(uid).map(|(set, pod)| (set.slot_name(pod.ordinal), set.view.generation));
-        grounds.removed.push(uid.clone());
+        self.reached.extend(truth.removal(&policy.uid, ledger, uid, removal.by)?);
+        let replaced = truth.pod(uid).map(|(set, pod)| (set.slot_name(pod.ordinal), set.view.generation));
+        truth.removed.push(uid.clone());
         let fault = self.strike(Request::Act);
         if let (Some(Fault::LandsLate(delay)), Reply::Done(())) = (fault, self.admit(removal)) {
             let lands_at = self.cluster.now + seconds(delay);
@@ -188,10 +188,10 @@ impl Server {
         })
     }
 
-    pub fn correct(&mut self, policy: &Policy, read: &SetView, grounds: &Grounds) -> Judged<()> {
+    pub fn correct(&mut self, policy: &Policy, read: &SetView, truth: &Truth) -> Judged<()> {
         self.trace(format_args!("    {} corrects {} to {}", policy.name, read.name, read.update_revision));
-        self.duties.nothing_owed_for(policy, &read.name, "corrected the status")?;
-        grounds.correction(&policy.uid, &read.uid, &read.update_revision)?;
+        self.step_log.nothing_owed_for(policy, &read.name, "corrected the status")?;
+        truth.correction(&policy.uid, &read.uid, &read.update_revision)?;
         let fault = self.strike(Request::Act);
         self.write(fault, |server| {
             let Some(set) = server.cluster.sets.iter_mut().find(|set| *set.view == *read) else {

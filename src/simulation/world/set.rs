@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::history::{Health, NodeChange, SetShape, Template};
 use super::nodes::{self, NODES, Zones};
 use super::pod::Pod;
-use super::seconds;
 use crate::api::{SetKind, Time};
 use crate::model::{NOT_STARTED, PodView, SetView};
+use crate::simulation::history::{Health, NodeChange, SetShape, Template};
+use crate::simulation::seconds;
 
 /// The label that a policy's selector asks for.
 pub const CHOSEN: (&str, &str) = ("app", "db");
@@ -170,10 +170,10 @@ impl Set {
                 pod.filter(|_| was_dead).into_iter().for_each(|pod| pod.turn(pod.fate, now));
             }
         }
-        self.seat_nodes();
+        self.update_slots();
     }
 
-    fn seat_nodes(&mut self) {
+    fn update_slots(&mut self) {
         self.slots = (0..NODES).filter(|node| self.present[*node] && self.counted[*node]).collect();
     }
 
@@ -196,7 +196,16 @@ impl Set {
             ..PodView::default()
         });
         let (node, health, fate) = (self.node(ordinal), Health::Creating, template.1);
-        self.pods.push(Pod { view, ordinal, node, serial, health, fate, since: now, last_spell: SignedDuration::ZERO });
+        self.pods.push(Pod {
+            view,
+            ordinal,
+            node,
+            serial,
+            health,
+            fate,
+            since: now,
+            last_ready_for: SignedDuration::ZERO,
+        });
     }
 
     /// One round of the controller, which never moves `currentRevision`. Returns whether it did anything.
@@ -240,7 +249,7 @@ impl Set {
         }
         if observes && self.counted != self.present {
             self.counted = self.present;
-            self.seat_nodes();
+            self.update_slots();
             self.write().replicas = self.slots.len();
             return true;
         }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::history::{Edit, History, NodeChange, Targets};
 use super::nodes::{self, ZONE_KEY, Zones};
 use super::pod::Pod;
 use super::set::{CHOSEN, Set};
-use super::timetable;
 use crate::api::{AmountText, Each, Mode, PolicySpec, Selector, SetKind};
 use crate::model::{Nodes, Policy};
+use crate::simulation::history::{Edit, History, NodeChange, Targets};
+use crate::simulation::timetable;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -77,7 +77,7 @@ impl Cluster {
             Edit::Partition(_) if self.sets[0].is_daemon_set() => {}
             Edit::Partition(partition) => spec.partition = partition,
             Edit::MinReady(count) => spec.min_ready_seconds = count,
-            Edit::BrokenAfter(span) => spec.broken_after = span.into(),
+            Edit::BrokenAfter(duration) => spec.broken_after = duration.into(),
             Edit::ReplaceUnready(replace) => spec.replace_unready = replace,
             Edit::Removal(removal) => spec.removal = removal,
             Edit::Steps(pick) => pick.write_into(&mut spec),
@@ -85,12 +85,12 @@ impl Cluster {
             Edit::SetOrder(_) if spec.selector.is_none() => {}
             Edit::SetOrder(names) => spec.set_order = names.chars().map(String::from).collect(),
             Edit::Zones(zoned) => spec.topology_key = zoned.then(|| ZONE_KEY.into()),
-            Edit::Checkpoints(stops) => spec.checkpoints = stops.checkpoints(),
+            Edit::Checkpoints(checkpoints) => spec.checkpoints = checkpoints.checkpoints(),
             Edit::Window(window) => spec.windows = window.iter().map(timetable::Opening::window).collect(),
         }
         if spec.topology_key.is_none() {
             spec.gates.retain(|gate| gate.each != Some(Each::Zone));
-            spec.checkpoints.retain(|checkpoint| timetable::stop(checkpoint).after != timetable::After::EachZone);
+            spec.checkpoints.retain(|checkpoint| timetable::entry_of(checkpoint).after != timetable::After::EachZone);
         }
         if spec != self.policies[0].spec {
             let policy = self.write_policy(0);

@@ -5,9 +5,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::history::*;
-use super::nodes::{NODES, Zones};
 use super::recipe::{GATE, LEADER, Pick, SET_GATE, ZONE_GATE};
-use super::timetable::{OPENINGS, STOPS, Stops};
+use super::timetable::{CHECKPOINTS, CheckpointPick, OPENINGS};
+use super::world::nodes::{NODES, Zones};
 use crate::api::{Mode, Order, Removal};
 
 fn templates() -> impl Strategy<Value = Template> {
@@ -144,9 +144,9 @@ pub fn single_sets(ordered_ready: bool) -> impl Strategy<Value = History> {
     })
 }
 
-fn stops() -> impl Strategy<Value = Edit> {
-    let bits = |picked: Vec<usize>| picked.iter().fold(0, |bits, stop| bits | 1 << stop);
-    vec(0..STOPS.len(), 0..4).prop_map(move |picked| Edit::Checkpoints(Stops(bits(picked))))
+fn checkpoints() -> impl Strategy<Value = Edit> {
+    let bits = |picked: Vec<usize>| picked.iter().fold(0, |bits, checkpoint| bits | 1 << checkpoint);
+    vec(0..CHECKPOINTS.len(), 0..4).prop_map(move |picked| Edit::Checkpoints(CheckpointPick(bits(picked))))
 }
 
 fn windows() -> impl Strategy<Value = Edit> {
@@ -181,7 +181,7 @@ fn larger(
             1 => prop_oneof![Just(Event::Revert), (0..5usize).prop_map(Event::HandDelete)],
             2 => own.clone(),
             2 => select(&[Event::Approve, Event::Approve, Event::Approve, Event::ApproveAhead][..]),
-            1 => prop_oneof![stops(), windows(), set_orders(), zonings()].prop_map(Event::Edit),
+            1 => prop_oneof![checkpoints(), windows(), set_orders(), zonings()].prop_map(Event::Edit),
         ]
     };
     let failing_gate = select(&[GATE, SET_GATE, ZONE_GATE][..]).prop_map(|gate| Event::Failing(Pick::only(gate)));
@@ -191,7 +191,7 @@ fn larger(
     let zones = proptest::array::uniform6(select(&[Some('x'), Some('x'), Some('y'), Some('y'), Some('z'), None][..]));
     let budget = select(&[1, 2, 3][..]).prop_map(Edit::MaxUnavailable);
     let partition = select(&[0, 0, 0, 1][..]).prop_map(Edit::Partition);
-    let features = (zonings(), set_orders(), stops(), windows(), budget, partition);
+    let features = (zonings(), set_orders(), checkpoints(), windows(), budget, partition);
     let story = (proptest::bool::weighted(0.3), prop_oneof![2 => bare, 1 => with_steps], any::<bool>());
     (sets, zones, features, vec(edits(), 0..2), story).prop_map(move |(mut sets, zones, features, edits, story)| {
         let (ready_first, (pick, mut steps), crashes_last) = story;

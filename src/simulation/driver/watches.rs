@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::cluster::Cluster;
-use super::history::Watch;
 use crate::model::{Nodes, PodView, Policy, SetView, Snapshot, Workload};
+use crate::simulation::history::Watch;
+use crate::simulation::world::cluster::Cluster;
 
 #[derive(Default)]
 pub struct Cache {

@@ -1,19 +1,19 @@
 //! Liveness: a person does what the policy's status asks for, and no more. Then the rollout must finish.
 
-use super::history::{Edit, Event, Health, NodeChange, Template};
-use super::nodes::NODES;
-use super::oracle::targets;
-use super::run::Run;
-use super::timetable::Opening;
-use super::{Verdict, require};
+use super::targets;
 use crate::api::{Mode, READY};
+use crate::simulation::history::{Edit, Event, Health, NodeChange, Template};
+use crate::simulation::run::Run;
+use crate::simulation::timetable::Opening;
+use crate::simulation::world::nodes::NODES;
+use crate::simulation::{Verdict, require};
 
 /// Enough for an approval and a window before every pod.
-const MOST_REMEDIES: usize = 40;
+const MOST_WAITS: usize = 40;
 
 impl Run {
     /// Takes away every cause to wait. The pods of a bad template stay bad: replacing them is the operator's job.
-    pub fn cure(&mut self, crashes_last: bool) -> Verdict {
+    pub fn finish_rollout(&mut self, crashes_last: bool) -> Verdict {
         let edits =
             [Edit::Mode(Mode::Manage), Edit::Paused(false), Edit::Partition(0), Edit::Invalid(false)].map(Event::Edit);
         for event in edits.into_iter().chain([Event::Rival(None), Event::BudgetRefuses(false)]) {
@@ -39,9 +39,9 @@ impl Run {
                 }
             }
         }
-        for _ in 0..MOST_REMEDIES {
+        for _ in 0..MOST_WAITS {
             self.settle()?;
-            if !self.remedy()? {
+            if !self.end_one_wait()? {
                 break;
             }
         }
@@ -55,7 +55,7 @@ impl Run {
     }
 
     /// Ends one of the waits that the rules leave to a person or to the calendar. Returns whether there was one.
-    fn remedy(&mut self) -> Result<bool, String> {
+    fn end_one_wait(&mut self) -> Result<bool, String> {
         let cluster = &self.server.cluster;
         let (policy, sets) = (&cluster.policies[0], &cluster.sets);
         let own = || (0..sets.len()).filter(|set| targets(policy, &sets[*set]));
@@ -81,7 +81,7 @@ impl Run {
             ("OutsideWindow" | "HookFailed", _, _, Some(opening)) => {
                 let opens = opening.next(self.now());
                 let wakes = self.workers[0].wake_at.is_some_and(|moment| moment <= opens);
-                require(wakes, "fleet: no timer is set for the next window")?;
+                require(wakes, "[windows-hold] no timer is set for the next window")?;
                 self.server.advance_to(opens);
             }
             _ => return Ok(false),
@@ -92,16 +92,16 @@ impl Run {
     /// Zones, checkpoints, windows, roles and hooks each have their own reason to wait for a dead node.
     fn dead_nodes_only_use_up_budget(&mut self) -> Verdict {
         let policy = self.server.cluster.policies[0].clone();
-        let (spec, grounds) = (&policy.spec, self.server.grounds(&policy));
+        let (spec, truth) = (&policy.spec, self.server.grounds(&policy));
         let plain = spec.topology_key.is_none()
             && spec.checkpoints.is_empty()
             && spec.windows.is_empty()
             && spec.roles.is_empty()
             && spec.hooks.around_a_pod().next().is_none();
-        for case in grounds.cases(&policy).filter(|_| plain) {
-            if case.set.dead.iter().filter(|dead| **dead).count() < case.budget() {
-                let mut living = case.set.pods.iter().filter(|pod| !case.set.is_on_a_dead_node(pod));
-                require(living.all(|pod| !case.outdated(pod)), "fleet: a dead node holds back the rest")?;
+        for target in truth.target_sets(&policy).filter(|_| plain) {
+            if target.set.dead.iter().filter(|dead| **dead).count() < target.budget() {
+                let mut living = target.set.pods.iter().filter(|pod| !target.set.is_on_a_dead_node(pod));
+                require(living.all(|pod| !target.outdated(pod)), "[within-budget] a dead node holds back the rest")?;
                 self.server.reach("the rest rolled past a dead node");
             }
         }

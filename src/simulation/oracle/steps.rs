@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::course::{Course, Write, is_under_way};
-use super::history::Health;
-use super::oracle::Grounds;
-use super::recipe::{DEADLINE_SECONDS, LEADER};
-use super::server::Server;
-use super::{Verdict, require, seconds};
+use super::Truth;
+use super::order::{Progress, StatusWrite, is_under_way};
 use crate::api::{HookRun, Mode, PolicyStatus, Started, Step, Turn};
 use crate::model::Policy;
 use crate::plan::{Plan, StepRequest, StepScope};
+use crate::simulation::history::Health;
+use crate::simulation::recipe::{DEADLINE_SECONDS, LEADER};
+use crate::simulation::world::server::Server;
+use crate::simulation::{Verdict, require, seconds};
 
 /// How old an answer may be when a turn begins on it.
 const FRESH_SECONDS: i64 = 5;
 
 /// One attempt at a hook.
-pub struct Call {
+pub struct HookAttempt {
     policy: Arc<Policy>,
     /// None for the rollout's.
     pub slot: Option<String>,
@@ -28,16 +28,17 @@ pub struct Call {
     started: Option<Started>,
 }
 
-impl Call {
-    pub fn of(StepRequest { scope: stage, .. }: &StepRequest, step: &Step) -> Self {
-        let subject = stage.subject.map(|index| &stage.members[index].slot);
-        let slot = subject.or(stage.captured.get("POD_NAME")).cloned();
-        Self { policy: stage.policy.clone(), slot, step: step.clone(), started: None }
+impl HookAttempt {
+    pub fn of(request: &StepRequest, step: &Step) -> Self {
+        let scope = &request.stage;
+        let subject = scope.subject.map(|index| &scope.members[index].slot);
+        let slot = subject.or(scope.captured.get("POD_NAME")).cloned();
+        Self { policy: scope.policy.clone(), slot, step: step.clone(), started: None }
     }
 
     /// Whether both are attempts at one hook in one turn.
     pub fn is_same_run(&self, other: &Self) -> bool {
-        let began = |call: &Self| call.started.as_ref().map(|started| started.at);
+        let began = |attempt: &Self| attempt.started.as_ref().map(|started| started.at);
         self.debt(&self.step) == other.debt(&other.step) && began(self) == began(other)
     }
 
@@ -64,7 +65,7 @@ struct Debt {
 }
 
 #[derive(Default)]
-pub struct Duties {
+pub struct StepLog {
     /// The clean-up that has not passed since a before-hook last ran, and whether it has been tried.
     debts: BTreeMap<Debt, bool>,
     /// When a gate last passed, by its name and the subject's UID.
@@ -73,9 +74,9 @@ pub struct Duties {
     roles: BTreeMap<(String, bool), Timestamp>,
 }
 
-impl Duties {
-    pub fn gate_passes(&mut self, gate: &str, stage: &StepScope, now: Timestamp) {
-        let subject = stage.subject.and_then(|index| stage.members[index].uid.clone());
+impl StepLog {
+    pub fn gate_passes(&mut self, gate: &str, scope: &StepScope, now: Timestamp) {
+        let subject = scope.subject.and_then(|index| scope.members[index].uid.clone());
         self.gates.insert((gate.to_owned(), subject.unwrap_or_default()), now);
     }
 
@@ -84,10 +85,10 @@ impl Duties {
     }
 
     /// A before-hook that lands after its clean-up makes it owed again. Nothing waits for an optional one.
-    pub fn hook_ends(&mut self, call: &Call, passed: bool) {
-        if passed && !call.step.optional {
-            self.debts.extend(call.debts().into_iter().map(|debt| (debt, false)));
-            self.debts.remove(&call.debt(&call.step));
+    pub fn hook_ends(&mut self, attempt: &HookAttempt, passed: bool) {
+        if passed && !attempt.step.optional {
+            self.debts.extend(attempt.debts().into_iter().map(|debt| (debt, false)));
+            self.debts.remove(&attempt.debt(&attempt.step));
         }
     }
 
@@ -99,7 +100,7 @@ impl Duties {
     pub fn nothing_owed_for(&self, policy: &Policy, prefix: &str, act: &str) -> Verdict {
         let counts = |debt: &&Debt| debt.slot.as_ref().is_none_or(|slot| slot.starts_with(prefix));
         match self.debts.keys().filter(counts).find(|debt| debt.policy == policy.uid) {
-            Some(debt) => Err(format!("steps, rule 5: {act} with {debt:?}")),
+            Some(debt) => Err(format!("[clean-up-is-owed] {act} with {debt:?}")),
             None => Ok(()),
         }
     }
@@ -117,32 +118,35 @@ fn started<'a>(status: &'a PolicyStatus, slot: &Option<String>, hook: &str) -> O
 }
 
 impl Server {
-    pub fn hook_begins(&mut self, question: &StepRequest, step: &Step) -> Result<Call, String> {
-        let mut call = Call::of(question, step);
-        let manages = call.policy.spec.mode == Mode::Manage && !call.policy.deleting;
-        require(manages || step.always, "steps: a policy that does not manage ran a hook that is no clean-up")?;
-        let debts = call.debts();
-        match self.cluster.policies.iter().find(|policy| policy.uid == call.policy.uid) {
+    pub fn hook_begins(&mut self, request: &StepRequest, step: &Step) -> Result<HookAttempt, String> {
+        let mut attempt = HookAttempt::of(request, step);
+        let manages = attempt.policy.spec.mode == Mode::Manage && !attempt.policy.deleting;
+        require(
+            manages || step.always,
+            "[clean-up-is-owed] a policy that does not manage ran a hook that is no clean-up",
+        )?;
+        let debts = attempt.debts();
+        match self.cluster.policies.iter().find(|policy| policy.uid == attempt.policy.uid) {
             Some(stored) => {
-                call.started = started(&stored.status, &call.slot, &step.name).cloned();
-                require(call.started.is_some(), "steps, rule 4: a hook ran before it was on record")?;
-                require(debts.is_empty() || stored.has_finalizer(), "steps, rule 5: owed without a finalizer")?;
+                attempt.started = started(&stored.status, &attempt.slot, &step.name).cloned();
+                require(attempt.started.is_some(), "[hook-runs-at-least-once] a hook ran before it was on record")?;
+                require(debts.is_empty() || stored.has_finalizer(), "[clean-up-is-owed] owed without a finalizer")?;
             }
-            None => require(debts.is_empty(), "steps, rule 5: a policy that is gone made clean-up owed")?,
+            None => require(debts.is_empty(), "[clean-up-is-owed] a policy that is gone made clean-up owed")?,
         }
-        self.duties.debts.extend(debts.into_iter().map(|debt| (debt, false)));
-        if let Some(tried) = self.duties.debts.get_mut(&call.debt(step)) {
+        self.step_log.debts.extend(debts.into_iter().map(|debt| (debt, false)));
+        if let Some(tried) = self.step_log.debts.get_mut(&attempt.debt(step)) {
             *tried = true;
-            let hooks = &call.policy.spec.hooks;
-            let remarks = [
+            let hooks = &attempt.policy.spec.hooks;
+            let milestones = [
                 (true, "ran owed clean-up"),
-                (call.policy.deleting, "cleaned up for a deleted policy"),
-                (!super::oracle::is_valid(&call.policy), "cleaned up for an invalid policy"),
+                (attempt.policy.deleting, "cleaned up for a deleted policy"),
+                (!super::is_valid(&attempt.policy), "cleaned up for an invalid policy"),
                 (!hooks.after_pod.contains(step) && !hooks.after_rollout.contains(step), "ran clean-up edited away"),
             ];
-            self.reached.extend(remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)));
+            self.reached.extend(milestones.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)));
         }
-        Ok(call)
+        Ok(attempt)
     }
 
     /// Judges a status that is about to replace that of `read`.
@@ -150,78 +154,77 @@ impl Server {
         &mut self,
         read: &Policy,
         Plan { status, actions, .. }: &Plan,
-        grounds: Option<&Grounds>,
+        truth: Option<&Truth>,
     ) -> Verdict {
         let on_record = |debt: &Debt| {
             run_of(status, &debt.slot).is_some_and(|run| run.owed.iter().any(|owed| owed.name == debt.hook))
         };
-        let dropped = self.duties.debts.extract_if(.., |debt, _| debt.policy == read.uid && !on_record(debt));
+        let dropped = self.step_log.debts.extract_if(.., |debt, _| debt.policy == read.uid && !on_record(debt));
         for (debt, tried) in dropped.collect::<Vec<_>>() {
-            let slot_is_gone =
-                debt.slot.as_ref().zip(grounds).is_some_and(|(slot, grounds)| !grounds.has_slot(read, slot));
+            let slot_is_gone = debt.slot.as_ref().zip(truth).is_some_and(|(slot, truth)| !truth.has_slot(read, slot));
             let overdue = started(&read.status, &debt.slot, &debt.hook)
                 .is_some_and(|started| started.at.0 + seconds(DEADLINE_SECONDS) <= self.cluster.now);
             let excused = tried && overdue && (read.deleting || slot_is_gone);
-            require(excused, &format!("steps, rule 5: dropped {debt:?}"))?;
+            require(excused, &format!("[clean-up-is-owed] dropped {debt:?}"))?;
         }
         let under_way: BTreeSet<&str> =
             read.status.turns.iter().filter(|turn| is_under_way(turn)).map(|turn| turn.pod_uid.as_str()).collect();
         let begins =
             |turn: &Turn| is_under_way(turn) && !turn.pod_uid.is_empty() && !under_way.contains(&*turn.pod_uid);
-        let Some(grounds) = grounds else {
+        let Some(truth) = truth else {
             return require(!status.turns.iter().any(begins), "a turn began without a live read");
         };
         let (write, mut ledger) =
-            (Write { policy: read, status, actions, grounds }, self.ledgers.remove(&read.uid).unwrap_or_default());
+            (StatusWrite { policy: read, status, actions, truth }, self.ledgers.remove(&read.uid).unwrap_or_default());
         // The revision that rule 8 counts for is that of all the policy's sets.
-        if ledger.course.follow(&write) && read.spec.selector.is_some() {
+        if ledger.progress.follow(&write) && read.spec.selector.is_some() {
             ledger.replaced.clear();
         }
         // Turns go on before new ones begin.
         let (new, old): (Vec<&Turn>, Vec<&Turn>) = status.turns.iter().partition(|turn| begins(turn));
-        old.iter().for_each(|turn| ledger.course.note_removal(&write, turn));
+        old.iter().for_each(|turn| ledger.progress.note_removal(&write, turn));
         for turn in new {
-            self.reached.extend(ledger.course.turn_begins(&write, turn)?);
-            self.turn_begins(&write, &ledger.course, turn)?;
-            ledger.course.note_removal(&write, turn);
+            self.reached.extend(ledger.progress.turn_begins(&write, turn)?);
+            self.turn_begins(&write, &ledger.progress, turn)?;
+            ledger.progress.note_removal(&write, turn);
         }
         self.ledgers.insert(read.uid.clone(), ledger);
         Ok(())
     }
 
-    fn turn_begins(&mut self, write: &Write, course: &Course, turn: &Turn) -> Verdict {
-        let Write { policy, status, grounds, .. } = write;
-        let (case, pod) = write.subject(turn).ok_or("a turn began for a pod that was not read")?;
-        let set = case.set;
+    fn turn_begins(&mut self, write: &StatusWrite, progress: &Progress, turn: &Turn) -> Verdict {
+        let StatusWrite { policy, status, truth, .. } = write;
+        let (target, pod) = write.subject(turn).ok_or("a turn began for a pod that was not read")?;
+        let set = target.set;
         if pod.health != Health::Ready {
-            return require(turn.phase.is_none(), "steps, rule 1: before-hooks for a pod that is not Ready");
+            return require(turn.phase.is_none(), "[order-of-a-turn] before-hooks for a pod that is not Ready");
         }
-        let fresh = |at: Option<&Timestamp>| at.is_some_and(|at| *at + seconds(FRESH_SECONDS) >= grounds.now);
+        let fresh = |at: Option<&Timestamp>| at.is_some_and(|at| *at + seconds(FRESH_SECONDS) >= truth.now);
         for gate in policy.spec.gates.iter().filter(|gate| !gate.optional) {
-            if !course.is_first_of(gate.each, &case, pod) {
+            if !progress.is_first_of(gate.each, &target, pod) {
                 self.reach("a gate was not due within its set or zone");
                 continue;
             }
-            let passed = self.duties.gates.get(&(gate.name.clone(), turn.pod_uid.clone()));
-            require(fresh(passed), "steps, rule 3: a turn began, and a gate has not just passed")?;
+            let passed = self.step_log.gates.get(&(gate.name.clone(), turn.pod_uid.clone()));
+            require(fresh(passed), "[gates-pass-first] a turn began, and a gate has not just passed")?;
             self.reach("a turn began behind a gate");
         }
         if policy.spec.roles.is_empty() {
             return Ok(());
         }
         let leads = turn.role.as_deref() == Some(LEADER);
-        let read = self.duties.roles.get(&(turn.pod_uid.clone(), leads));
-        require(fresh(read), "steps, rule 2: a turn began on a role that was not just read")?;
+        let read = self.step_log.roles.get(&(turn.pod_uid.clone(), leads));
+        require(fresh(read), "[order-by-role] a turn began on a role that was not just read")?;
         if leads {
             let led = |slot: &str| status.turns.iter().any(|other| other.slot == slot && other.role == turn.role);
             let through = |ordinal: usize| {
                 let pod = set.pod(ordinal).filter(|pod| pod.health == Health::Ready && !pod.view.terminating);
                 led(&set.slot_name(ordinal)) || pod.is_some_and(|pod| pod.view.revision == set.view.update_revision)
             };
-            let zone = course.is_in_zone_under_way(&case, pod).then(|| set.zone(pod.ordinal));
+            let zone = progress.is_in_zone_under_way(&target, pod).then(|| set.zone(pod.ordinal));
             let unheld = set.slots().skip(policy.spec.partition as usize);
             let mut earlier = unheld.filter(|ordinal| zone.is_none_or(|zone| set.zone(*ordinal) == zone));
-            require(earlier.all(through), "steps, rule 2: the leader did not go last")?;
+            require(earlier.all(through), "[order-by-role] the leader did not go last")?;
             self.reach("the leader's turn began");
             self.reached.extend(policy.spec.topology_key.as_ref().map(|_| "the leader's turn began in a zone"));
         }
@@ -232,18 +235,18 @@ impl Server {
     pub fn cleaned_up(&self) -> Verdict {
         for policy in &self.cluster.policies {
             let owes = policy.status.owes_clean_up();
-            require(policy.has_finalizer() == owes, "steps, rule 5: the finalizer is not held just while owed")?;
+            require(policy.has_finalizer() == owes, "[clean-up-is-owed] the finalizer is not held just while owed")?;
             let of_a_turn = policy.status.turns.iter().any(|turn| !turn.hooks.owed.is_empty());
-            require(!of_a_turn, "steps, rule 5: the clean-up of a turn never runs")?;
+            require(!of_a_turn, "[clean-up-is-owed] the clean-up of a turn never runs")?;
             let reason = policy.status.condition("Ready").map_or("", |ready| &ready.reason);
             let waits =
                 ["ProgressDeadlineExceeded", "HookFailed", "ReplacementLoop", "AwaitingApproval", "OutsideWindow"];
             let goes_on = !policy.spec.paused && waits.contains(&reason);
-            require(goes_on || !owes, "steps, rule 5: the clean-up of a rollout never runs")?;
+            require(goes_on || !owes, "[clean-up-is-owed] the clean-up of a rollout never runs")?;
         }
         let recorded = |debt: &Debt| {
             self.cluster.policies.iter().any(|policy| policy.uid == debt.policy && policy.status.owes_clean_up())
         };
-        require(self.duties.debts.keys().all(recorded), "steps, rule 5: clean-up was forgotten")
+        require(self.step_log.debts.keys().all(recorded), "[clean-up-is-owed] clean-up was forgotten")
     }
 }

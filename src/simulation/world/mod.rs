@@ -1,0 +1,13 @@
+//! A model of everything outside the operator.
+//!
+//! The [`cluster`] holds the true objects: policies, [`nodes`], and each [`set`] with its controller and its pods. A
+//! [`pod`] starts and ends as its kubelet would make it. The [`application`] runs in the pods and answers roles, gates
+//! and hooks. The operator reaches all of them through the [`server`], which injects faults and has the oracle judge
+//! each write.
+
+pub mod application;
+pub mod cluster;
+pub mod nodes;
+pub mod pod;
+pub mod server;
+pub mod set;
