@@ -1,68 +1,91 @@
-//! What can happen.
+//! The input of one simulated run.
+//!
+//! A [`History`] is a cluster to start from and a list of events. An [`Event`] is one thing that happens around the
+//! operator: time passes, a workload changes, a person makes an [`Edit`], a [`Watch`] freezes, or a [`Request`] meets a
+//! [`Fault`]. An event names its set and its pod by an index that wraps around, so every event fits every cluster.
 
-use super::recipe::Pick;
-use super::timetable::{CheckpointPick, Opening};
-use super::world::nodes::Zones;
+use super::catalog::checkpoints::CheckpointSet;
+use super::catalog::steps::StepSet;
+use super::catalog::windows::WindowEntry;
+use super::world::nodes::ZoneLabels;
 use crate::api::{Mode, Order, Removal};
 
 #[derive(Clone, Debug)]
 pub struct History {
     pub targets: Targets,
-    pub sets: Vec<SetShape>,
-    pub zones: Zones,
-    /// Made to the default policy before the first step.
+    pub sets: Vec<InitialSet>,
+    pub zones: ZoneLabels,
+    /// These edits are made to the default policy before the first event.
     pub edits: Vec<Edit>,
-    pub steps: Vec<Step>,
-    /// An outdated pod that crash-loops does not recover when the faults stop.
-    pub crashes_last: bool,
+    pub events: Vec<ScheduledEvent>,
+    /// If true, an outdated pod that crash-loops does not recover when the faults stop.
+    pub crash_loops_persist: bool,
 }
 
-/// What the policy is about. Its rival always names the first set.
+/// What the main policy targets. A rival policy always names the first set.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Targets {
-    /// Any other is a bystander.
+    /// The policy names the first set, and must leave any other alone.
     FirstSet,
     Selector,
     DaemonSet,
 }
 
+/// A set as it is when the history begins.
 #[derive(Clone, Debug)]
-pub struct SetShape {
+pub struct InitialSet {
     pub ordered_ready: bool,
     pub replicas: usize,
     pub first_ordinal: usize,
+    /// The node of ordinal 0. Each further ordinal runs on the next node.
     pub first_node: usize,
     pub min_ready_seconds: i64,
-    /// Its pods start on the first good template, so any other begins a rollout.
+    /// The pods start on [`Template::INITIAL`], so any other template begins a rollout.
     pub template: Template,
 }
 
+/// An event, the set that it happens to, and how far the operator gets afterwards.
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct ScheduledEvent {
     pub event: Event,
-    /// Like each choice of a pod, this wraps around.
     pub set: usize,
     /// How many requests the operator makes before the next event.
     pub requests: usize,
 }
 
+/// The state of a pod's containers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Health {
     Ready,
-    /// It runs, and its probe fails.
+    /// The pod runs, and its readiness probe fails.
     Unready,
     Crashing,
     /// One container crash-loops while another runs.
     HalfCrashing,
     Unschedulable,
-    /// As every pod begins.
+    /// Every pod begins in this state.
     Creating,
 }
 
-/// A number that tells templates apart, and what becomes of the pods.
+/// A pod template.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Template(pub u8, pub Health);
+pub struct Template {
+    /// Tells apart templates whose pods behave alike.
+    pub number: u8,
+    /// The health that its pods have once they start.
+    pub health: Health,
+}
 
+impl Template {
+    pub const INITIAL: Self = Self::good(0);
+
+    /// Returns a template whose pods become Ready.
+    pub const fn good(number: u8) -> Self {
+        Self { number, health: Health::Ready }
+    }
+}
+
+/// One of the operator's watches.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Watch {
     Pods,
@@ -70,26 +93,35 @@ pub enum Watch {
     Policies,
 }
 
+/// A kind of request that the operator sends to the API server.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Request {
+    /// A removal or its dry run, a correction of a set's status, or a change of the finalizer.
     Act,
+    /// A write of the policy's status.
     Store,
+    /// A live read.
     Read,
 }
 
+/// What goes wrong with one request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
+    /// The request has no effect.
     Fails,
+    /// The request takes effect, and the operator sees an error.
     ReplyLost,
-    /// A removal fails, and lands this many seconds later. Any other request just fails.
+    /// A removal fails, and takes effect this many seconds later. Any other request just fails.
     LandsLate(i64),
+    /// The request takes effect, and the operator crashes before it sees the reply.
     CrashAfter,
 }
 
+/// A change to the spec of the main policy.
 #[derive(Clone, Copy, Debug)]
 pub enum Edit {
     MaxUnavailable(i64),
-    Percent(u8),
+    MaxUnavailablePercent(u8),
     Order(Order),
     Paused(bool),
     Mode(Mode),
@@ -98,72 +130,85 @@ pub enum Edit {
     BrokenAfter(&'static str),
     ReplaceUnready(bool),
     Removal(Removal),
-    Steps(Pick),
+    Steps(StepSet),
+    /// Makes the spec invalid with a progress deadline of zero, or valid again.
     Invalid(bool),
     /// Each letter names a set.
     SetOrder(&'static str),
+    /// Sets or clears `topologyKey`.
     Zones(bool),
-    Checkpoints(CheckpointPick),
-    Window(Option<Opening>),
+    Checkpoints(CheckpointSet),
+    Window(Option<WindowEntry>),
 }
 
+/// What happens to a node of a DaemonSet.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NodeChange {
     Joins,
-    /// It is deleted, and its pod after it.
+    /// The node is deleted, and its pod after it.
     Leaves,
     /// Its pod turns unready, and its kubelet starts and ends nothing.
     Dies,
+    /// A dead node works again.
     Returns,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    /// Time passes while nothing runs.
+    /// This many seconds pass while nothing runs.
     Wait(i64),
-    /// Everything runs, for this many seconds.
+    /// Everything runs for this many seconds.
     Run(i64),
-    /// The controller acts, on the present spec or on the last that it saw.
-    Sync {
-        observes: bool,
-    },
-    /// The kubelet starts or ends one pod.
+    /// The set's controller acts, on the present spec or on the last one that it observed.
+    Sync { observes: bool },
+    /// The kubelet starts or ends this pod.
     Kubelet(usize),
+    /// The set gets a new template.
     Template(Template),
-    /// Back to the template before this one.
+    /// The set goes back to its previous template.
     Revert,
+    /// The set is scaled to this many replicas.
     Scale(usize),
-    Turn(usize, Health),
-    HandDelete(usize),
+    /// The health of this pod changes.
+    SetHealth(usize, Health),
+    /// A person deletes this pod.
+    DeletePod(usize),
     /// While true, no pod finishes terminating.
     SlowTermination(bool),
     /// While true, a webhook gives new pods a wrong revision label.
     Mislabel(bool),
     /// The controller writes an earlier `currentRevision` back.
     UndoCorrection,
+    /// A person edits the main policy.
     Edit(Edit),
+    /// A second policy in this mode targets the first set, or is deleted.
     Rival(Option<Mode>),
+    /// While true, a PodDisruptionBudget refuses every eviction.
     BudgetRefuses(bool),
+    /// The watch stops delivering changes.
     Freeze(Watch),
     /// A frozen watch catches up once.
     Deliver(Watch),
+    /// Every watch works again.
     Thaw,
-    /// Strikes the next request of this kind.
+    /// The next request of this kind meets the fault.
     Fault(Request, Fault),
+    /// The operator restarts, and loses all that it had in memory.
     Crash,
     /// From now on just these steps fail.
-    Failing(Pick),
-    /// From now on an answer takes this many seconds.
+    Failing(StepSet),
+    /// From now on a step takes this many seconds.
     Latency(i64),
-    /// This pod takes the lead.
+    /// This pod becomes the leader.
     Elect(usize),
-    /// Once it is gone, it is applied again.
+    /// The main policy is deleted. Once it is gone, it is applied again.
     DeletePolicy,
     /// The set gains the label that the selector asks for, or loses it.
     Label(bool),
+    /// Something happens to this node.
     Node(usize, NodeChange),
-    /// As `ondelete approve` does.
+    /// A person runs `ondelete approve`.
     Approve,
-    /// The annotation is written by hand, for the canary of a rollout that has yet to begin.
+    /// A person writes the annotation by hand, for the canary of a rollout that has yet to begin.
     ApproveAhead,
 }

@@ -1,5 +1,14 @@
-//! What the histories must reach, each in one of a thousand at least. Otherwise they prove too little.
+//! The situations that the histories must reach.
+//!
+//! A milestone names a situation, or is the reason of a stored status. A rule holds trivially if its situation never
+//! comes up, so a test fails unless at least one history in a thousand reaches each milestone on its lists.
 
+use std::collections::BTreeSet;
+
+/// The milestones that one history has reached.
+pub type Milestones = BTreeSet<&'static str>;
+
+/// The histories of a single StatefulSet must reach these.
 pub const OF_ONE_SET: &[&str] = &[
     "removed a Ready pod",
     "removed a broken pod that runs",
@@ -38,7 +47,7 @@ pub const OF_ONE_SET: &[&str] = &[
     "ReplacementLoop",
 ];
 
-/// With a selector and with a DaemonSet alike.
+/// The histories with a selector and those of a DaemonSet must both reach these.
 pub const OF_LARGER_ROLLOUTS: &[&str] = &[
     "two slots of one zone were down together",
     "removed a pod of unknown zone",
@@ -61,6 +70,7 @@ pub const OF_LARGER_ROLLOUTS: &[&str] = &[
     "Soaking",
 ];
 
+/// The histories with a selector must also reach these.
 pub const OF_SELECTORS: &[&str] = &[
     "removed a Ready pod of one of several sets",
     "a set went before one of an earlier name",
@@ -70,6 +80,7 @@ pub const OF_SELECTORS: &[&str] = &[
     "Partitioned",
 ];
 
+/// The histories of a DaemonSet must also reach these.
 pub const OF_DAEMON_SETS: &[&str] = &[
     "a node joined during a turn",
     "a node left in its turn",

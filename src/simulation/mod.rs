@@ -1,15 +1,19 @@
-//! Random histories of the real planner, between a model of the cluster and a model of the executor.
+//! Runs the real planner through random histories, and checks the safety rules at every write.
 //!
-//! `ONDELETE_SIM_HISTORIES` sets how many are run, and `ONDELETE_SIM_SEED` which.
+//! The [`strategies`] draw a [`history`]: a cluster, a policy with parts from the [`catalog`], and a list of events.
+//! A [`run`] applies the events to the [`world`], a model of the cluster, while the [`driver`] runs the operator
+//! against it one request at a time. The [`oracle`] judges each request by the true state of the world. The
+//! [`milestones`] show that the histories reach the situations that the rules are about.
+//!
+//! `ONDELETE_SIM_HISTORIES` sets how many histories are run, and `ONDELETE_SIM_SEED` chooses them.
 
+mod catalog;
 mod driver;
 mod history;
 mod milestones;
 mod oracle;
-mod recipe;
 mod run;
 mod strategies;
-mod timetable;
 mod world;
 
 use std::cell::RefCell;
@@ -25,9 +29,10 @@ use milestones::{OF_DAEMON_SETS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS};
 const HISTORIES: u64 = 10_000;
 const SEED: u64 = 1;
 
-/// The error says which rule was broken.
+/// The result of a check. The error begins with the name of the broken rule, such as `[within-budget]`.
 type Verdict = Result<(), String>;
 
+/// Fails the history with the message `otherwise` unless the condition holds.
 fn require(holds: bool, otherwise: &str) -> Verdict {
     if holds { Ok(()) } else { Err(otherwise.to_owned()) }
 }
@@ -36,14 +41,18 @@ fn seconds(count: i64) -> SignedDuration {
     SignedDuration::from_secs(count)
 }
 
-fn variable(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+fn number_from_env(name: &str, default: u64) -> u64 {
+    match std::env::var(name) {
+        Ok(text) => text.parse().unwrap_or_else(|_| panic!("{name} must be a number")),
+        Err(_) => default,
+    }
 }
 
-/// Runs one family of histories, which has `percent` of them all.
-fn simulate(family: u64, percent: u64, strategy: impl Strategy<Value = History>, milestones: &[&[&str]]) {
-    let seed = variable("ONDELETE_SIM_SEED", SEED);
-    let histories = (variable("ONDELETE_SIM_HISTORIES", HISTORIES) * percent).div_ceil(100);
+/// Runs one family of histories, which gets `percent` of the total. Its number gives it a seed of its own.
+fn simulate(family: u64, percent: u64, strategy: impl Strategy<Value = History>, required: &[&[&str]]) {
+    let seed = number_from_env("ONDELETE_SIM_SEED", SEED);
+    let total = number_from_env("ONDELETE_SIM_HISTORIES", HISTORIES);
+    let histories = (total * percent).div_ceil(100);
     let mut runner = TestRunner::new(Config {
         cases: histories.try_into().expect("fewer histories"),
         rng_algorithm: RngAlgorithm::XorShift,
@@ -54,7 +63,8 @@ fn simulate(family: u64, percent: u64, strategy: impl Strategy<Value = History>,
     });
     let reached = RefCell::new(BTreeMap::<&str, u64>::new());
     let outcome = runner.run(&strategy, |history| {
-        for milestone in run::play(&history, false).map_err(TestCaseError::fail)? {
+        let milestones = run::play(&history, false).map_err(TestCaseError::fail)?;
+        for milestone in milestones {
             *reached.borrow_mut().entry(milestone).or_default() += 1;
         }
         Ok(())
@@ -62,13 +72,14 @@ fn simulate(family: u64, percent: u64, strategy: impl Strategy<Value = History>,
     if let Err(TestError::Fail(why, history)) = &outcome {
         let History { sets, zones, edits, .. } = history;
         println!("ONDELETE_SIM_SEED={seed} fails. The shrunk history:\n{sets:?}\n{zones:?}\n{edits:?}");
+        // The second run prints a trace of the events and requests.
         _ = run::play(history, true);
         panic!("ONDELETE_SIM_SEED={seed}: {why}");
     }
     outcome.expect("no history is rejected");
     let reached = reached.into_inner();
     println!("of {histories} histories: {reached:#?}");
-    for milestone in milestones.concat() {
+    for milestone in required.concat() {
         let count = reached.get(milestone).copied().unwrap_or(0);
         assert!(count >= histories / 1000, "only {count} of {histories} histories reached {milestone:?}");
     }

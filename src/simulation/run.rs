@@ -1,97 +1,102 @@
-//! Plays one history: its steps, then a calm in which no wait may be silent, then a cure after which it must finish.
-
-use std::collections::BTreeSet;
+//! Plays one history.
+//!
+//! A [`Run`] holds the world and the operator, and goes through three stages. First it applies the history's events.
+//! Then the faults stop and the cluster settles: it runs until no pod has changed for a long time, after which every
+//! wait must be explained. Last, every cause to wait is taken away, and the rollout must finish.
 
 use jiff::Timestamp;
 
-use super::driver::executor::Worker;
-use super::driver::watches::Cache;
+use super::catalog::steps::StepSet;
+use super::catalog::windows::WindowEntry;
+use super::driver::{Activity, Operator};
 use super::history::{Event, History, NodeChange};
-use super::recipe::Pick;
-use super::timetable::Opening;
+use super::milestones::Milestones;
+use super::oracle::liveness;
 use super::world::cluster::Cluster;
 use super::world::nodes;
 use super::world::server::Server;
-use super::{Verdict, oracle, require, seconds};
+use super::{Verdict, require, seconds};
 
-/// Longer than the lapse of a removal on record, `brokenAfter` and the progress deadline, one after another.
-const CALM_SECONDS: i64 = 90;
-/// More requests than this at one moment are a hot loop.
-const MOST_REQUESTS: usize = 200;
-const MOST_ROUNDS: usize = 500;
+/// The cluster has settled when no pod has changed for this long. It is time enough for a stored removal to expire,
+/// then for `brokenAfter`, and then for the progress deadline.
+const SETTLE_SECONDS: i64 = 90;
+/// The operator makes at most this many requests in each second of an [`Event::Run`].
+const REQUESTS_PER_SECOND: usize = 24;
+/// This many requests at one moment count as a hot loop.
+const HOT_LOOP_REQUESTS: usize = 200;
+/// A cluster that has not settled after this many rounds never will.
+const MAX_ROUNDS: usize = 500;
 
 pub struct Run {
     pub server: Server,
-    cache: Cache,
-    pub workers: [Worker; 2],
-    /// Which worker is asked first.
-    next: usize,
+    pub operator: Operator,
 }
 
-/// Returns the milestones that the history reached.
-pub fn play(history: &History, verbose: bool) -> Result<BTreeSet<&'static str>, String> {
-    let mut cluster = Cluster::new(history);
-    history.edits.iter().for_each(|edit| cluster.edit(*edit));
-    let mut run =
-        Run { cache: Cache::of(&cluster), server: Server::new(cluster, verbose), workers: workers(), next: 0 };
-    for step in &history.steps {
-        run.apply(step.event, step.set % history.sets.len())?;
-        run.requests(step.requests)?;
+/// Returns the milestones that the history reached, or the rule that it broke. If `verbose`, it prints a trace.
+pub fn play(history: &History, verbose: bool) -> Result<Milestones, String> {
+    let mut run = Run::new(history, verbose);
+    for scheduled in &history.events {
+        run.apply_to_set(scheduled.event, scheduled.set % history.sets.len())?;
+        run.operator.make_requests(&mut run.server, scheduled.requests)?;
     }
-    run.server.trace(format_args!("the faults stop"));
-    run.server.faults.clear();
-    run.apply(Event::Thaw, 0)?;
-    run.apply(Event::Latency(0), 0)?;
+
+    run.stop_faults()?;
     run.settle()?;
-    oracle::no_silent_wait(&run.server.cluster)?;
-    if run.server.application.failing.0 != 0 {
-        run.apply(Event::Failing(Pick(0)), 0)?;
+    liveness::check_no_silent_wait(&run.server.cluster)?;
+    if run.server.application.failing != StepSet::EMPTY {
+        run.apply(Event::Failing(StepSet::EMPTY))?;
         run.settle()?;
     }
-    run.server.cleaned_up()?;
-    run.finish_rollout(history.crashes_last)?;
-    Ok(run.server.reached)
-}
+    run.server.oracle.check_cleaned_up(&run.server.cluster)?;
 
-fn workers() -> [Worker; 2] {
-    ["main", "rival"].map(Worker::new)
+    liveness::check_rollout_finishes(&mut run, history.crash_loops_persist)?;
+    Ok(run.server.oracle.milestones)
 }
 
 impl Run {
+    fn new(history: &History, verbose: bool) -> Self {
+        let mut cluster = Cluster::new(history);
+        for edit in &history.edits {
+            cluster.edit(*edit);
+        }
+        let operator = Operator::start(&cluster);
+        Self { server: Server::new(cluster, verbose), operator }
+    }
+
     pub fn now(&self) -> Timestamp {
         self.server.cluster.now
     }
 
-    pub fn apply(&mut self, event: Event, set: usize) -> Verdict {
+    /// Applies an event that concerns the first set, or no set at all.
+    pub fn apply(&mut self, event: Event) -> Verdict {
+        self.apply_to_set(event, 0)
+    }
+
+    /// Applies an event to the set with this index, and lets the operator's watches see the result.
+    pub fn apply_to_set(&mut self, event: Event, set: usize) -> Verdict {
         self.server.trace(format_args!("{event:?} (set {set})"));
-        let (now, cluster) = (self.now(), &mut self.server.cluster);
+        let now = self.now();
+        let cluster = &mut self.server.cluster;
         let set = &mut cluster.sets[set];
-        let pods = set.pods.len();
+        let pod_count = set.pods.len();
         match event {
             Event::Wait(count) => self.server.advance_to(now + seconds(count)),
-            Event::Run(count) => {
-                for second in 1..=count {
-                    self.server.cluster.tick();
-                    self.follow();
-                    self.requests(24)?;
-                    self.server.advance_to(now + seconds(second));
-                }
-            }
+            Event::Run(count) => self.run_for(count)?,
             Event::Sync { observes } => _ = set.sync(observes, now),
-            Event::Kubelet(_) | Event::Turn(..) | Event::HandDelete(_) | Event::Elect(_) if pods == 0 => {}
-            Event::Kubelet(pod) => _ = set.kubelet(pod % pods, now),
-            Event::Turn(pod, _) if set.is_on_a_dead_node(&set.pods[pod % pods]) => {}
-            Event::Turn(pod, health) => set.pods[pod % pods].turn(health, now),
-            Event::HandDelete(pod) => set.pods[pod % pods].terminate(),
-            Event::Template(template) => set.apply(template),
-            Event::Revert => set.apply(set.previous_template),
+            Event::Kubelet(_) | Event::SetHealth(..) | Event::DeletePod(_) | Event::Elect(_) if pod_count == 0 => {}
+            Event::Kubelet(pod) => _ = set.run_kubelet(pod % pod_count, now),
+            Event::SetHealth(pod, _) if set.is_on_a_dead_node(&set.pods[pod % pod_count]) => {}
+            Event::SetHealth(pod, health) => set.pods[pod % pod_count].set_health(health, now),
+            Event::DeletePod(pod) => set.pods[pod % pod_count].terminate(),
+            Event::Template(template) => set.set_template(template),
+            Event::Revert => set.set_template(set.previous_template),
             Event::Scale(_) if set.is_daemon_set() => {}
             Event::Scale(replicas) => set.scale(replicas),
             Event::SlowTermination(slow) => set.slow_termination = slow,
             Event::Mislabel(mislabels) => {
-                // A pod that came back right in between ends the loop.
+                // A pod may have come back with the right label since the last time, which ended that loop.
                 if mislabels && !set.mislabels {
-                    self.server.ledgers.values_mut().for_each(|ledger| ledger.replaced.clear());
+                    self.server.oracle.forget_removals();
                 }
                 set.mislabels = mislabels;
             }
@@ -101,59 +106,75 @@ impl Run {
                     self.server.reach("a correction was undone");
                 }
             }
-            Event::Edit(edit) => cluster.edit(edit),
+            Event::Edit(edit) => {
+                cluster.edit(edit);
+                self.note_policy_change();
+            }
             Event::Rival(mode) => {
-                cluster.policies.truncate(1);
-                mode.into_iter().for_each(|mode| cluster.add_policy("rival", mode));
+                cluster.set_rival(mode);
+                self.note_policy_change();
             }
             Event::BudgetRefuses(refuses) => {
-                if std::mem::replace(&mut cluster.budget_refuses, refuses) != refuses {
-                    self.workers.iter_mut().for_each(Worker::budget_changed);
-                    self.wake();
+                if cluster.budget_refuses != refuses {
+                    cluster.budget_refuses = refuses;
+                    self.operator.budget_changed();
                 }
             }
-            Event::Freeze(watch) => self.cache.frozen.push(watch),
-            Event::Deliver(watch) => {
-                if self.cache.deliver(watch, cluster) {
-                    self.wake();
-                }
-            }
-            Event::Thaw => self.cache.frozen.clear(),
+            Event::Freeze(watch) => self.operator.freeze_watch(watch),
+            Event::Deliver(watch) => self.operator.deliver_watch(watch, cluster),
+            Event::Thaw => self.operator.thaw_watches(),
             Event::Fault(request, fault) => self.server.faults.push((request, fault)),
-            Event::Crash => self.crash(),
-            Event::Failing(pick) => self.server.application.failing = pick,
-            Event::Latency(count) => self.server.application.latency = count,
-            Event::Elect(pod) => self.server.application.leader = set.slot_name(set.pods[pod % pods].ordinal),
+            Event::Crash => self.operator.crash(&mut self.server),
+            Event::Failing(steps) => self.server.application.failing = steps,
+            Event::Latency(count) => self.server.application.latency_seconds = count,
+            Event::Elect(pod) => self.server.application.leader = set.slot_name(set.pods[pod % pod_count].ordinal),
             Event::DeletePolicy => {
                 cluster.delete_policy();
-                self.server.collect_policy()?;
+                self.server.finish_policy_deletion()?;
             }
-            Event::Label(chosen) => set.label(chosen),
+            Event::Label(selected) => set.set_selected(selected),
             Event::Node(node, change) => self.change_node(node, change),
             Event::Approve => self.approve(),
             Event::ApproveAhead => {
-                let next = cluster.policies[0].status.rollout.as_ref().map_or(1, |rollout| rollout.id + 1);
-                cluster.write_policy(0).approved = Some(format!("{next}/canary"));
+                let last_rollout = cluster.main_policy().status.rollout.as_ref();
+                let next_id = last_rollout.map_or(1, |rollout| rollout.id + 1);
+                cluster.write_main_policy().approved = Some(format!("{next_id}/canary"));
             }
         }
-        if matches!(event, Event::Edit(_) | Event::Rival(_)) {
-            self.workers.iter_mut().filter_map(Worker::truth).for_each(|truth| truth.witness(&self.server.cluster));
-        }
-        self.follow();
+        self.operator.update_watches(&self.server.cluster);
         Ok(())
     }
 
+    fn run_for(&mut self, count: i64) -> Verdict {
+        let start = self.now();
+        for second in 1..=count {
+            self.server.cluster.tick();
+            self.operator.update_watches(&self.server.cluster);
+            self.operator.make_requests(&mut self.server, REQUESTS_PER_SECOND)?;
+            self.server.advance_to(start + seconds(second));
+        }
+        Ok(())
+    }
+
+    /// A reconcile that is under way may learn of the new policies, so the oracle must know them too.
+    fn note_policy_change(&mut self) {
+        for truth in self.operator.live_reads() {
+            truth.note_policies(&self.server.cluster);
+        }
+    }
+
     fn change_node(&mut self, node: usize, change: NodeChange) {
-        let (cluster, slot) = (&self.server.cluster, nodes::name(node));
-        let (present, turns) = (cluster.sets[0].present[node], &cluster.policies[0].status.turns);
+        let slot = nodes::name(node);
+        let present = self.server.cluster.sets[0].present_nodes[node];
+        let turns = &self.server.cluster.main_policy().status.turns;
         match change {
             NodeChange::Joins if !present && !turns.is_empty() => self.server.reach("a node joined during a turn"),
             NodeChange::Leaves if present => {
                 if turns.iter().any(|turn| turn.slot == slot) {
                     self.server.reach("a node left in its turn");
                 }
-                // Its pod does not come back, outdated or not.
-                self.server.ledgers.values_mut().for_each(|ledger| ledger.replaced.retain(|(name, _)| *name != slot));
+                // The node's pod does not come back, so any replacement loop there has ended.
+                self.server.oracle.forget_removals_in(&slot);
             }
             _ => {}
         }
@@ -161,86 +182,56 @@ impl Run {
     }
 
     fn approve(&mut self) {
-        let Some(token) = oracle::awaited_approval(&self.server.cluster.policies[0]) else { return };
+        let Some(token) = liveness::awaited_approval(self.server.cluster.main_policy()) else {
+            return;
+        };
         if token.contains('#') {
             self.server.reach("approved a checkpoint that came up again");
         }
-        let policy = self.server.cluster.write_policy(0);
-        self.server.ledgers.entry(policy.uid.clone()).or_default().progress.approve(&token);
+        let policy = self.server.cluster.write_main_policy();
+        self.server.oracle.note_approval(policy, &token);
         policy.approved = Some(token);
     }
 
-    fn wake(&mut self) {
-        self.workers.iter_mut().for_each(|worker| worker.woken = true);
+    fn stop_faults(&mut self) -> Verdict {
+        self.server.trace(format_args!("the faults stop"));
+        self.server.faults.clear();
+        self.apply(Event::Thaw)?;
+        self.apply(Event::Latency(0))
     }
 
-    fn follow(&mut self) {
-        if self.cache.follow(&self.server.cluster) {
-            self.wake();
+    /// Returns when the cluster counts as settled if no pod changes from now on.
+    fn settle_deadline(&self) -> Timestamp {
+        let deadline = self.now() + seconds(SETTLE_SECONDS);
+        let window = WindowEntry::of(&self.server.cluster.main_policy().spec);
+        match window.and_then(|window| window.open_until(deadline)) {
+            // The progress deadline does not run outside a window, so it needs the whole of this one to expire.
+            Some(closes) => deadline.max(closes - seconds(1)),
+            None => deadline,
         }
     }
 
-    fn crash(&mut self) {
-        if !self.server.cluster.policies[0].status.turns.is_empty() {
-            self.server.reach("crashed with a removal on record");
-        }
-        if self.workers[0].inquiries.holds_a_hook() {
-            self.server.reach("crashed during a hook");
-        }
-        (self.workers, self.cache) = (workers(), Cache::of(&self.server.cluster));
-    }
-
-    /// Lets the workers take turns. Returns whether they ran out of work.
-    fn requests(&mut self, most: usize) -> Result<bool, String> {
-        for _ in 0..most {
-            let now = self.now();
-            for worker in &mut self.workers {
-                worker.woken |= worker.inquiries.collect(&mut self.server);
-            }
-            // Without a rival, its worker has no request to make.
-            if self.cache.policies.len() == 1 {
-                self.workers[1].woken = false;
-            }
-            let ready = |index: &usize| self.workers[*index].has_work(now);
-            let Some(index) = [self.next, 1 - self.next].into_iter().find(ready) else { return Ok(true) };
-            self.next = 1 - index;
-            self.workers[index].step(&self.cache, &mut self.server)?;
-            if std::mem::take(&mut self.server.kills) {
-                self.crash();
-            }
-            self.follow();
-        }
-        Ok(false)
-    }
-
-    /// A wait for a window stops the progress deadline, so the calm does not end just after one has opened.
-    fn calm_at(&self) -> Timestamp {
-        let moment = self.now() + seconds(CALM_SECONDS);
-        let closes = Opening::of(&self.server.cluster.policies[0].spec).and_then(|opening| opening.open_until(moment));
-        closes.map_or(moment, |closes| moment.max(closes - seconds(1)))
-    }
-
-    /// Runs until no pod has moved for a long time. Only a change or its own timer wakes a worker.
+    /// Runs until no pod has changed for a long time. Only a change or its own timer wakes the operator.
     pub fn settle(&mut self) -> Verdict {
-        let mut calm_at = self.calm_at();
-        for _ in 0..MOST_ROUNDS {
-            self.follow();
-            require(self.requests(MOST_REQUESTS)?, "the operator is in a hot loop")?;
-            let now = self.now();
+        let mut deadline = self.settle_deadline();
+        for _ in 0..MAX_ROUNDS {
+            self.operator.update_watches(&self.server.cluster);
+            let activity = self.operator.make_requests(&mut self.server, HOT_LOOP_REQUESTS)?;
+            require(activity == Activity::Idle, "liveness: the operator is in a hot loop")?;
             if self.server.cluster.tick() {
-                calm_at = self.calm_at();
-                self.server.advance_to(now + seconds(1));
+                deadline = self.settle_deadline();
+                self.server.advance_to(self.now() + seconds(1));
                 continue;
             }
-            let timers = self.workers.iter().flat_map(|worker| [worker.wake_at, worker.inquiries.next_due()]).flatten();
-            match timers.chain(self.server.late.iter().map(|late| late.lands_at)).min() {
-                Some(moment) if moment <= calm_at => self.server.advance_to(moment),
+            let timers = [self.operator.next_wake_up(), self.server.next_late_removal()];
+            match timers.into_iter().flatten().min() {
+                Some(moment) if moment <= deadline => self.server.advance_to(moment),
                 _ => {
-                    self.server.advance_to(calm_at);
+                    self.server.advance_to(deadline);
                     return Ok(());
                 }
             }
         }
-        Err("pods are replaced without end".into())
+        Err("[no-replacement-loop] pods are replaced without end".into())
     }
 }

@@ -1,114 +1,203 @@
-//! Liveness: a person does what the policy's status asks for, and no more. Then the rollout must finish.
+//! The checks on a cluster that has settled: every wait is explained, and the rollout can finish.
+//!
+//! For the second, this module plays a person who fixes the template and then does what the policy's status asks for,
+//! and no more. That the rollout then finishes is no safety rule, so those failures are labelled `liveness`.
 
-use super::targets;
-use crate::api::{Mode, READY};
+use super::safety;
+use super::truth::{Truth, is_valid, targets};
+use crate::api::{Mode, READY, RECONCILING, STALLED};
+use crate::model::Policy;
+use crate::simulation::catalog::windows::WindowEntry;
 use crate::simulation::history::{Edit, Event, Health, NodeChange, Template};
 use crate::simulation::run::Run;
-use crate::simulation::timetable::Opening;
-use crate::simulation::world::nodes::NODES;
+use crate::simulation::world::cluster::Cluster;
+use crate::simulation::world::pod::Pod;
+use crate::simulation::world::set::Set;
 use crate::simulation::{Verdict, require};
 
-/// Enough for an approval and a window before every pod.
-const MOST_WAITS: usize = 40;
+/// This is enough for an approval and a window before every pod.
+const MAX_WAITS: usize = 40;
+/// No history draws this template, so it is a new revision for any set, and ends a replacement loop.
+const UNUSED_TEMPLATE: Template = Template::good(9);
 
-impl Run {
-    /// Takes away every cause to wait. The pods of a bad template stay bad: replacing them is the operator's job.
-    pub fn finish_rollout(&mut self, crashes_last: bool) -> Verdict {
-        let edits =
-            [Edit::Mode(Mode::Manage), Edit::Paused(false), Edit::Partition(0), Edit::Invalid(false)].map(Event::Edit);
-        for event in edits.into_iter().chain([Event::Rival(None), Event::BudgetRefuses(false)]) {
-            self.apply(event, 0)?;
+/// Returns the reason of the policy's Ready condition, or an empty string if it has none.
+pub(super) fn ready_reason(policy: &Policy) -> &str {
+    policy.status.condition(READY).map_or("", |ready| &ready.reason)
+}
+
+/// Returns the token that `ondelete approve` would write, if the policy waits at a checkpoint that needs one.
+pub fn awaited_approval(policy: &Policy) -> Option<String> {
+    let rollout = policy.status.open_rollout()?;
+    let checkpoint = rollout.checkpoint.as_ref().filter(|checkpoint| checkpoint.approval)?;
+    Some(format!("{}/{}", rollout.id, checkpoint.name))
+}
+
+/// Checks the status of each policy in a cluster in which nothing has changed for longer than the progress deadline.
+pub fn check_no_silent_wait(cluster: &Cluster) -> Verdict {
+    for policy in &cluster.policies {
+        let is_current = policy.status.observed_generation == Some(policy.generation);
+        require(is_current, "[no-silent-wait] the status is of an earlier spec")?;
+        require(!policy.deleting, "[clean-up-is-owed] a deletion is held past every deadline")?;
+        let reason = ready_reason(policy);
+        require(
+            is_wait_explained(policy, cluster),
+            &format!("[no-silent-wait] {} rests at {reason} and is not stalled", policy.name),
+        )?;
+        require(
+            has_conflict(policy, cluster) == (reason == "Conflict"),
+            "[one-policy-per-set] Conflict is not reported just when there is one",
+        )?;
+    }
+    Ok(())
+}
+
+/// Whether the policy is done, waits because its spec says so, or reports that it is stalled.
+fn is_wait_explained(policy: &Policy, cluster: &Cluster) -> bool {
+    let spec = &policy.spec;
+    match ready_reason(policy) {
+        "UpToDate" => safety::check_ready(&Truth::of(cluster, Vec::new()), &policy.uid).is_ok(),
+        "Paused" => spec.paused,
+        "Partitioned" => spec.partition > 0,
+        "AwaitingApproval" => awaited_approval(policy).is_some_and(|token| policy.approved != Some(token)),
+        "OutsideWindow" => WindowEntry::of(spec).is_some_and(|window| window.is_closed(cluster.now)),
+        "AwaitingRemoval" => spec.mode != Mode::Manage,
+        "StaleRevision" => spec.mode == Mode::Observe,
+        _ => policy.status.holds(STALLED) && !policy.status.holds(RECONCILING),
+    }
+}
+
+/// Whether the policy would act, but has a rival on one of its sets.
+fn has_conflict(policy: &Policy, cluster: &Cluster) -> bool {
+    let would_act = is_valid(policy) && policy.spec.mode != Mode::Observe;
+    let mut sets = cluster.sets.iter().filter(|set| targets(policy, set));
+    would_act && sets.any(|set| safety::check_sole_manager(policy, &cluster.policies, set).is_err())
+}
+
+/// Takes away every cause to wait, and checks that the rollout finishes and leaves nothing behind.
+pub fn check_rollout_finishes(run: &mut Run, crash_loops_persist: bool) -> Verdict {
+    unblock_policy(run)?;
+    fix_workloads(&mut run.server.cluster, crash_loops_persist);
+    for _ in 0..MAX_WAITS {
+        run.settle()?;
+        if !end_one_wait(run)? {
+            break;
         }
-        let cluster = &self.server.cluster;
-        if !cluster.sets.iter().any(|set| targets(&cluster.policies[0], set)) {
-            self.apply(Event::Label(true), 0)?;
-        }
-        let now = self.now();
-        for set in &mut self.server.cluster.sets {
-            (set.slow_termination, set.mislabels) = (false, false);
-            if set.template.1 != Health::Ready {
-                set.apply(Template(1, Health::Ready));
-            }
-            for index in 0..set.pods.len() {
-                let pod = &set.pods[index];
-                let crashes = matches!(pod.health, Health::Crashing | Health::HalfCrashing);
-                let lasts = set.is_on_a_dead_node(pod) || (crashes_last && crashes && !set.runs_its_template(pod));
-                if pod.health != pod.fate && !lasts {
-                    let pod = &mut set.pods[index];
-                    pod.turn(pod.fate, now);
-                }
-            }
-        }
-        for _ in 0..MOST_WAITS {
-            self.settle()?;
-            if !self.end_one_wait()? {
-                break;
-            }
-        }
-        require(self.reason() == "UpToDate", &format!("the rollout does not finish: {}", self.reason()))?;
-        self.server.cleaned_up()?;
-        let policy = &self.server.cluster.policies[0];
-        self.server.grounds(policy).ready(&policy.uid)?;
-        require(policy.status.turns.is_empty() && policy.status.open_rollout().is_none(), "the rollout is left open")?;
-        // The other worker's policy is gone.
-        require(self.workers[0].wake_at.is_none(), "a finished policy keeps a timer")
     }
 
-    /// Ends one of the waits that the rules leave to a person or to the calendar. Returns whether there was one.
-    fn end_one_wait(&mut self) -> Result<bool, String> {
-        let cluster = &self.server.cluster;
-        let (policy, sets) = (&cluster.policies[0], &cluster.sets);
-        let own = || (0..sets.len()).filter(|set| targets(policy, &sets[*set]));
-        let left_alone = own()
-            .map(|set| &sets[set])
-            .any(|set| set.pods.iter().any(|pod| pod.health == Health::Unready && !set.is_on_a_dead_node(pod)));
-        let looping = own().find(|set| sets[*set].template != Template(9, Health::Ready));
-        let dead = (0..NODES).find(|node| sets[0].dead[*node]);
-        let asks_for_approval =
-            policy.status.condition(READY).is_some_and(|it| it.message.contains("ondelete approve"));
-        match (self.reason(), looping, dead, Opening::of(&policy.spec)) {
-            _ if asks_for_approval => self.apply(Event::Approve, 0)?,
-            ("ReplacementLoop", Some(set), ..) => self.apply(Event::Template(Template(9, Health::Ready)), set)?,
-            _ if left_alone && !policy.spec.replace_unready => {
-                self.apply(Event::Edit(Edit::ReplaceUnready(true)), 0)?
-            }
-            (_, _, Some(node), _) => {
-                self.dead_nodes_only_use_up_budget()?;
-                let change = if node % 2 == 0 { NodeChange::Leaves } else { NodeChange::Returns };
-                self.apply(Event::Node(node, change), 0)?;
-            }
-            // A hook that has failed stays the reason until its next try, which needs a window.
-            ("OutsideWindow" | "HookFailed", _, _, Some(opening)) => {
-                let opens = opening.next(self.now());
-                let wakes = self.workers[0].wake_at.is_some_and(|moment| moment <= opens);
-                require(wakes, "[windows-hold] no timer is set for the next window")?;
-                self.server.advance_to(opens);
-            }
-            _ => return Ok(false),
-        }
-        Ok(true)
-    }
+    let server = &run.server;
+    let policy = server.cluster.main_policy();
+    let reason = ready_reason(policy);
+    require(reason == "UpToDate", &format!("liveness: the rollout does not finish: {reason}"))?;
+    server.oracle.check_cleaned_up(&server.cluster)?;
+    safety::check_ready(&server.truth_for(policy), &policy.uid)?;
+    let is_closed = policy.status.turns.is_empty() && policy.status.open_rollout().is_none();
+    require(is_closed, "liveness: the rollout is left open")?;
+    require(run.operator.main_policy_timer().is_none(), "liveness: a finished policy keeps a timer")
+}
 
-    /// Zones, checkpoints, windows, roles and hooks each have their own reason to wait for a dead node.
-    fn dead_nodes_only_use_up_budget(&mut self) -> Verdict {
-        let policy = self.server.cluster.policies[0].clone();
-        let (spec, truth) = (&policy.spec, self.server.grounds(&policy));
-        let plain = spec.topology_key.is_none()
-            && spec.checkpoints.is_empty()
-            && spec.windows.is_empty()
-            && spec.roles.is_empty()
-            && spec.hooks.around_a_pod().next().is_none();
-        for target in truth.target_sets(&policy).filter(|_| plain) {
-            if target.set.dead.iter().filter(|dead| **dead).count() < target.budget() {
-                let mut living = target.set.pods.iter().filter(|pod| !target.set.is_on_a_dead_node(pod));
-                require(living.all(|pod| !target.outdated(pod)), "[within-budget] a dead node holds back the rest")?;
-                self.server.reach("the rest rolled past a dead node");
+/// Makes the main policy valid and free to act, with at least one set and no rival.
+fn unblock_policy(run: &mut Run) -> Verdict {
+    for edit in [Edit::Mode(Mode::Manage), Edit::Paused(false), Edit::Partition(0), Edit::Invalid(false)] {
+        run.apply(Event::Edit(edit))?;
+    }
+    run.apply(Event::Rival(None))?;
+    run.apply(Event::BudgetRefuses(false))?;
+    let cluster = &run.server.cluster;
+    if !cluster.sets.iter().any(|set| targets(cluster.main_policy(), set)) {
+        run.apply(Event::Label(true))?;
+    }
+    Ok(())
+}
+
+/// Gives each set a good template, and each pod the health of its own template. The pods of a bad template stay bad,
+/// because replacing them is the operator's job.
+fn fix_workloads(cluster: &mut Cluster, crash_loops_persist: bool) {
+    for set in &mut cluster.sets {
+        set.slow_termination = false;
+        set.mislabels = false;
+        if set.template.health != Health::Ready {
+            set.set_template(Template::good(1));
+        }
+        for index in 0..set.pods.len() {
+            let pod = &set.pods[index];
+            let is_crashing = matches!(pod.health, Health::Crashing | Health::HalfCrashing);
+            let keeps_crashing = crash_loops_persist && is_crashing && !set.has_present_template(pod);
+            if keeps_crashing || set.is_on_a_dead_node(pod) {
+                continue;
+            }
+            let pod = &mut set.pods[index];
+            if pod.health != pod.template_health {
+                pod.set_health(pod.template_health, cluster.now);
             }
         }
-        Ok(())
     }
+}
 
-    fn reason(&self) -> &str {
-        self.server.cluster.policies[0].status.condition(READY).map_or("", |ready| &ready.reason)
+/// Ends one of the waits that the rules leave to a person or to the calendar. Returns whether there was one.
+fn end_one_wait(run: &mut Run) -> Result<bool, String> {
+    let cluster = &run.server.cluster;
+    let policy = cluster.main_policy();
+    let reason = ready_reason(policy);
+    let ready = policy.status.condition(READY);
+    let asks_for_approval = ready.is_some_and(|ready| ready.message.contains("ondelete approve"));
+    let set_to_revise = cluster.sets.iter().position(|set| targets(policy, set) && set.template != UNUSED_TEMPLATE);
+    let has_unready_pod = cluster.sets.iter().any(|set| targets(policy, set) && has_unready_pod_on_live_node(set));
+    let dead_node = cluster.sets[0].dead_nodes.iter().position(|dead| *dead);
+    // A hook that has failed stays the reason until its next try, which needs a window.
+    let may_need_window = matches!(reason, "OutsideWindow" | "HookFailed");
+
+    if asks_for_approval {
+        run.apply(Event::Approve)?;
+    } else if reason == "ReplacementLoop"
+        && let Some(set) = set_to_revise
+    {
+        run.apply_to_set(Event::Template(UNUSED_TEMPLATE), set)?;
+    } else if has_unready_pod && !policy.spec.replace_unready {
+        run.apply(Event::Edit(Edit::ReplaceUnready(true)))?;
+    } else if let Some(node) = dead_node {
+        check_dead_nodes_only_use_budget(run)?;
+        let change = if node % 2 == 0 { NodeChange::Leaves } else { NodeChange::Returns };
+        run.apply(Event::Node(node, change))?;
+    } else if may_need_window && let Some(window) = WindowEntry::of(&policy.spec) {
+        let opens = window.next_opening(run.now());
+        let wakes_in_time = run.operator.main_policy_timer().is_some_and(|moment| moment <= opens);
+        require(wakes_in_time, "[windows-hold] no timer is set for the next window")?;
+        run.server.advance_to(opens);
+    } else {
+        return Ok(false);
     }
+    Ok(true)
+}
+
+fn has_unready_pod_on_live_node(set: &Set) -> bool {
+    pods_on_live_nodes(set).any(|pod| pod.health == Health::Unready)
+}
+
+fn pods_on_live_nodes(set: &Set) -> impl Iterator<Item = &Pod> {
+    set.pods.iter().filter(|pod| !set.is_on_a_dead_node(pod))
+}
+
+/// Checks that all other pods have been updated, if the dead nodes leave room in the budget.
+fn check_dead_nodes_only_use_budget(run: &mut Run) -> Verdict {
+    let policy = run.server.cluster.main_policy();
+    let spec = &policy.spec;
+    // Zones, checkpoints, windows, roles and hooks each have their own reason to wait for a dead node.
+    let has_only_a_budget = spec.topology_key.is_none()
+        && spec.checkpoints.is_empty()
+        && spec.windows.is_empty()
+        && spec.roles.is_empty()
+        && spec.hooks.around_a_pod().next().is_none();
+    if !has_only_a_budget {
+        return Ok(());
+    }
+    let truth = run.server.truth_for(policy);
+    for target in truth.target_sets(policy) {
+        let dead_nodes = target.set.dead_nodes.iter().filter(|dead| **dead).count();
+        if dead_nodes < target.budget() {
+            let rest_is_updated = pods_on_live_nodes(target.set).all(|pod| !target.is_outdated(pod));
+            require(rest_is_updated, "[within-budget] a dead node holds back the rest")?;
+            run.server.oracle.reach("the rest rolled past a dead node");
+        }
+    }
+    Ok(())
 }

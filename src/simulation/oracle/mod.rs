@@ -1,179 +1,182 @@
-//! The rules of docs/safety.md, judged on the model's truth. Nothing here calls the planner.
+//! Judges what the operator does by the rules in docs/safety.md.
 //!
-//! No client can know of a fault after its read, so an act is judged on the state that was read, with all of the
-//! policy's own removals added: those that have landed since, and those that still may.
+//! The world shows each request to the [`Oracle`]. A `check_` method fails if a rule is broken, and a `note_` method
+//! only records a fact for later checks. A request is judged by the [`Truth`] at the live read that it rests on, and
+//! by the [`PolicyRecord`] of what its policy has done before.
+//!
+//! [`safety`] judges removals and corrections, [`order`] and [`checkpoints`] judge when a turn begins, [`steps`] judges
+//! roles, gates and hooks, and [`liveness`] judges a cluster that has settled.
+//!
+//! The oracle reads the planner's output but never calls the planner. It defines each word of the rules again in
+//! [`truth`], so that a mistake in the planner can't hide itself.
 
-mod liveness;
-pub mod order;
+mod checkpoints;
+pub mod liveness;
+mod order;
 mod safety;
-pub mod steps;
+mod steps;
+mod truth;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use self::order::Progress;
-use self::safety::{TargetSet, duration};
-use crate::api::{Mode, Removal};
-use crate::model::Policy;
-use crate::simulation::history::Health;
-use crate::simulation::timetable::Opening;
-use crate::simulation::world::cluster::Cluster;
-use crate::simulation::world::pod::Pod;
-use crate::simulation::world::set::{CHOSEN, Set};
+use self::order::{Progress, StatusWrite, is_under_way};
+pub use self::steps::HookAttempt;
+use self::steps::StepLog;
+pub use self::truth::Truth;
+use crate::api::{Phase, PolicyStatus, READY, RECONCILING, Removal, STALLED, Turn};
+use crate::model::{Policy, SetView};
+use crate::plan::Plan;
+use crate::simulation::milestones::Milestones;
 use crate::simulation::{Verdict, require};
 
-/// The truth at the time of a read.
-pub struct Truth {
-    pub now: Timestamp,
-    sets: Vec<Set>,
-    /// Each state of the policies from the read on. A write can prove a later one, so any may justify an act.
-    policies: Vec<Vec<Arc<Policy>>>,
-    /// The UIDs of the pods that the policy has removed since, or whose removal may land.
-    pub removed: Vec<String>,
-}
-
-/// What one policy has done, over all processes.
+/// All that the oracle remembers of one history. It survives each crash of the operator.
 #[derive(Default)]
-pub struct Ledger {
-    /// The pods whose removal it has put on record, as slot and serial.
-    pub claimed: Vec<(String, usize)>,
-    /// The slot of each pod that it has removed, with the generation that the set was read at.
-    pub replaced: Vec<(String, i64)>,
-    /// The pods whose present turn has had before-hooks, which may be why they are unready.
-    pub prepared: BTreeSet<String>,
-    pub progress: Progress,
+pub struct Oracle {
+    /// The record of each policy, by its UID.
+    records: BTreeMap<String, PolicyRecord>,
+    steps: StepLog,
+    pub milestones: Milestones,
 }
 
-impl Truth {
-    pub fn of(cluster: &Cluster, in_flight: Vec<String>) -> Self {
-        let policies = vec![cluster.policies.clone()];
-        Self { now: cluster.now, sets: cluster.sets.clone(), policies, removed: in_flight }
-    }
+/// What one policy has done.
+#[derive(Default)]
+struct PolicyRecord {
+    /// The pods for which it has stored a turn.
+    turns: Vec<RecordedTurn>,
+    /// The removals that count towards `[no-replacement-loop]`.
+    removals: Vec<RecordedRemoval>,
+    /// The UIDs of the pods whose present turn has had before-hooks, which may be why they are unready.
+    prepared: BTreeSet<String>,
+    progress: Progress,
+}
 
-    pub fn witness(&mut self, cluster: &Cluster) {
-        self.policies.push(cluster.policies.clone());
-    }
+struct RecordedTurn {
+    slot: String,
+    pod_serial: usize,
+}
 
-    pub fn pod(&self, uid: &str) -> Option<(&Set, &Pod)> {
-        self.sets.iter().find_map(|set| Some((set, set.pods.iter().find(|pod| pod.view.uid == uid)?)))
-    }
+struct RecordedRemoval {
+    slot: String,
+    /// The generation of the set at the live read.
+    generation: i64,
+}
 
-    /// The policy's sets, in the order of their names.
-    pub fn target_sets<'a>(&'a self, policy: &'a Policy) -> impl Iterator<Item = TargetSet<'a>> + Clone {
-        self.sets.iter().filter(|set| targets(policy, set)).map(move |set| TargetSet { truth: self, policy, set })
-    }
-
-    pub fn has_slot(&self, policy: &Policy, slot: &str) -> bool {
-        self.target_sets(policy).any(|TargetSet { set, .. }| set.slots().any(|ordinal| set.slot_name(ordinal) == slot))
-    }
-
-    fn justify<T>(&self, uid: &str, judge: impl Fn(&Policy, &[Arc<Policy>]) -> Result<T, String>) -> Result<T, String> {
-        let mut verdict = Err("the policy is gone".to_owned());
-        for policies in &self.policies {
-            if let Some(policy) = policies.iter().find(|policy| policy.uid == uid) {
-                verdict = verdict.or_else(|_| judge(policy, policies));
+impl PolicyRecord {
+    fn note_turns(&mut self, status: &PolicyStatus, truth: Option<&Truth>) {
+        for turn in &status.turns {
+            if let Some((set, pod)) = truth.and_then(|truth| truth.find_pod(&turn.pod_uid)) {
+                self.turns.push(RecordedTurn { slot: set.slot_name(pod.ordinal), pod_serial: pod.serial });
+            }
+            if turn.phase == Some(Phase::Preparing) {
+                self.prepared.insert(turn.pod_uid.clone());
             }
         }
-        verdict
-    }
-
-    /// Returns what is remarkable about a removal that keeps the rules.
-    pub fn removal(&self, policy: &str, ledger: &Ledger, pod: &str, by: Removal) -> Result<Vec<&'static str>, String> {
-        let (set, pod) = self.pod(pod).ok_or("[remove-by-uid] removed a pod that was not read")?;
-        self.justify(policy, |policy, policies| {
-            sole_manager(policy, policies, set)?;
-            self.target_sets(policy).try_for_each(|other| sole_manager(policy, policies, other.set))?;
-            let judge = |as_ready| TargetSet { truth: self, policy, set }.removal(ledger, pod, by, as_ready);
-            let prepared = ledger.prepared.contains(&pod.view.uid);
-            judge(pod.health == Health::Ready).or_else(|broken| if prepared { judge(true) } else { Err(broken) })
-        })
-    }
-
-    pub fn correction(&self, policy: &str, set: &str, revision: &str) -> Verdict {
-        let set = self.sets.iter().find(|known| known.view.uid == set).ok_or("corrected an unknown set")?;
-        self.justify(policy, |policy, policies| {
-            sole_manager(policy, policies, set)?;
-            require(policy.spec.mode != Mode::Observe, "corrected the status in mode Observe")?;
-            require(
-                TargetSet { truth: self, policy, set }.verified(),
-                "[correct-only-when-verified] corrected a set that is not verified",
-            )?;
-            require(
-                revision == set.view.update_revision,
-                "[correct-only-when-verified] wrote a revision that the pods don't run",
-            )?;
-            require(revision != set.view.current_revision, "[correct-only-when-verified] wrote what was right already")
-        })
-    }
-
-    pub fn ready(&self, policy: &str) -> Verdict {
-        self.justify(policy, |policy, _| {
-            let done = |set: &Set| {
-                TargetSet { truth: self, policy, set }.verified()
-                    && set.view.current_revision == set.view.update_revision
-            };
-            let mut targets = self.sets.iter().filter(|set| targets(policy, set));
-            require(targets.all(done), "[work-from-pods] Ready, but a set is not verified and corrected")
-        })
+        self.prepared.retain(|uid| status.turns.iter().any(|turn| turn.pod_uid == *uid));
     }
 }
 
-/// Rule 7, for a cluster in which nothing has moved for longer than the deadline.
-pub fn no_silent_wait(cluster: &Cluster) -> Verdict {
-    for policy in &cluster.policies {
-        let (spec, status) = (&policy.spec, &policy.status);
-        require(
-            status.observed_generation == Some(policy.generation),
-            "[no-silent-wait] the status is of an earlier spec",
-        )?;
-        require(!policy.deleting, "[clean-up-is-owed] a deletion is held past every deadline")?;
-        let reason = status.condition("Ready").map_or("", |ready| &ready.reason);
-        let explained = match reason {
-            "UpToDate" => Truth::of(cluster, Vec::new()).ready(&policy.uid).is_ok(),
-            "Paused" => spec.paused,
-            "Partitioned" => spec.partition > 0,
-            "AwaitingApproval" => awaited_approval(policy).is_some_and(|token| policy.approved != Some(token)),
-            "OutsideWindow" => Opening::of(spec).is_some_and(|opening| opening.open_until(cluster.now).is_none()),
-            "AwaitingRemoval" => spec.mode != Mode::Manage,
-            "StaleRevision" => spec.mode == Mode::Observe,
-            _ => status.holds("Stalled") && !status.holds("Reconciling"),
-        };
-        require(explained, &format!("[no-silent-wait] {} rests at {reason} and is not stalled", policy.name))?;
-        let mut sets = cluster.sets.iter().filter(|set| targets(policy, set));
-        let contested = is_valid(policy)
-            && spec.mode != Mode::Observe
-            && sets.any(|set| sole_manager(policy, &cluster.policies, set).is_err());
-        require(
-            contested == (reason == "Conflict"),
-            "[one-policy-per-set] Conflict is not reported just when there is one",
-        )?;
+impl Oracle {
+    /// Records that the history has reached a milestone.
+    pub fn reach(&mut self, milestone: &'static str) {
+        self.milestones.insert(milestone);
     }
-    Ok(())
-}
 
-/// What `ondelete approve` would write.
-pub fn awaited_approval(policy: &Policy) -> Option<String> {
-    let rollout = policy.status.open_rollout()?;
-    let checkpoint = rollout.checkpoint.as_ref().filter(|checkpoint| checkpoint.approval)?;
-    Some(format!("{}/{}", rollout.id, checkpoint.name))
-}
+    fn record_of(&mut self, policy: &Policy) -> &mut PolicyRecord {
+        self.records.entry(policy.uid.clone()).or_default()
+    }
 
-pub fn is_valid(policy: &Policy) -> bool {
-    !duration(&policy.spec.progress_deadline).is_zero()
-}
+    /// Judges a status that is about to replace that of `read`. `truth` is None if it rests on no live read.
+    pub fn check_status(&mut self, read: &Policy, plan: &Plan, truth: Option<&Truth>, now: Timestamp) -> Verdict {
+        let status = &plan.status;
+        let true_conditions = [READY, RECONCILING, STALLED].into_iter().filter(|kind| status.holds(kind));
+        require(true_conditions.count() == 1, "[no-silent-wait] not exactly one condition holds")?;
+        self.steps.check_dropped_clean_up(read, status, truth, now)?;
+        match truth {
+            Some(truth) => self.check_turns(&StatusWrite { policy: read, status, actions: &plan.actions, truth })?,
+            None => {
+                let begins_a_turn = status.turns.iter().any(|turn| is_new(turn, read));
+                require(!begins_a_turn, "[act-on-a-live-read] a turn began without a live read")?;
+            }
+        }
+        self.record_of(read).note_turns(status, truth);
+        Ok(())
+    }
 
-pub fn targets(policy: &Policy, set: &Set) -> bool {
-    match &policy.spec.target_ref {
-        Some(target) => target.name == set.view.name,
-        None => set.view.labels.contains_key(CHOSEN.0),
+    fn check_turns(&mut self, write: &StatusWrite) -> Verdict {
+        let policy = write.policy;
+        let record = self.records.entry(policy.uid.clone()).or_default();
+        // [no-replacement-loop] With a selector, a new revision of any set starts the count again for all of them.
+        if record.progress.is_new_rollout(write.status) && policy.spec.selector.is_some() {
+            record.removals.clear();
+        }
+        let progress = &mut record.progress;
+        progress.note_status(write);
+        // The turns that are under way go on before new ones begin.
+        for turn in write.status.turns.iter().filter(|turn| !is_new(turn, policy)) {
+            progress.note_planned_removal(write, turn);
+        }
+        for turn in write.status.turns.iter().filter(|turn| is_new(turn, policy)) {
+            let (target, pod) =
+                write.pod_of(turn).ok_or("[act-on-a-live-read] a turn began for a pod that was not read")?;
+            let new = order::NewTurn { write, turn, target, pod };
+            progress.check_new_turn(&new, &mut self.milestones)?;
+            self.steps.check_new_turn(&new, progress, &mut self.milestones)?;
+            progress.note_planned_removal(write, turn);
+        }
+        Ok(())
+    }
+
+    /// Judges a status that says Ready.
+    pub fn check_ready(&self, policy: &Policy, truth: &Truth) -> Verdict {
+        self.steps.check_nothing_owed(policy, "Ready")?;
+        safety::check_ready(truth, &policy.uid)
+    }
+
+    /// Judges an eviction or deletion that is about to be sent.
+    pub fn check_removal(&mut self, policy: &Policy, pod_uid: &str, by: Removal, truth: &Truth) -> Verdict {
+        let reached = safety::check_removal(truth, &policy.uid, self.record_of(policy), pod_uid, by)?;
+        self.milestones.extend(reached);
+        Ok(())
+    }
+
+    /// Judges a correction of a set's `currentRevision` that is about to be sent.
+    pub fn check_correction(&self, policy: &Policy, read: &SetView, truth: &Truth) -> Verdict {
+        self.steps.check_nothing_owed_in_set(policy, &read.name, "corrected the status")?;
+        safety::check_correction(truth, &policy.uid, read)
+    }
+
+    /// Records a removal that the API server has accepted.
+    pub fn note_pod_removed(&mut self, policy: &Policy, pod_uid: &str, truth: &Truth) {
+        if let Some((set, pod)) = truth.find_pod(pod_uid) {
+            let removal = RecordedRemoval { slot: set.slot_name(pod.ordinal), generation: set.view.generation };
+            self.record_of(policy).removals.push(removal);
+        }
+    }
+
+    /// Starts the count of `[no-replacement-loop]` again in every slot.
+    pub fn forget_removals(&mut self) {
+        for record in self.records.values_mut() {
+            record.removals.clear();
+        }
+    }
+
+    /// Starts the count of `[no-replacement-loop]` again in one slot.
+    pub fn forget_removals_in(&mut self, slot: &str) {
+        for record in self.records.values_mut() {
+            record.removals.retain(|removal| removal.slot != slot);
+        }
+    }
+
+    /// Records that a person has approved the checkpoint that the policy waits at.
+    pub fn note_approval(&mut self, policy: &Policy, token: &str) {
+        self.record_of(policy).progress.checkpoints.note_approval(token);
     }
 }
 
-fn sole_manager(policy: &Policy, policies: &[Arc<Policy>], set: &Set) -> Verdict {
-    require(targets(policy, set), "acted on a set that is not a target")?;
-    let rival =
-        |other: &Arc<Policy>| other.uid != policy.uid && other.spec.mode != Mode::Observe && targets(other, set);
-    require(!policies.iter().any(rival), "[one-policy-per-set] acted in spite of a rival")
+/// Whether a turn begins with this write: it is under way for a pod, and was not in the stored status.
+fn is_new(turn: &Turn, stored: &Policy) -> bool {
+    let was_under_way = stored.status.turns.iter().any(|old| is_under_way(old) && old.pod_uid == turn.pod_uid);
+    is_under_way(turn) && !turn.pod_uid.is_empty() && !was_under_way
 }

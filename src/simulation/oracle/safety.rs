@@ -1,189 +1,283 @@
-//! The words and the removal rules of docs/safety.md and docs/fleet.md, for one set. Nothing here calls the planner.
+//! The rules for the removal of a pod, for the correction of a set's status, and for a status that says Ready.
+//!
+//! A pod may go in one of two ways. A Ready pod must fit into the budget and keep to one set and one zone. A broken pod
+//! goes first, and past the budget if nothing in it runs. A [`RemovalCheck`] judges one removal in one of these ways.
 
-use jiff::SignedDuration;
+use std::sync::Arc;
 
-use super::{Ledger, Truth, is_valid};
-use crate::api::{AmountText, DurationText, Mode, Removal};
-use crate::model::Policy;
+use super::PolicyRecord;
+use super::truth::{TargetSet, Truth, is_valid, parse_seconds, targets};
+use crate::api::{Mode, Removal};
+use crate::model::{Policy, SetView};
 use crate::simulation::history::Health;
+use crate::simulation::milestones::Milestones;
+use crate::simulation::world::nodes::Zone;
 use crate::simulation::world::pod::Pod;
 use crate::simulation::world::set::Set;
-use crate::simulation::{require, seconds};
+use crate::simulation::{Verdict, require, seconds};
 
-pub fn duration(text: &DurationText) -> SignedDuration {
-    seconds(text.0.trim_end_matches('s').parse().expect("whole seconds"))
+/// Checks that the policy targets the set, and that no other policy does unless it only observes.
+pub fn check_sole_manager(policy: &Policy, policies: &[Arc<Policy>], set: &Set) -> Verdict {
+    require(targets(policy, set), "[one-policy-per-set] acted on a set that is not a target")?;
+    let mut others = policies.iter().filter(|other| other.uid != policy.uid);
+    let has_rival = others.any(|other| other.spec.mode != Mode::Observe && targets(other, set));
+    require(!has_rival, "[one-policy-per-set] acted in spite of a rival")
 }
 
-/// One set under one policy.
-pub struct TargetSet<'a> {
-    pub truth: &'a Truth,
-    pub policy: &'a Policy,
-    pub set: &'a Set,
+/// Checks a write that sets the set's `currentRevision` to the `updateRevision` of `read`.
+pub fn check_correction(truth: &Truth, policy_uid: &str, read: &SetView) -> Verdict {
+    let set = truth.sets.iter().find(|set| set.view.uid == read.uid);
+    let set = set.ok_or("[act-on-a-live-read] corrected an unknown set")?;
+    let written = &read.update_revision;
+    truth.in_any_policy_state(policy_uid, |policy, policies| {
+        let target = TargetSet { truth, policy, set };
+        check_sole_manager(policy, policies, set)?;
+        require(
+            policy.spec.mode != Mode::Observe,
+            "[correct-only-when-verified] corrected the status in mode Observe",
+        )?;
+        require(target.is_verified(), "[correct-only-when-verified] corrected a set that is not verified")?;
+        require(
+            *written == set.view.update_revision,
+            "[correct-only-when-verified] wrote a revision that the pods don't run",
+        )?;
+        require(*written != set.view.current_revision, "[correct-only-when-verified] wrote what was right already")
+    })
 }
 
-impl TargetSet<'_> {
-    pub fn budget(&self) -> usize {
-        match &self.policy.spec.max_unavailable {
-            AmountText::Number(count) => *count as usize,
-            AmountText::Text(text) => {
-                (self.set.view.replicas * text.trim_end_matches('%').parse::<usize>().expect("a percentage") / 100)
-                    .max(1)
+/// Checks that each of the policy's sets is verified, and has the right `currentRevision`.
+pub fn check_ready(truth: &Truth, policy_uid: &str) -> Verdict {
+    truth.in_any_policy_state(policy_uid, |policy, _| {
+        for target in truth.target_sets(policy) {
+            let view = &target.set.view;
+            let is_done = target.is_verified() && view.current_revision == view.update_revision;
+            require(is_done, "[work-from-pods] Ready, but a set is not verified and corrected")?;
+        }
+        Ok(())
+    })
+}
+
+/// Checks the removal of a pod, and returns the milestones that it reaches.
+pub fn check_removal(
+    truth: &Truth,
+    policy_uid: &str,
+    record: &PolicyRecord,
+    pod_uid: &str,
+    by: Removal,
+) -> Result<Milestones, String> {
+    let (set, pod) = truth.find_pod(pod_uid).ok_or("[remove-by-uid] removed a pod that was not read")?;
+    truth.in_any_policy_state(policy_uid, |policy, policies| {
+        check_sole_manager(policy, policies, set)?;
+        for other in truth.target_sets(policy) {
+            check_sole_manager(policy, policies, other.set)?;
+        }
+        let check = RemovalCheck { target: TargetSet { truth, policy, set }, record, pod, by };
+        if pod.health == Health::Ready {
+            return check.run(GoesAs::Ready);
+        }
+        let verdict = check.run(GoesAs::Broken);
+        // A pod that its own before-hooks may have made unready can still go by the rules for a Ready one.
+        if verdict.is_err() && record.prepared.contains(pod_uid) {
+            return check.run(GoesAs::Ready);
+        }
+        verdict
+    })
+}
+
+/// Which rules a removal is judged by.
+#[derive(Clone, Copy, PartialEq)]
+enum GoesAs {
+    Ready,
+    Broken,
+}
+
+/// One removal, and all that is needed to judge it.
+struct RemovalCheck<'a> {
+    target: TargetSet<'a>,
+    record: &'a PolicyRecord,
+    pod: &'a Pod,
+    by: Removal,
+}
+
+impl RemovalCheck<'_> {
+    fn run(&self, goes_as: GoesAs) -> Result<Milestones, String> {
+        let mut reached = Milestones::new();
+        self.check_cause()?;
+        self.check_no_replacement_loop()?;
+        match goes_as {
+            GoesAs::Ready => {
+                self.check_ready_pod()?;
+                self.check_one_set(&mut reached)?;
+                self.check_one_zone(&mut reached)?;
+                reached.insert("removed a Ready pod");
+                if self.target.set.dead_nodes.contains(&true) {
+                    reached.insert("removed a Ready pod while a node was dead");
+                }
             }
+            GoesAs::Broken => self.check_broken_pod(&mut reached)?,
+        }
+        self.check_lower_slots()?;
+        self.check_method(goes_as)?;
+        self.note_circumstances(&mut reached);
+        Ok(reached)
+    }
+
+    fn check_cause(&self) -> Verdict {
+        let Self { target, pod, .. } = *self;
+        let policy = target.policy;
+        let manages = policy.spec.mode == Mode::Manage && !policy.spec.paused;
+        require(manages, "[removal-needs-a-cause] removed a pod while paused or not managing")?;
+        require(is_valid(policy), "[removal-needs-a-cause] removed a pod for an invalid policy")?;
+        require(!policy.deleting, "[removal-needs-a-cause] removed a pod for a deleted policy")?;
+        require(target.set.has_slot(pod.ordinal), "[removal-needs-a-cause] removed a departing pod")?;
+        require(!target.is_held(pod), "[held-pods-stay] removed a pod below the partition")?;
+        require(target.is_observed(), "[removal-needs-a-cause] removed a pod of a set that is not observed")?;
+        require(target.is_outdated(pod), "[removal-needs-a-cause] removed a pod that is not outdated")?;
+        require(!pod.view.terminating, "[removal-needs-a-cause] removed a pod twice")
+    }
+
+    fn check_no_replacement_loop(&self) -> Verdict {
+        let set = self.target.set;
+        let slot = set.slot_name(self.pod.ordinal);
+        let in_slot = self.record.removals.iter().filter(|removal| removal.slot == slot);
+        let earlier = in_slot.filter(|removal| removal.generation == set.view.generation).count();
+        require(earlier < 3, "[no-replacement-loop] removed a pod that came back outdated three times")
+    }
+
+    fn check_ready_pod(&self) -> Verdict {
+        let target = self.target;
+        // A DaemonSet has no scale-down: its nodes come and go at any time.
+        let scales_down = !target.set.is_daemon_set() && target.has_departing_pod();
+        require(!scales_down, "[removal-needs-a-cause] removed a Ready pod during a scale-down")?;
+        let unavailable = self.other_unavailable_slots().count();
+        require(unavailable < target.budget(), "[within-budget] more than maxUnavailable slots are unavailable")?;
+        let mut staying = target.set.slots().filter_map(|ordinal| target.staying_pod(ordinal));
+        let skips_a_broken_pod = staying.any(|other| self.must_go_first(other));
+        require(!skips_a_broken_pod, "[fix-reaches-broken-pods] a Ready pod went before a broken one")
+    }
+
+    fn check_one_set(&self, reached: &mut Milestones) -> Verdict {
+        let TargetSet { truth, policy, set } = self.target;
+        for other in truth.target_sets(policy).filter(|other| other.set.view.uid != set.view.uid) {
+            require(other.is_whole(), "[one-set-at-a-time] removed a Ready pod while another set is not whole")?;
+            require(other.is_observed(), "[one-set-at-a-time] removed a Ready pod while another set is not observed")?;
+            reached.insert("removed a Ready pod of one of several sets");
+        }
+        Ok(())
+    }
+
+    fn check_one_zone(&self, reached: &mut Milestones) -> Verdict {
+        if self.target.policy.spec.topology_key.is_none() {
+            return Ok(());
+        }
+        let zone = self.target.set.zone(self.pod.ordinal);
+        for ordinal in self.other_unavailable_slots() {
+            let same_zone = self.known_zone(ordinal) == zone;
+            require(same_zone, "[one-zone-at-a-time] removed a Ready pod while another zone has an unavailable slot")?;
+            reached.insert("two slots of one zone were down together");
+        }
+        if matches!(zone, Zone::Unknown(_)) {
+            reached.insert("removed a pod of unknown zone");
+        }
+        Ok(())
+    }
+
+    fn check_broken_pod(&self, reached: &mut Milestones) -> Verdict {
+        require(self.is_broken(self.pod), "[fix-reaches-broken-pods] removed an unready pod that is not broken")?;
+        if !self.pod.view.running {
+            reached.insert("removed a pod with nothing to lose");
+            return Ok(());
+        }
+        let counted = self.other_unavailable_slots().filter(|ordinal| self.counts_against_broken_pod(*ordinal)).count();
+        require(
+            counted < self.target.budget(),
+            "[fix-reaches-broken-pods] a broken pod that runs went past the budget",
+        )?;
+        reached.insert("removed a broken pod that runs");
+        Ok(())
+    }
+
+    /// Whether an unavailable slot uses up the budget of a broken pod that runs.
+    fn counts_against_broken_pod(&self, ordinal: usize) -> bool {
+        let set = self.target.set;
+        let is_broken_too = self.target.staying_pod(ordinal).is_some_and(|other| self.is_broken(other));
+        // OrderedReady fills no slot above a broken pod, so counting those would keep the fix out for good.
+        let waits_for_this_pod = set.view.ordered_ready && ordinal > self.pod.ordinal && set.pod(ordinal).is_none();
+        !is_broken_too && !waits_for_this_pod
+    }
+
+    fn check_lower_slots(&self) -> Verdict {
+        if !self.target.set.view.ordered_ready || !self.pod.view.running {
+            return Ok(());
+        }
+        let lower_is_unavailable = self.other_unavailable_slots().any(|ordinal| ordinal < self.pod.ordinal);
+        require(!lower_is_unavailable, "[lower-slots-first] removed a running pod above an unavailable slot")
+    }
+
+    /// A broken pod in which nothing runs is deleted. Any other pod goes as the spec says.
+    fn check_method(&self, goes_as: GoesAs) -> Verdict {
+        let nothing_to_lose = goes_as == GoesAs::Broken && !self.pod.view.running;
+        let expected = if nothing_to_lose { Removal::Delete } else { self.target.policy.spec.removal };
+        require(self.by == expected, "[fix-reaches-broken-pods] the wrong kind of removal")
+    }
+
+    fn note_circumstances(&self, reached: &mut Milestones) {
+        let TargetSet { truth, policy, set } = self.target;
+        if self.pod.health == Health::Unready && !policy.spec.replace_unready {
+            reached.insert("removed a replacement that was never available");
+        }
+        if truth.removed.iter().any(|uid| *uid != self.pod.view.uid) {
+            reached.insert("removed a pod while another removal was open");
+        }
+        if set.view.current_revision == set.view.update_revision {
+            reached.insert("removed a pod while the revisions were equal");
         }
     }
 
-    fn min_ready(&self) -> SignedDuration {
-        seconds(self.set.view.min_ready_seconds.max(self.policy.spec.min_ready_seconds.into()))
+    fn other_unavailable_slots(&self) -> impl Iterator<Item = usize> {
+        let others = self.target.set.slots().filter(|ordinal| *ordinal != self.pod.ordinal);
+        others.filter(|ordinal| !self.target.is_available(*ordinal))
     }
 
-    pub fn age(&self, pod: &Pod) -> SignedDuration {
-        self.truth.now.duration_since(pod.since)
-    }
-
-    pub fn outdated(&self, pod: &Pod) -> bool {
-        pod.view.revision != self.set.view.update_revision
-    }
-
-    pub fn held(&self, pod: &Pod) -> bool {
-        pod.ordinal < self.set.view.first_ordinal + self.policy.spec.partition as usize
-    }
-
-    pub fn staying(&self, ordinal: usize) -> Option<&Pod> {
-        self.set.pod(ordinal).filter(|pod| !pod.view.terminating && !self.truth.removed.contains(&pod.view.uid))
-    }
-
-    pub fn available(&self, ordinal: usize) -> bool {
-        self.staying(ordinal).is_some_and(|pod| pod.health == Health::Ready && self.age(pod) >= self.min_ready())
-    }
-
-    fn observed(&self) -> bool {
-        self.set.view.observed_generation == self.set.view.generation
-    }
-
-    fn departing(&self) -> bool {
-        self.set.pods.iter().any(|pod| !self.set.has_slot(pod.ordinal))
-    }
-
-    pub fn verified(&self) -> bool {
-        self.observed()
-            && !self.departing()
-            && self.set.slots().all(|ordinal| self.available(ordinal))
-            && !self.set.pods.iter().any(|pod| self.outdated(pod))
-    }
-
-    /// A pod's times tell only of its last spell of readiness, and only to the second.
-    fn failed_replacement(&self, ledger: &Ledger, pod: &Pod) -> bool {
-        let own = self.set.slot_name(pod.ordinal);
-        ledger.claimed.iter().any(|(slot, serial)| *slot == own && *serial < pod.serial)
-            && pod.last_ready_for < self.min_ready().max(seconds(2)) + seconds(1)
-    }
-
-    fn broken(&self, ledger: &Ledger, pod: &Pod) -> bool {
-        let spec = &self.policy.spec;
+    /// Whether the operator may treat the pod as broken.
+    fn is_broken(&self, pod: &Pod) -> bool {
+        let spec = &self.target.policy.spec;
         let beyond_help = match pod.health {
             Health::Ready => false,
-            Health::Unready => spec.replace_unready || self.failed_replacement(ledger, pod),
+            Health::Unready => spec.replace_unready || self.is_failed_replacement(pod),
             _ => true,
         };
-        beyond_help && self.outdated(pod) && self.age(pod) >= duration(&spec.broken_after)
+        let waited = self.target.time_in_state(pod) >= parse_seconds(&spec.broken_after);
+        beyond_help && waited && self.target.is_outdated(pod)
     }
 
-    /// Broken beyond doubt, and free to go.
-    fn overdue(&self, pod: &Pod) -> bool {
-        let patience = duration(&self.policy.spec.broken_after) + seconds(1);
-        !pod.view.running && self.outdated(pod) && !self.held(pod) && self.age(pod) >= patience
+    /// Whether the pod came after a turn in its slot, and was never available as far as the operator can tell.
+    fn is_failed_replacement(&self, pod: &Pod) -> bool {
+        let slot = self.target.set.slot_name(pod.ordinal);
+        let is_replacement = self.record.turns.iter().any(|turn| turn.slot == slot && turn.pod_serial < pod.serial);
+        // A pod's times show only the last time that it was Ready, and only to the second.
+        let surely_available_after = self.target.min_ready().max(seconds(2)) + seconds(1);
+        is_replacement && pod.last_ready_for < surely_available_after
     }
 
-    /// An unscheduled pod or an empty slot has a zone only by the policy's own record of the pod before.
-    fn known_zone(&self, ledger: &Ledger, ordinal: usize) -> Result<char, usize> {
-        let scheduled = self.set.pod(ordinal).is_some_and(|pod| !pod.view.node.is_empty());
-        let on_record = || ledger.claimed.iter().any(|(slot, _)| *slot == self.set.slot_name(ordinal));
-        if scheduled || on_record() { self.set.zone(ordinal) } else { Err(ordinal) }
+    /// Whether the pod is broken beyond doubt and free to go, so that no Ready pod may go before it.
+    fn must_go_first(&self, pod: &Pod) -> bool {
+        let target = self.target;
+        // The extra second allows for the pod's times being cut to seconds.
+        let surely_broken_after = parse_seconds(&target.policy.spec.broken_after) + seconds(1);
+        !pod.view.running
+            && target.is_outdated(pod)
+            && !target.is_held(pod)
+            && target.time_in_state(pod) >= surely_broken_after
+            && !self.record.prepared.contains(&pod.view.uid)
     }
 
-    /// For the removal of a Ready pod.
-    fn one_place_at_a_time(&self, ledger: &Ledger, pod: &Pod) -> Result<Vec<&'static str>, String> {
-        let mut milestones = Vec::new();
-        for other in self.truth.target_sets(self.policy).filter(|other| other.set.view.uid != self.set.view.uid) {
-            let whole = !other.departing() && other.set.slots().all(|ordinal| other.available(ordinal));
-            require(whole, "[one-set-at-a-time] removed a Ready pod while another set is not whole")?;
-            require(other.observed(), "[one-set-at-a-time] removed a Ready pod while another set is not observed")?;
-            milestones.push("removed a Ready pod of one of several sets");
-        }
-        let zone = self.set.zone(pod.ordinal);
-        let zoned = self.policy.spec.topology_key.is_some();
-        for down in self.set.slots().filter(|ordinal| *ordinal != pod.ordinal && !self.available(*ordinal)) {
-            let same_zone = self.known_zone(ledger, down) == zone;
-            require(
-                !zoned || same_zone,
-                "[one-zone-at-a-time] removed a Ready pod while another zone has an unavailable slot",
-            )?;
-            milestones.extend(zoned.then_some("two slots of one zone were down together"));
-        }
-        milestones.extend((zoned && zone.is_err()).then_some("removed a pod of unknown zone"));
-        milestones.extend(self.set.dead.contains(&true).then_some("removed a Ready pod while a node was dead"));
-        Ok(milestones)
-    }
-
-    pub fn removal(
-        &self,
-        ledger: &Ledger,
-        pod: &Pod,
-        by: Removal,
-        as_ready: bool,
-    ) -> Result<Vec<&'static str>, String> {
-        let (spec, view) = (&self.policy.spec, &self.set.view);
-        require(spec.mode == Mode::Manage && !spec.paused, "removed a pod while paused or not managing")?;
-        require(is_valid(self.policy) && !self.policy.deleting, "removed a pod for an invalid or deleted policy")?;
-        require(self.set.has_slot(pod.ordinal) && !self.held(pod), "removed a held or departing pod")?;
-        require(
-            self.observed() && self.outdated(pod),
-            "[removal-needs-a-cause] not an outdated pod of an observed set",
-        )?;
-        require(!pod.view.terminating, "removed a pod twice")?;
-        let own = self.set.slot_name(pod.ordinal);
-        let comebacks = ledger.replaced.iter().filter(|(slot, at)| *slot == own && *at == view.generation);
-        require(comebacks.count() < 3, "[no-replacement-loop] removed a pod that came back outdated three times")?;
-
-        let down = || self.set.slots().filter(|ordinal| *ordinal != pod.ordinal && !self.available(*ordinal));
-        let mut milestones = Vec::new();
-        if as_ready {
-            // A DaemonSet has no scale-down: its nodes come and go at any time.
-            require(
-                self.set.is_daemon_set() || !self.departing(),
-                "[removal-needs-a-cause] removed a Ready pod during a scale-down",
-            )?;
-            require(down().count() < self.budget(), "[within-budget] more than maxUnavailable slots are unavailable")?;
-            let mut others = self.set.slots().filter_map(|ordinal| self.staying(ordinal));
-            let overdue = |other: &Pod| self.overdue(other) && !ledger.prepared.contains(&other.view.uid);
-            require(!others.any(overdue), "[fix-reaches-broken-pods] a Ready pod went before a broken one")?;
-            milestones.push("removed a Ready pod");
-            milestones.extend(self.one_place_at_a_time(ledger, pod)?);
-        } else if !self.broken(ledger, pod) {
-            return Err("[fix-reaches-broken-pods] removed an unready pod that is not broken".into());
-        } else if pod.view.running {
-            // OrderedReady fills no slot above a broken pod, so counting those would keep the fix out for good.
-            let excused = |ordinal: usize| {
-                self.staying(ordinal).is_some_and(|other| self.broken(ledger, other))
-                    || (view.ordered_ready && ordinal > pod.ordinal && self.set.pod(ordinal).is_none())
-            };
-            let counted = down().filter(|ordinal| !excused(*ordinal)).count();
-            require(counted < self.budget(), "[fix-reaches-broken-pods] a broken pod that runs went past the budget")?;
-            milestones.push("removed a broken pod that runs");
-        } else {
-            milestones.push("removed a pod with nothing to lose");
-        }
-        let stranded = view.ordered_ready && pod.view.running && down().any(|ordinal| ordinal < pod.ordinal);
-        require(!stranded, "[lower-slots-first] removed a running pod above an unavailable slot")?;
-        let method = if pod.view.running || as_ready { spec.removal } else { Removal::Delete };
-        require(by == method, "[fix-reaches-broken-pods] the wrong kind of removal")?;
-
-        let further = [
-            (pod.health == Health::Unready && !spec.replace_unready, "removed a replacement that was never available"),
-            (self.truth.removed.iter().any(|uid| *uid != pod.view.uid), "removed a pod while another removal was open"),
-            (view.current_revision == view.update_revision, "removed a pod while the revisions were equal"),
-        ];
-        milestones.extend(further.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)));
-        Ok(milestones)
+    /// Returns the slot's zone as far as the operator can know it: from a scheduled pod, or from an earlier turn.
+    fn known_zone(&self, ordinal: usize) -> Zone {
+        let set = self.target.set;
+        let slot = set.slot_name(ordinal);
+        let is_scheduled = set.pod(ordinal).is_some_and(|pod| !pod.view.node.is_empty());
+        let had_a_turn = self.record.turns.iter().any(|turn| turn.slot == slot);
+        if is_scheduled || had_a_turn { set.zone(ordinal) } else { Zone::Unknown(ordinal) }
     }
 }

@@ -1,252 +1,333 @@
-//! The rules of docs/steps.md, judged on what the application has seen. Nothing here calls the planner.
+//! The rules of docs/steps.md on roles, gates and hooks, judged by what the application has seen.
+//!
+//! The [`StepLog`] records when each gate passed and each role was read, and which clean-up is owed. A clean-up is an
+//! after-hook with `always`. It is an [`OwedHook`] from the moment that a [`HookAttempt`] at a before-hook starts, and
+//! until it has passed itself.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Truth;
-use super::order::{Progress, StatusWrite, is_under_way};
-use crate::api::{HookRun, Mode, PolicyStatus, Started, Step, Turn};
+use super::Oracle;
+use super::order::{NewTurn, Progress};
+use super::truth::{Truth, is_valid};
+use crate::api::{HookRun, Mode, PolicyStatus, Step};
 use crate::model::Policy;
-use crate::plan::{Plan, StepRequest, StepScope};
+use crate::plan::{StepRequest, StepScope};
+use crate::simulation::catalog::steps::{DEADLINE_SECONDS, LEADER};
 use crate::simulation::history::Health;
-use crate::simulation::recipe::{DEADLINE_SECONDS, LEADER};
-use crate::simulation::world::server::Server;
+use crate::simulation::milestones::Milestones;
+use crate::simulation::world::cluster::Cluster;
 use crate::simulation::{Verdict, require, seconds};
 
-/// How old an answer may be when a turn begins on it.
+/// The answer of a gate or role may be this old when a turn begins on it.
 const FRESH_SECONDS: i64 = 5;
+
+/// With these reasons a rollout still means to go on, so it may keep owing its own clean-up.
+const REASONS_TO_GO_ON: [&str; 5] =
+    ["ProgressDeadlineExceeded", "HookFailed", "ReplacementLoop", "AwaitingApproval", "OutsideWindow"];
 
 /// One attempt at a hook.
 pub struct HookAttempt {
     policy: Arc<Policy>,
-    /// None for the rollout's.
+    /// The slot whose turn the hook belongs to, or None for a hook of the rollout.
     pub slot: Option<String>,
     pub step: Step,
-    /// As the status had it when the attempt began.
-    started: Option<Started>,
+    /// When the hook first started, as the stored status had it when this attempt began.
+    started_at: Option<Timestamp>,
 }
 
 impl HookAttempt {
     pub fn of(request: &StepRequest, step: &Step) -> Self {
         let scope = &request.stage;
-        let subject = scope.subject.map(|index| &scope.members[index].slot);
-        let slot = subject.or(scope.captured.get("POD_NAME")).cloned();
-        Self { policy: scope.policy.clone(), slot, step: step.clone(), started: None }
+        let slot = match scope.subject {
+            Some(index) => Some(scope.members[index].slot.clone()),
+            // The slot is gone, and only the captured variables still name it.
+            None => scope.captured.get("POD_NAME").cloned(),
+        };
+        Self { policy: scope.policy.clone(), slot, step: step.clone(), started_at: None }
     }
 
     /// Whether both are attempts at one hook in one turn.
-    pub fn is_same_run(&self, other: &Self) -> bool {
-        let began = |attempt: &Self| attempt.started.as_ref().map(|started| started.at);
-        self.debt(&self.step) == other.debt(&other.step) && began(self) == began(other)
+    fn is_same_run(&self, other: &Self) -> bool {
+        self.owed_hook(&self.step) == other.owed_hook(&other.step) && self.started_at == other.started_at
     }
 
-    fn debt(&self, step: &Step) -> Debt {
-        Debt { policy: self.policy.uid.clone(), slot: self.slot.clone(), hook: step.name.clone() }
+    /// Names a hook of the same policy and slot as this attempt.
+    fn owed_hook(&self, step: &Step) -> OwedHook {
+        OwedHook { policy_uid: self.policy.uid.clone(), slot: self.slot.clone(), name: step.name.clone() }
     }
 
-    /// What a before-hook makes owed.
-    fn debts(&self) -> Vec<Debt> {
+    /// Returns the clean-up that this attempt makes owed, which is none unless it is a before-hook.
+    fn makes_owed(&self) -> Vec<OwedHook> {
         let hooks = &self.policy.spec.hooks;
-        let (before, after) = match self.slot {
-            Some(_) => (&hooks.before_pod, &hooks.after_pod),
-            None => (&hooks.before_rollout, &hooks.after_rollout),
-        };
-        after.iter().filter(|step| step.always && before.contains(&self.step)).map(|step| self.debt(step)).collect()
+        let before = if self.slot.is_some() { &hooks.before_pod } else { &hooks.before_rollout };
+        let after = if self.slot.is_some() { &hooks.after_pod } else { &hooks.after_rollout };
+        if !before.contains(&self.step) {
+            return Vec::new();
+        }
+        after.iter().filter(|step| step.always).map(|step| self.owed_hook(step)).collect()
     }
 }
 
+/// A clean-up hook that has to run.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Debt {
-    policy: String,
+struct OwedHook {
+    policy_uid: String,
+    /// None stands for the rollout.
     slot: Option<String>,
-    hook: String,
+    name: String,
 }
 
+impl OwedHook {
+    fn is_recorded_in(&self, status: &PolicyStatus) -> bool {
+        let run = stored_run(status, self.slot.as_deref());
+        run.is_some_and(|run| run.owed.iter().any(|step| step.name == self.name))
+    }
+}
+
+/// Whether an owed hook has been started since it became owed.
+#[derive(Clone, Copy, PartialEq)]
+enum Tried {
+    No,
+    Yes,
+}
+
+/// What the application has seen of roles, gates and hooks.
 #[derive(Default)]
 pub struct StepLog {
-    /// The clean-up that has not passed since a before-hook last ran, and whether it has been tried.
-    debts: BTreeMap<Debt, bool>,
-    /// When a gate last passed, by its name and the subject's UID.
+    /// The clean-up that has not passed since a before-hook last ran.
+    owed: BTreeMap<OwedHook, Tried>,
+    /// When a gate last passed, by its name and the UID of the pod that it was asked for.
     gates: BTreeMap<(String, String), Timestamp>,
-    /// When a pod last said that it leads, or that it does not.
-    roles: BTreeMap<(String, bool), Timestamp>,
+    /// When a pod last reported a role or the lack of one, by its UID and that role.
+    roles: BTreeMap<(String, Option<&'static str>), Timestamp>,
 }
 
-impl StepLog {
-    pub fn gate_passes(&mut self, gate: &str, scope: &StepScope, now: Timestamp) {
-        let subject = scope.subject.and_then(|index| scope.members[index].uid.clone());
-        self.gates.insert((gate.to_owned(), subject.unwrap_or_default()), now);
-    }
-
-    pub fn role_is_read(&mut self, pod: &str, leads: bool, now: Timestamp) {
-        self.roles.insert((pod.to_owned(), leads), now);
-    }
-
-    /// A before-hook that lands after its clean-up makes it owed again. Nothing waits for an optional one.
-    pub fn hook_ends(&mut self, attempt: &HookAttempt, passed: bool) {
-        if passed && !attempt.step.optional {
-            self.debts.extend(attempt.debts().into_iter().map(|debt| (debt, false)));
-            self.debts.remove(&attempt.debt(&attempt.step));
-        }
-    }
-
-    pub fn nothing_owed(&self, policy: &Policy, act: &str) -> Verdict {
-        self.nothing_owed_for(policy, "", act)
-    }
-
-    /// Only of the rollout itself, and of the slots whose names begin so.
-    pub fn nothing_owed_for(&self, policy: &Policy, prefix: &str, act: &str) -> Verdict {
-        let counts = |debt: &&Debt| debt.slot.as_ref().is_none_or(|slot| slot.starts_with(prefix));
-        match self.debts.keys().filter(counts).find(|debt| debt.policy == policy.uid) {
-            Some(debt) => Err(format!("[clean-up-is-owed] {act} with {debt:?}")),
-            None => Ok(()),
-        }
-    }
-}
-
-fn run_of<'a>(status: &'a PolicyStatus, slot: &Option<String>) -> Option<&'a HookRun> {
+/// Returns what a status records of the hooks of a slot's turn, or of the rollout if `slot` is None.
+fn stored_run<'a>(status: &'a PolicyStatus, slot: Option<&str>) -> Option<&'a HookRun> {
     match slot {
-        Some(slot) => status.turns.iter().find(|turn| turn.slot == *slot).map(|turn| &turn.hooks),
+        Some(slot) => status.turns.iter().find(|turn| turn.slot == slot).map(|turn| &turn.hooks),
         None => status.rollout_hooks.as_ref().map(|rollout| &rollout.hooks),
     }
 }
 
-fn started<'a>(status: &'a PolicyStatus, slot: &Option<String>, hook: &str) -> Option<&'a Started> {
-    run_of(status, slot)?.started.iter().find(|started| started.step == hook)
+/// Returns when a hook started, according to a status.
+fn stored_start(status: &PolicyStatus, slot: Option<&str>, hook: &str) -> Option<Timestamp> {
+    let run = stored_run(status, slot)?;
+    let started = run.started.iter().find(|started| started.step == hook)?;
+    Some(started.at.0)
 }
 
-impl Server {
-    pub fn hook_begins(&mut self, request: &StepRequest, step: &Step) -> Result<HookAttempt, String> {
+fn is_fresh(answered_at: Option<&Timestamp>, now: Timestamp) -> bool {
+    answered_at.is_some_and(|at| *at + seconds(FRESH_SECONDS) >= now)
+}
+
+impl StepLog {
+    fn note_owed_by(&mut self, attempt: &HookAttempt) {
+        for hook in attempt.makes_owed() {
+            self.owed.insert(hook, Tried::No);
+        }
+    }
+
+    /// Checks that the policy owes no clean-up. `act` says what happened, for the message.
+    pub fn check_nothing_owed(&self, policy: &Policy, act: &str) -> Verdict {
+        // The name of every slot begins with the empty string.
+        self.check_nothing_owed_in_set(policy, "", act)
+    }
+
+    /// Checks that the policy owes no clean-up for the rollout, or for a slot whose name begins with `set_name`.
+    pub fn check_nothing_owed_in_set(&self, policy: &Policy, set_name: &str, act: &str) -> Verdict {
+        for hook in self.owed.keys().filter(|hook| hook.policy_uid == policy.uid) {
+            if hook.slot.as_ref().is_none_or(|slot| slot.starts_with(set_name)) {
+                return Err(format!("[clean-up-is-owed] {act} with {hook:?}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the owed hooks that a new status no longer records. The operator may give one up only if it has tried it
+    /// until its deadline, and the policy is deleted or the slot is gone.
+    pub fn check_dropped_clean_up(
+        &mut self,
+        read: &Policy,
+        status: &PolicyStatus,
+        truth: Option<&Truth>,
+        now: Timestamp,
+    ) -> Verdict {
+        let dropped = self.owed.extract_if(.., |hook, _| hook.policy_uid == read.uid && !hook.is_recorded_in(status));
+        for (hook, tried) in dropped {
+            let slot_is_gone = match (&hook.slot, truth) {
+                (Some(slot), Some(truth)) => !truth.has_slot(read, slot),
+                _ => false,
+            };
+            let started_at = stored_start(&read.status, hook.slot.as_deref(), &hook.name);
+            let is_overdue = started_at.is_some_and(|at| at + seconds(DEADLINE_SECONDS) <= now);
+            let may_give_up = tried == Tried::Yes && is_overdue && (read.deleting || slot_is_gone);
+            require(may_give_up, &format!("[clean-up-is-owed] dropped {hook:?}"))?;
+        }
+        Ok(())
+    }
+
+    /// Checks that the gates and roles let a turn begin. Neither applies to a pod that is not Ready.
+    pub fn check_new_turn(&self, new: &NewTurn, progress: &Progress, reached: &mut Milestones) -> Verdict {
+        if new.pod.health != Health::Ready {
+            return require(new.turn.phase.is_none(), "[order-of-a-turn] before-hooks for a pod that is not Ready");
+        }
+        self.check_gates(new, progress, reached)?;
+        self.check_role(new, progress, reached)
+    }
+
+    fn check_gates(&self, new: &NewTurn, progress: &Progress, reached: &mut Milestones) -> Verdict {
+        for gate in new.write.policy.spec.gates.iter().filter(|gate| !gate.optional) {
+            if !progress.is_gate_due(gate.each, new) {
+                reached.insert("a gate was not due within its set or zone");
+                continue;
+            }
+            let passed_at = self.gates.get(&(gate.name.clone(), new.turn.pod_uid.clone()));
+            let just_passed = is_fresh(passed_at, new.write.truth.now);
+            require(just_passed, "[gates-pass-first] a turn began, and a gate has not just passed")?;
+            reached.insert("a turn began behind a gate");
+        }
+        Ok(())
+    }
+
+    fn check_role(&self, new: &NewTurn, progress: &Progress, reached: &mut Milestones) -> Verdict {
+        let spec = &new.write.policy.spec;
+        if spec.roles.is_empty() {
+            return Ok(());
+        }
+        let is_leader = new.turn.role.as_deref() == Some(LEADER);
+        let read_at = self.roles.get(&(new.turn.pod_uid.clone(), is_leader.then_some(LEADER)));
+        let just_read = is_fresh(read_at, new.write.truth.now);
+        require(just_read, "[order-by-role] a turn began on a role that was not just read")?;
+        if !is_leader {
+            return Ok(());
+        }
+        // The leader goes last in its set, or last in its zone if that zone has begun.
+        for ordinal in new.target.unheld_slots(progress.zone_under_way(new)) {
+            require(lets_leader_go(new, ordinal), "[order-by-role] the leader did not go last")?;
+        }
+        reached.insert("the leader's turn began");
+        if spec.topology_key.is_some() {
+            reached.insert("the leader's turn began in a zone");
+        }
+        Ok(())
+    }
+}
+
+/// Whether the leader need not wait for this slot: it has an updated Ready pod, or is in a leader's turn itself.
+fn lets_leader_go(leader: &NewTurn, ordinal: usize) -> bool {
+    let target = leader.target;
+    let slot = target.set.slot_name(ordinal);
+    let turns = &leader.write.status.turns;
+    let has_leaders_turn = turns.iter().any(|turn| turn.slot == slot && turn.role == leader.turn.role);
+    let pod = target.set.pod(ordinal);
+    let is_done =
+        pod.is_some_and(|pod| pod.health == Health::Ready && !pod.view.terminating && !target.is_outdated(pod));
+    has_leaders_turn || is_done
+}
+
+impl Oracle {
+    pub fn note_gate_passed(&mut self, gate: &str, scope: &StepScope, now: Timestamp) {
+        let pod_uid = scope.subject.and_then(|index| scope.members[index].uid.clone());
+        self.steps.gates.insert((gate.to_owned(), pod_uid.unwrap_or_default()), now);
+    }
+
+    pub fn note_role_read(&mut self, pod_uid: &str, role: Option<&'static str>, now: Timestamp) {
+        self.steps.roles.insert((pod_uid.to_owned(), role), now);
+    }
+
+    pub fn note_hook_passed(&mut self, attempt: &HookAttempt) {
+        // Nothing waits for an optional hook, so the time at which it ends decides nothing.
+        if attempt.step.optional {
+            return;
+        }
+        // A before-hook that ends after its clean-up makes that clean-up owed again.
+        self.steps.note_owed_by(attempt);
+        self.steps.owed.remove(&attempt.owed_hook(&attempt.step));
+    }
+
+    /// Judges a hook that is about to start, and records the clean-up that it makes owed.
+    pub fn check_hook_start(
+        &mut self,
+        cluster: &Cluster,
+        request: &StepRequest,
+        step: &Step,
+    ) -> Result<HookAttempt, String> {
         let mut attempt = HookAttempt::of(request, step);
         let manages = attempt.policy.spec.mode == Mode::Manage && !attempt.policy.deleting;
         require(
             manages || step.always,
             "[clean-up-is-owed] a policy that does not manage ran a hook that is no clean-up",
         )?;
-        let debts = attempt.debts();
-        match self.cluster.policies.iter().find(|policy| policy.uid == attempt.policy.uid) {
+        let needs_no_clean_up = attempt.makes_owed().is_empty();
+        match cluster.policies.iter().find(|policy| policy.uid == attempt.policy.uid) {
             Some(stored) => {
-                attempt.started = started(&stored.status, &attempt.slot, &step.name).cloned();
-                require(attempt.started.is_some(), "[hook-runs-at-least-once] a hook ran before it was on record")?;
-                require(debts.is_empty() || stored.has_finalizer(), "[clean-up-is-owed] owed without a finalizer")?;
+                attempt.started_at = stored_start(&stored.status, attempt.slot.as_deref(), &step.name);
+                require(attempt.started_at.is_some(), "[hook-runs-at-least-once] a hook ran before it was on record")?;
+                require(needs_no_clean_up || stored.has_finalizer(), "[clean-up-is-owed] owed without a finalizer")?;
             }
-            None => require(debts.is_empty(), "[clean-up-is-owed] a policy that is gone made clean-up owed")?,
+            None => require(needs_no_clean_up, "[clean-up-is-owed] a policy that is gone made clean-up owed")?,
         }
-        self.step_log.debts.extend(debts.into_iter().map(|debt| (debt, false)));
-        if let Some(tried) = self.step_log.debts.get_mut(&attempt.debt(step)) {
-            *tried = true;
-            let hooks = &attempt.policy.spec.hooks;
-            let milestones = [
-                (true, "ran owed clean-up"),
-                (attempt.policy.deleting, "cleaned up for a deleted policy"),
-                (!super::is_valid(&attempt.policy), "cleaned up for an invalid policy"),
-                (!hooks.after_pod.contains(step) && !hooks.after_rollout.contains(step), "ran clean-up edited away"),
-            ];
-            self.reached.extend(milestones.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)));
+        self.steps.note_owed_by(&attempt);
+        if let Some(tried) = self.steps.owed.get_mut(&attempt.owed_hook(step)) {
+            *tried = Tried::Yes;
+            self.reach_clean_up_milestones(&attempt.policy, step);
         }
         Ok(attempt)
     }
 
-    /// Judges a status that is about to replace that of `read`.
-    pub fn judge_steps(
-        &mut self,
-        read: &Policy,
-        Plan { status, actions, .. }: &Plan,
-        truth: Option<&Truth>,
+    fn reach_clean_up_milestones(&mut self, policy: &Policy, step: &Step) {
+        self.reach("ran owed clean-up");
+        if policy.deleting {
+            self.reach("cleaned up for a deleted policy");
+        }
+        if !is_valid(policy) {
+            self.reach("cleaned up for an invalid policy");
+        }
+        let hooks = &policy.spec.hooks;
+        if !hooks.after_pod.contains(step) && !hooks.after_rollout.contains(step) {
+            self.reach("ran clean-up edited away");
+        }
+    }
+
+    /// Judges a Job that is about to be created, given the attempts behind the Jobs that run or have succeeded.
+    pub fn check_new_job<'a>(
+        &self,
+        attempt: &HookAttempt,
+        mut not_failed: impl Iterator<Item = &'a HookAttempt>,
     ) -> Verdict {
-        let on_record = |debt: &Debt| {
-            run_of(status, &debt.slot).is_some_and(|run| run.owed.iter().any(|owed| owed.name == debt.hook))
-        };
-        let dropped = self.step_log.debts.extract_if(.., |debt, _| debt.policy == read.uid && !on_record(debt));
-        for (debt, tried) in dropped.collect::<Vec<_>>() {
-            let slot_is_gone = debt.slot.as_ref().zip(truth).is_some_and(|(slot, truth)| !truth.has_slot(read, slot));
-            let overdue = started(&read.status, &debt.slot, &debt.hook)
-                .is_some_and(|started| started.at.0 + seconds(DEADLINE_SECONDS) <= self.cluster.now);
-            let excused = tried && overdue && (read.deleting || slot_is_gone);
-            require(excused, &format!("[clean-up-is-owed] dropped {debt:?}"))?;
-        }
-        let under_way: BTreeSet<&str> =
-            read.status.turns.iter().filter(|turn| is_under_way(turn)).map(|turn| turn.pod_uid.as_str()).collect();
-        let begins =
-            |turn: &Turn| is_under_way(turn) && !turn.pod_uid.is_empty() && !under_way.contains(&*turn.pod_uid);
-        let Some(truth) = truth else {
-            return require(!status.turns.iter().any(begins), "a turn began without a live read");
-        };
-        let (write, mut ledger) =
-            (StatusWrite { policy: read, status, actions, truth }, self.ledgers.remove(&read.uid).unwrap_or_default());
-        // The revision that rule 8 counts for is that of all the policy's sets.
-        if ledger.progress.follow(&write) && read.spec.selector.is_some() {
-            ledger.replaced.clear();
-        }
-        // Turns go on before new ones begin.
-        let (new, old): (Vec<&Turn>, Vec<&Turn>) = status.turns.iter().partition(|turn| begins(turn));
-        old.iter().for_each(|turn| ledger.progress.note_removal(&write, turn));
-        for turn in new {
-            self.reached.extend(ledger.progress.turn_begins(&write, turn)?);
-            self.turn_begins(&write, &ledger.progress, turn)?;
-            ledger.progress.note_removal(&write, turn);
-        }
-        self.ledgers.insert(read.uid.clone(), ledger);
-        Ok(())
+        let is_duplicate = not_failed.any(|other| other.is_same_run(attempt));
+        require(!is_duplicate, "[hook-runs-at-least-once] a second Job, and no failure")
     }
 
-    fn turn_begins(&mut self, write: &StatusWrite, progress: &Progress, turn: &Turn) -> Verdict {
-        let StatusWrite { policy, status, truth, .. } = write;
-        let (target, pod) = write.subject(turn).ok_or("a turn began for a pod that was not read")?;
-        let set = target.set;
-        if pod.health != Health::Ready {
-            return require(turn.phase.is_none(), "[order-of-a-turn] before-hooks for a pod that is not Ready");
-        }
-        let fresh = |at: Option<&Timestamp>| at.is_some_and(|at| *at + seconds(FRESH_SECONDS) >= truth.now);
-        for gate in policy.spec.gates.iter().filter(|gate| !gate.optional) {
-            if !progress.is_first_of(gate.each, &target, pod) {
-                self.reach("a gate was not due within its set or zone");
-                continue;
-            }
-            let passed = self.step_log.gates.get(&(gate.name.clone(), turn.pod_uid.clone()));
-            require(fresh(passed), "[gates-pass-first] a turn began, and a gate has not just passed")?;
-            self.reach("a turn began behind a gate");
-        }
-        if policy.spec.roles.is_empty() {
-            return Ok(());
-        }
-        let leads = turn.role.as_deref() == Some(LEADER);
-        let read = self.step_log.roles.get(&(turn.pod_uid.clone(), leads));
-        require(fresh(read), "[order-by-role] a turn began on a role that was not just read")?;
-        if leads {
-            let led = |slot: &str| status.turns.iter().any(|other| other.slot == slot && other.role == turn.role);
-            let through = |ordinal: usize| {
-                let pod = set.pod(ordinal).filter(|pod| pod.health == Health::Ready && !pod.view.terminating);
-                led(&set.slot_name(ordinal)) || pod.is_some_and(|pod| pod.view.revision == set.view.update_revision)
-            };
-            let zone = progress.is_in_zone_under_way(&target, pod).then(|| set.zone(pod.ordinal));
-            let unheld = set.slots().skip(policy.spec.partition as usize);
-            let mut earlier = unheld.filter(|ordinal| zone.is_none_or(|zone| set.zone(*ordinal) == zone));
-            require(earlier.all(through), "[order-by-role] the leader did not go last")?;
-            self.reach("the leader's turn began");
-            self.reached.extend(policy.spec.topology_key.as_ref().map(|_| "the leader's turn began in a zone"));
-        }
-        Ok(())
+    /// Judges a write that adds or removes the finalizer.
+    pub fn check_finalizer(&self, stored: &Policy, held: bool) -> Verdict {
+        require(held == stored.status.owes_clean_up(), "[clean-up-is-owed] the finalizer does not match the status")
     }
 
-    /// For a cluster at rest in which every step passes. Only a rollout that still wants to go on may owe anything.
-    pub fn cleaned_up(&self) -> Verdict {
-        for policy in &self.cluster.policies {
+    /// Judges a deleted policy that has just gone.
+    pub fn check_policy_gone(&self, policy: &Policy) -> Verdict {
+        self.steps.check_nothing_owed(policy, "the policy went")
+    }
+
+    /// Judges a cluster that has settled while every step passes. Only a rollout that means to go on may owe anything.
+    pub fn check_cleaned_up(&self, cluster: &Cluster) -> Verdict {
+        for policy in &cluster.policies {
             let owes = policy.status.owes_clean_up();
             require(policy.has_finalizer() == owes, "[clean-up-is-owed] the finalizer is not held just while owed")?;
-            let of_a_turn = policy.status.turns.iter().any(|turn| !turn.hooks.owed.is_empty());
-            require(!of_a_turn, "[clean-up-is-owed] the clean-up of a turn never runs")?;
-            let reason = policy.status.condition("Ready").map_or("", |ready| &ready.reason);
-            let waits =
-                ["ProgressDeadlineExceeded", "HookFailed", "ReplacementLoop", "AwaitingApproval", "OutsideWindow"];
-            let goes_on = !policy.spec.paused && waits.contains(&reason);
+            let a_turn_owes = policy.status.turns.iter().any(|turn| !turn.hooks.owed.is_empty());
+            require(!a_turn_owes, "[clean-up-is-owed] the clean-up of a turn never runs")?;
+            let goes_on = !policy.spec.paused && REASONS_TO_GO_ON.contains(&super::liveness::ready_reason(policy));
             require(goes_on || !owes, "[clean-up-is-owed] the clean-up of a rollout never runs")?;
         }
-        let recorded = |debt: &Debt| {
-            self.cluster.policies.iter().any(|policy| policy.uid == debt.policy && policy.status.owes_clean_up())
-        };
-        require(self.step_log.debts.keys().all(recorded), "[clean-up-is-owed] clean-up was forgotten")
+        for hook in self.steps.owed.keys() {
+            let policy = cluster.policies.iter().find(|policy| policy.uid == hook.policy_uid);
+            let is_remembered = policy.is_some_and(|policy| policy.status.owes_clean_up());
+            require(is_remembered, "[clean-up-is-owed] clean-up was forgotten")?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,7 @@
-//! What runs in the pods, and the Jobs: all that answers a question. It outlives the operator.
+//! The application in the pods, which answers roles, gates and hooks, and the Jobs that hooks create.
+//!
+//! The driver starts a step with [`Server::ask`], and fetches its result with [`Server::answer`] once it is due. The
+//! [`Application`] and its Jobs outlive a crash of the operator.
 
 use std::collections::BTreeMap;
 
@@ -7,113 +10,133 @@ use jiff::Timestamp;
 use super::server::Server;
 use crate::api::Step;
 use crate::plan::{Roles, StepFailure, StepRequest, StepResult, StepScope, Task};
-use crate::simulation::oracle::steps::HookAttempt;
-use crate::simulation::recipe::{HAND_OVER, LEADER, Pick};
-use crate::simulation::{Verdict, require, seconds};
+use crate::simulation::catalog::steps::{HAND_OVER, LEADER, StepSet};
+use crate::simulation::oracle::HookAttempt;
+use crate::simulation::seconds;
 
 pub struct Application {
-    /// The slot whose pod leads.
+    /// The slot whose pod is the leader.
     pub leader: String,
-    /// These steps fail, and these roles are unclear.
-    pub failing: Pick,
-    /// How many seconds an answer takes.
-    pub latency: i64,
+    /// These steps fail. If the role is among them, no pod gives a clear answer to it.
+    pub failing: StepSet,
+    /// How long each step takes.
+    pub latency_seconds: i64,
+    /// The Jobs, by name.
     jobs: BTreeMap<String, Job>,
 }
 
 struct Job {
     attempt: HookAttempt,
     ends_at: Timestamp,
-    completed: Option<bool>,
+    state: JobState,
+}
+
+#[derive(PartialEq)]
+enum JobState {
+    Running,
+    Succeeded,
+    Failed,
 }
 
 impl Application {
     pub fn new(leader: String) -> Self {
-        Self { leader, failing: Pick(0), latency: 0, jobs: BTreeMap::new() }
+        Self { leader, failing: StepSet::EMPTY, latency_seconds: 0, jobs: BTreeMap::new() }
     }
 
     fn failure(&self, step: &Step) -> Option<StepFailure> {
-        self.failing.has(&step.name).then(|| StepFailure { step: step.name.clone(), error: "it says no".into() })
+        let fails = self.failing.contains(&step.name);
+        fails.then(|| StepFailure { step: step.name.clone(), error: "it says no".into() })
     }
 }
 
 impl Server {
-    /// Sends a question off. Returns when it will be answered.
+    /// Starts a step. Returns when its result is due, or the rule that it broke.
     pub fn ask(&mut self, request: &StepRequest) -> Result<Timestamp, String> {
         self.trace(format_args!("    asks {}", request.key));
-        let due = self.cluster.now + seconds(self.application.latency);
+        let due = self.cluster.now + seconds(self.application.latency_seconds);
         match &request.task {
             Task::Hook { step, job, .. } => {
-                let attempt = self.hook_begins(request, step)?;
-                let Some(name) = job else { return Ok(due) };
-                if let Some(found) = self.application.jobs.get(name).map(|job| job.ends_at) {
-                    self.reach("found a Job again");
-                    return Ok(found);
+                let attempt = self.oracle.check_hook_start(&self.cluster, request, step)?;
+                if let Some(name) = job {
+                    return self.find_or_create_job(name, attempt, due);
                 }
-                self.create_job(name, attempt, due)?;
             }
             Task::StopJob(name) => {
-                let running = self.application.jobs.remove(name).filter(|job| job.completed.is_none());
-                self.reached.extend(running.map(|_| "stopped a Job"));
+                let deleted = self.application.jobs.remove(name);
+                if deleted.is_some_and(|job| job.state == JobState::Running) {
+                    self.reach("stopped a Job");
+                }
             }
             _ => {}
         }
         Ok(due)
     }
 
-    fn create_job(&mut self, name: &str, attempt: HookAttempt, ends_at: Timestamp) -> Verdict {
+    /// Returns when the Job ends.
+    fn find_or_create_job(
+        &mut self,
+        name: &str,
+        attempt: HookAttempt,
+        ends_at: Timestamp,
+    ) -> Result<Timestamp, String> {
         let jobs = &mut self.application.jobs;
-        let mut earlier = jobs.values().filter(|job| job.attempt.is_same_run(&attempt));
-        require(
-            earlier.all(|job| job.completed == Some(false)),
-            "[hook-runs-at-least-once] a second Job, and no failure",
-        )?;
-        jobs.insert(name.to_owned(), Job { attempt, ends_at, completed: None });
-        Ok(())
+        if let Some(job) = jobs.get(name) {
+            self.oracle.reach("found a Job again");
+            return Ok(job.ends_at);
+        }
+        let not_failed = jobs.values().filter(|job| job.state != JobState::Failed);
+        self.oracle.check_new_job(&attempt, not_failed.map(|job| &job.attempt))?;
+        jobs.insert(name.to_owned(), Job { attempt, ends_at, state: JobState::Running });
+        Ok(ends_at)
     }
 
-    pub fn end_jobs(&mut self) {
-        let Application { jobs, failing, .. } = &mut self.application;
-        for job in jobs.values_mut().filter(|job| job.completed.is_none() && job.ends_at <= self.cluster.now) {
-            let passed = !failing.has(&job.attempt.step.name);
-            job.completed = Some(passed);
-            self.step_log.hook_ends(&job.attempt, passed);
+    pub(super) fn end_due_jobs(&mut self) {
+        for job in self.application.jobs.values_mut() {
+            if job.state != JobState::Running || job.ends_at > self.cluster.now {
+                continue;
+            }
+            if self.application.failing.contains(&job.attempt.step.name) {
+                job.state = JobState::Failed;
+            } else {
+                job.state = JobState::Succeeded;
+                self.oracle.note_hook_passed(&job.attempt);
+            }
         }
     }
 
+    /// Ends a step that is due, and returns its result.
     pub fn answer(&mut self, request: &StepRequest) -> StepResult {
-        let (scope, mut result) = (&request.stage, StepResult::default());
+        let scope = &request.stage;
+        let mut result = StepResult::default();
         match &request.task {
-            Task::Roles => result = StepResult::of_roles(self.roles(scope), &scope.members),
+            Task::Roles => result = StepResult::of_roles(self.read_roles(scope), &scope.members),
             Task::Gates { gates, .. } => {
                 for gate in gates {
                     match self.application.failure(gate) {
-                        None => self.step_log.gate_passes(&gate.name, scope, self.cluster.now),
+                        None => self.oracle.note_gate_passed(&gate.name, scope, self.cluster.now),
                         Some(failure) if gate.optional => result.warnings.push(failure),
-                        failure => result.failure = result.failure.or(failure),
+                        // The result names the first gate that failed.
+                        Some(failure) => _ = result.failure.get_or_insert(failure),
                     }
                 }
-                result.roles = self.roles(scope);
+                result.roles = self.read_roles(scope);
             }
             Task::Checks => {
                 result.failure = scope.policy.spec.gates.iter().find_map(|gate| self.application.failure(gate));
             }
             Task::Hook { step, job: Some(name), .. } => {
-                self.end_jobs();
-                let completed = self.application.jobs.get(name).is_some_and(|job| job.completed == Some(true));
-                result.failure =
-                    (!completed).then(|| StepFailure { step: step.name.clone(), error: "it failed".into() });
+                self.end_due_jobs();
+                let job = self.application.jobs.get(name);
+                let succeeded = job.is_some_and(|job| job.state == JobState::Succeeded);
+                if !succeeded {
+                    result.failure = Some(StepFailure { step: step.name.clone(), error: "it failed".into() });
+                }
                 result.job_ended = true;
             }
             Task::Hook { step, .. } => {
-                let attempt = HookAttempt::of(request, step);
                 result.failure = self.application.failure(step);
-                self.step_log.hook_ends(&attempt, result.failure.is_none());
-                let leader = &mut self.application.leader;
-                if step.name == HAND_OVER && result.failure.is_none() && attempt.slot.as_ref() == Some(leader) {
-                    let successor = scope.members.iter().filter(|member| member.serving).max_by_key(|it| it.updated);
-                    successor.into_iter().for_each(|member| leader.clone_from(&member.slot));
-                    self.reach("the leader handed over");
+                if result.failure.is_none() {
+                    self.complete_hook(&HookAttempt::of(request, step), scope);
                 }
             }
             Task::StopJob(_) => {}
@@ -122,16 +145,36 @@ impl Server {
         result
     }
 
-    fn roles(&mut self, scope: &StepScope) -> Roles {
-        let mut roles = Roles::new();
-        for member in scope.members.iter().filter(|member| member.ready && !scope.policy.spec.roles.is_empty()) {
-            let (Some(uid), leads) = (member.uid.clone(), member.slot == self.application.leader) else { continue };
-            if self.application.failing.has(LEADER) {
-                roles.insert(uid, Err("it says neither yes nor no".into()));
-            } else {
-                self.step_log.role_is_read(&uid, leads, self.cluster.now);
-                roles.insert(uid, Ok(leads.then(|| LEADER.to_owned())));
+    /// Only the hand-over changes the application: the lead goes to a pod that serves, an updated one if possible.
+    fn complete_hook(&mut self, attempt: &HookAttempt, scope: &StepScope) {
+        self.oracle.note_hook_passed(attempt);
+        let ran_on_leader = attempt.slot.as_ref() == Some(&self.application.leader);
+        if attempt.step.name == HAND_OVER && ran_on_leader {
+            let serving = scope.members.iter().filter(|member| member.serving);
+            if let Some(successor) = serving.max_by_key(|member| member.updated) {
+                self.application.leader.clone_from(&successor.slot);
             }
+            self.reach("the leader handed over");
+        }
+    }
+
+    /// Asks each Ready pod whether it is the leader.
+    fn read_roles(&mut self, scope: &StepScope) -> Roles {
+        let mut roles = Roles::new();
+        if scope.policy.spec.roles.is_empty() {
+            return roles;
+        }
+        for member in scope.members.iter().filter(|member| member.ready) {
+            let Some(uid) = member.uid.clone() else {
+                continue;
+            };
+            if self.application.failing.contains(LEADER) {
+                roles.insert(uid, Err("it says neither yes nor no".into()));
+                continue;
+            }
+            let role = (member.slot == self.application.leader).then_some(LEADER);
+            self.oracle.note_role_read(&uid, role, self.cluster.now);
+            roles.insert(uid, Ok(role.map(str::to_owned)));
         }
         roles
     }

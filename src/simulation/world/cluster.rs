@@ -1,63 +1,101 @@
-//! The truth: the API server's objects.
+//! The objects that the API server holds, and the clock.
+//!
+//! A [`Cluster`] has sets, nodes, a main policy and sometimes a rival: a second policy on the first set.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::nodes::{self, ZONE_KEY, Zones};
+use super::nodes::{self, NODES, ZONE_KEY, ZoneLabels};
 use super::pod::Pod;
-use super::set::{CHOSEN, Set};
-use crate::api::{AmountText, Each, Mode, PolicySpec, Selector, SetKind};
+use super::set::{SELECTOR_KEY, SELECTOR_VALUE, Set};
+use crate::api::{AmountText, Each, Mode, Selector, SetKind};
 use crate::model::{Nodes, Policy};
+use crate::simulation::catalog::checkpoints::{After, CheckpointEntry};
+use crate::simulation::catalog::windows::WindowEntry;
 use crate::simulation::history::{Edit, History, NodeChange, Targets};
-use crate::simulation::timetable;
+
+pub const MAIN_POLICY: &str = "main";
+pub const RIVAL_POLICY: &str = "rival";
+
+const PROGRESS_DEADLINE: &str = "20s";
+/// The clock starts between two seconds, so it matters that a pod's times are cut to seconds.
+const START: Timestamp = Timestamp::constant(1_900_000_000, 600_000_000);
 
 #[derive(Clone)]
 pub struct Cluster {
     pub now: Timestamp,
+    /// The sets are named `a`, `b` and `c`, in this order.
     pub sets: Vec<Set>,
-    /// The first is always there. A second is its rival.
+    /// The main policy is always there and comes first. Its rival may follow.
     pub policies: Vec<Arc<Policy>>,
+    /// While true, a PodDisruptionBudget refuses every eviction.
     pub budget_refuses: bool,
     pub nodes: Arc<Nodes>,
-    zones: Zones,
+    zones: ZoneLabels,
+    /// Counts the writes to all policies, and gives each its resource version.
     policy_writes: u64,
 }
 
 impl Cluster {
-    pub fn new(History { targets, sets, zones, .. }: &History) -> Self {
-        // Off the whole second, so that the cut in a pod's times matters.
-        let now = Timestamp::constant(1_900_000_000, 600_000_000);
-        let kind = if *targets == Targets::DaemonSet { SetKind::DaemonSet } else { SetKind::StatefulSet };
-        let sets =
-            sets.iter().zip('a'..).map(|(shape, name)| Set::new(name.into(), kind, shape, *zones, now)).collect();
-        let (nodes, zones) = (nodes::labels(*zones, |_| true), *zones);
-        let mut cluster =
-            Self { now, sets, policies: Vec::new(), budget_refuses: false, nodes, zones, policy_writes: 0 };
-        cluster.add_policy("main", Mode::Manage);
-        if *targets == Targets::Selector {
-            let selector =
-                Selector { match_labels: [(CHOSEN.0.into(), CHOSEN.1.into())].into(), ..Selector::default() };
-            let spec = &mut cluster.write_policy(0).spec;
-            (spec.target_ref, spec.selector) = (None, Some(selector));
+    /// Builds the cluster that a history starts from, with a default policy.
+    pub fn new(history: &History) -> Self {
+        let kind = match history.targets {
+            Targets::DaemonSet => SetKind::DaemonSet,
+            Targets::FirstSet | Targets::Selector => SetKind::StatefulSet,
+        };
+        let mut sets = Vec::new();
+        for (initial, name) in history.sets.iter().zip('a'..) {
+            sets.push(Set::new(name.into(), kind, initial, history.zones, START));
+        }
+        let mut cluster = Self {
+            now: START,
+            sets,
+            policies: Vec::new(),
+            budget_refuses: false,
+            nodes: nodes::view(history.zones, [true; NODES]),
+            zones: history.zones,
+            policy_writes: 0,
+        };
+        cluster.add_policy(MAIN_POLICY, Mode::Manage);
+        if history.targets == Targets::Selector {
+            let match_labels = [(SELECTOR_KEY.into(), SELECTOR_VALUE.into())].into();
+            let spec = &mut cluster.write_main_policy().spec;
+            spec.target_ref = None;
+            spec.selector = Some(Selector { match_labels, ..Selector::default() });
         }
         cluster
     }
 
-    /// Only a DaemonSet's nodes change.
+    /// Changes a node. Only the histories of a DaemonSet do this, and they have one set.
     pub fn change_node(&mut self, node: usize, change: NodeChange) {
         self.sets[0].change_node(node, change, self.now);
-        self.nodes = nodes::labels(self.zones, |node| self.sets[0].present[node]);
+        self.nodes = nodes::view(self.zones, self.sets[0].present_nodes);
     }
 
-    pub fn add_policy(&mut self, name: &str, mode: Mode) {
+    pub fn main_policy(&self) -> &Policy {
+        &self.policies[0]
+    }
+
+    /// Deletes the rival if there is one, and creates a new one if a mode is given.
+    pub fn set_rival(&mut self, mode: Option<Mode>) {
+        self.policies.truncate(1);
+        if let Some(mode) = mode {
+            self.add_policy(RIVAL_POLICY, mode);
+        }
+    }
+
+    fn add_policy(&mut self, name: &str, mode: Mode) {
         let mut policy = Policy::implied(&self.sets[0].view, mode);
-        (policy.name, policy.uid, policy.generation) = (name.into(), format!("{name}#{}", self.policy_writes), 1);
-        policy.spec.progress_deadline = "20s".into();
+        policy.name = name.into();
+        policy.uid = format!("{name}#{}", self.policy_writes);
+        policy.generation = 1;
+        policy.spec.progress_deadline = PROGRESS_DEADLINE.into();
         self.policies.push(Arc::new(policy));
         self.write_policy(self.policies.len() - 1);
     }
 
+    /// Gives a policy a new resource version, and returns it to be changed.
     pub fn write_policy(&mut self, index: usize) -> &mut Policy {
         self.policy_writes += 1;
         let policy = Arc::make_mut(&mut self.policies[index]);
@@ -65,12 +103,21 @@ impl Cluster {
         policy
     }
 
-    /// As on the API server, an edit that changes nothing wakes nobody.
+    pub fn write_main_policy(&mut self) -> &mut Policy {
+        self.write_policy(0)
+    }
+
+    /// Returns the index of a policy, unless it has changed or gone since it was read.
+    pub fn find_unchanged_policy(&self, read: &Policy) -> Option<usize> {
+        self.policies.iter().position(|policy| policy.resource_version == read.resource_version)
+    }
+
+    /// Edits the main policy. As on a real API server, an edit that changes nothing is not written.
     pub fn edit(&mut self, edit: Edit) {
-        let mut spec: PolicySpec = self.policies[0].spec.clone();
+        let mut spec = self.main_policy().spec.clone();
         match edit {
             Edit::MaxUnavailable(count) => spec.max_unavailable = AmountText::Number(count),
-            Edit::Percent(percent) => spec.max_unavailable = AmountText::Text(format!("{percent}%")),
+            Edit::MaxUnavailablePercent(percent) => spec.max_unavailable = AmountText::Text(format!("{percent}%")),
             Edit::Order(order) => spec.order = order,
             Edit::Paused(paused) => spec.paused = paused,
             Edit::Mode(mode) => spec.mode = mode,
@@ -80,50 +127,63 @@ impl Cluster {
             Edit::BrokenAfter(duration) => spec.broken_after = duration.into(),
             Edit::ReplaceUnready(replace) => spec.replace_unready = replace,
             Edit::Removal(removal) => spec.removal = removal,
-            Edit::Steps(pick) => pick.write_into(&mut spec),
-            Edit::Invalid(invalid) => spec.progress_deadline = if invalid { "0s" } else { "20s" }.into(),
+            Edit::Steps(steps) => steps.write_into(&mut spec),
+            Edit::Invalid(true) => spec.progress_deadline = "0s".into(),
+            Edit::Invalid(false) => spec.progress_deadline = PROGRESS_DEADLINE.into(),
             Edit::SetOrder(_) if spec.selector.is_none() => {}
             Edit::SetOrder(names) => spec.set_order = names.chars().map(String::from).collect(),
             Edit::Zones(zoned) => spec.topology_key = zoned.then(|| ZONE_KEY.into()),
-            Edit::Checkpoints(checkpoints) => spec.checkpoints = checkpoints.checkpoints(),
-            Edit::Window(window) => spec.windows = window.iter().map(timetable::Opening::window).collect(),
+            Edit::Checkpoints(checkpoints) => spec.checkpoints = checkpoints.to_spec(),
+            Edit::Window(window) => spec.windows = Vec::from_iter(window.map(WindowEntry::to_spec)),
         }
+        // A gate or checkpoint for each zone is valid only with a topology key.
         if spec.topology_key.is_none() {
             spec.gates.retain(|gate| gate.each != Some(Each::Zone));
-            spec.checkpoints.retain(|checkpoint| timetable::entry_of(checkpoint).after != timetable::After::EachZone);
+            spec.checkpoints.retain(|checkpoint| CheckpointEntry::of(checkpoint).after != After::EachZone);
         }
-        if spec != self.policies[0].spec {
-            let policy = self.write_policy(0);
-            (policy.spec, policy.generation) = (spec, policy.generation + 1);
+        if spec != self.main_policy().spec {
+            let policy = self.write_main_policy();
+            policy.spec = spec;
+            policy.generation += 1;
         }
     }
 
+    /// Marks the main policy as deleted.
     pub fn delete_policy(&mut self) {
-        if !self.policies[0].deleting {
-            let policy = self.write_policy(0);
-            (policy.deleting, policy.generation) = (true, policy.generation + 1);
+        if !self.main_policy().deleting {
+            let policy = self.write_main_policy();
+            policy.deleting = true;
+            policy.generation += 1;
         }
     }
 
-    /// Lets a deleted policy go if nothing holds it, and applies its spec again. Returns the one that went.
-    pub fn collect_policy(&mut self) -> Option<Arc<Policy>> {
-        let gone = Some(&self.policies[0]).filter(|policy| policy.deleting && policy.finalizers.is_empty())?.clone();
-        let policy = self.write_policy(0);
+    /// If the main policy is deleted and has no finalizer, creates a new one with its spec. Returns the old one.
+    pub fn recreate_deleted_policy(&mut self) -> Option<Policy> {
+        let old = self.main_policy();
+        if !old.deleting || !old.finalizers.is_empty() {
+            return None;
+        }
+        let old = old.clone();
+        let policy = self.write_main_policy();
         policy.uid = format!("{}#{}", policy.name, policy.resource_version);
-        (policy.deleting, policy.generation, policy.status) = (false, 1, Default::default());
-        Some(gone)
+        policy.deleting = false;
+        policy.generation = 1;
+        policy.status = Default::default();
+        Some(old)
     }
 
     pub fn pod_mut(&mut self, uid: &str) -> Option<&mut Pod> {
-        self.sets.iter_mut().flat_map(|set| &mut set.pods).find(|pod| pod.view.uid == uid)
+        let mut pods = self.sets.iter_mut().flat_map(|set| &mut set.pods);
+        pods.find(|pod| pod.view.uid == uid)
     }
 
-    /// One round of every kubelet and of the controller. Returns whether anything changed.
+    /// Runs every kubelet and every controller once. Returns whether anything changed.
     pub fn tick(&mut self) -> bool {
         let mut changed = false;
         for set in &mut self.sets {
+            // A kubelet may take its pod out of the list, so the loop starts from the end.
             for index in (0..set.pods.len()).rev() {
-                changed |= set.kubelet(index, self.now);
+                changed |= set.run_kubelet(index, self.now);
             }
             changed |= set.sync(true, self.now);
         }

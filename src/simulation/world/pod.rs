@@ -1,4 +1,4 @@
-//! A pod, as its kubelet reports it.
+//! A pod. Its view is what the API server shows the operator; the other fields are known only to the simulation.
 
 use std::sync::Arc;
 
@@ -12,29 +12,33 @@ use crate::simulation::history::Health;
 #[derive(Clone)]
 pub struct Pod {
     pub view: Arc<PodView>,
-    /// In a DaemonSet, the number of its node.
+    /// In a DaemonSet, this is the number of the pod's node.
     pub ordinal: usize,
     /// The node that it runs on, or will once it is scheduled.
     pub node: usize,
-    /// Counts up over the pods of a set.
+    /// Counts up over the pods of a set, so a later pod has a higher serial.
     pub serial: usize,
     pub health: Health,
-    /// What its template makes of it.
-    pub fate: Health,
-    /// When it last turned Ready or unready. The view has this cut to seconds.
-    pub since: Timestamp,
+    /// The health that its template gives it once it starts.
+    pub template_health: Health,
+    /// When it last turned Ready or unready. The view has this time cut to seconds.
+    pub ready_changed: Timestamp,
     /// How long it was Ready the last time.
     pub last_ready_for: SignedDuration,
 }
 
 impl Pod {
-    pub fn turn(&mut self, health: Health, now: Timestamp) {
-        let (view, ready) = (Arc::make_mut(&mut self.view), health == Health::Ready);
+    /// Changes the pod's health, and updates its view as the kubelet would.
+    pub fn set_health(&mut self, health: Health, now: Timestamp) {
+        let view = Arc::make_mut(&mut self.view);
+        let ready = health == Health::Ready;
         if view.ready != ready {
             if view.ready {
-                self.last_ready_for = now.duration_since(self.since);
+                self.last_ready_for = now.duration_since(self.ready_changed);
             }
-            (view.ready, view.ready_changed, self.since) = (ready, Time::rounded(now).0, now);
+            view.ready = ready;
+            view.ready_changed = Time::rounded(now).0;
+            self.ready_changed = now;
         }
         if health != Health::Unschedulable {
             view.started.get_or_insert(Time::rounded(now).0);
@@ -51,6 +55,7 @@ impl Pod {
         self.health = health;
     }
 
+    /// Marks the pod as deleted. It stays until its kubelet ends it.
     pub fn terminate(&mut self) {
         Arc::make_mut(&mut self.view).terminating = true;
     }

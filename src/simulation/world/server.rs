@@ -1,92 +1,107 @@
-//! The operator's requests, as the API server takes them. Here the faults strike and the oracle judges.
+//! The API server, as the operator meets it.
+//!
+//! The [`Server`] has one method for each kind of write. Each has the oracle judge the request, lets a waiting fault
+//! spoil it, applies it to the cluster, and gives a [`Reply`]. A request that breaks a rule ends the history instead.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::application::Application;
 use super::cluster::Cluster;
-use crate::api::{FINALIZER, Phase, READY, RECONCILING, Removal, STALLED, Turn};
+use crate::api::{FINALIZER, READY, Removal, Turn};
 use crate::model::{Policy, SetView};
 use crate::plan::{Plan, PodRemoval};
 use crate::simulation::history::{Fault, Request};
-use crate::simulation::oracle::steps::StepLog;
-use crate::simulation::oracle::{Ledger, Truth};
-use crate::simulation::{Verdict, require, seconds};
+use crate::simulation::oracle::{Oracle, Truth};
+use crate::simulation::{Verdict, seconds};
 
+/// What the operator learns of a request.
 pub enum Reply<T> {
     Done(T),
     /// A precondition failed, or the object is gone.
     Conflict,
-    /// By a disruption budget.
+    /// A PodDisruptionBudget refused the eviction.
     Refused,
-    /// It may have landed or not.
+    /// The request may have taken effect or not.
     Failed,
 }
 
-/// A request that broke a rule has no reply.
-type Judged<T> = Result<Reply<T>, String>;
+/// A reply, or the rule that the request broke.
+type CheckedReply<T> = Result<Reply<T>, String>;
 
-pub struct LateRemoval {
-    pub lands_at: Timestamp,
-    policy: String,
-    pod: String,
+/// A removal that the operator saw fail, and that is still on its way.
+struct LateRemoval {
+    lands_at: Timestamp,
+    policy_uid: String,
+    pod_uid: String,
 }
 
 pub struct Server {
     pub cluster: Cluster,
     pub application: Application,
-    pub step_log: StepLog,
+    pub oracle: Oracle,
+    /// Each fault waits for the next request of its kind.
     pub faults: Vec<(Request, Fault)>,
-    pub late: Vec<LateRemoval>,
-    /// The operator dies before it sees the reply.
-    pub kills: bool,
-    /// By the policy's UID.
-    pub ledgers: BTreeMap<String, Ledger>,
-    pub reached: BTreeSet<&'static str>,
-    pub verbose: bool,
-}
-
-fn describe(turn: &Turn) -> String {
-    let owed: Vec<&str> = turn.hooks.owed.iter().map(|step| step.name.as_str()).collect();
-    let (phase, done) = (turn.phase, turn.hooks.done.join(" "));
-    format!(
-        "{} {} {phase:?} repeated={} done=({done}) owed=({})",
-        turn.slot,
-        turn.pod_uid,
-        turn.repeated,
-        owed.join(" ")
-    )
+    late_removals: Vec<LateRemoval>,
+    /// The last request met [`Fault::CrashAfter`].
+    crash_pending: bool,
+    verbose: bool,
 }
 
 impl Server {
     pub fn new(cluster: Cluster, verbose: bool) -> Self {
-        let (faults, late, ledgers, reached, step_log) = Default::default();
-        let application = Application::new(cluster.sets[0].slot_name(cluster.sets[0].pods[0].ordinal));
-        Self { cluster, application, step_log, faults, late, kills: false, ledgers, reached, verbose }
+        let first_set = &cluster.sets[0];
+        let leader = first_set.slot_name(first_set.pods[0].ordinal);
+        Self {
+            cluster,
+            application: Application::new(leader),
+            oracle: Oracle::default(),
+            faults: Vec::new(),
+            late_removals: Vec::new(),
+            crash_pending: false,
+            verbose,
+        }
     }
 
+    /// Records that the history has reached a milestone.
     pub fn reach(&mut self, milestone: &'static str) {
-        self.reached.insert(milestone);
+        self.oracle.reach(milestone);
     }
 
+    /// Prints a line with the time, if the run is verbose.
     pub fn trace(&self, line: std::fmt::Arguments) {
         if self.verbose {
             println!("{} {line}", self.cluster.now.strftime("%M:%S%.3f"));
         }
     }
 
-    /// The fault that keeps this request from its reply, if any.
-    pub fn strike(&mut self, request: Request) -> Option<Fault> {
+    /// Uses up the first fault that waits for this kind of request, if any.
+    pub fn take_fault(&mut self, request: Request) -> Option<Fault> {
         let index = self.faults.iter().position(|(kind, _)| *kind == request)?;
         let (_, fault) = self.faults.remove(index);
         self.trace(format_args!("    {request:?}: {fault:?}"));
-        self.kills |= fault == Fault::CrashAfter;
+        if fault == Fault::CrashAfter {
+            self.crash_pending = true;
+        }
         Some(fault)
     }
 
-    fn write<T>(&mut self, fault: Option<Fault>, apply: impl FnOnce(&mut Self) -> Judged<T>) -> Judged<T> {
+    /// Returns, once, whether the operator must crash because of its last request.
+    pub fn take_crash(&mut self) -> bool {
+        std::mem::take(&mut self.crash_pending)
+    }
+
+    /// Captures the true state of the cluster. The driver does this at each live read, and passes the result back with
+    /// every write that rests on that read.
+    pub fn truth_for(&self, policy: &Policy) -> Truth {
+        let own = self.late_removals.iter().filter(|late| late.policy_uid == policy.uid);
+        let in_flight = own.map(|late| late.pod_uid.clone()).collect();
+        Truth::of(&self.cluster, in_flight)
+    }
+
+    /// Applies a write unless the fault stops it. With any fault, the operator sees a failure.
+    fn write<T>(&mut self, fault: Option<Fault>, apply: impl FnOnce(&mut Self) -> CheckedReply<T>) -> CheckedReply<T> {
         if matches!(fault, Some(Fault::Fails | Fault::LandsLate(_))) {
             return Ok(Reply::Failed);
         }
@@ -99,59 +114,61 @@ impl Server {
         Ok(if fault.is_some() { Reply::Failed } else { reply })
     }
 
-    pub fn grounds(&self, policy: &Policy) -> Truth {
-        let own = self.late.iter().filter(|late| late.policy == policy.uid);
-        Truth::of(&self.cluster, own.map(|late| late.pod.clone()).collect())
-    }
-
-    /// A status that rests on no read is judged on the present truth.
-    pub fn store(&mut self, read: &Policy, plan: &Plan, truth: Option<&Truth>) -> Judged<Arc<Policy>> {
-        let (fault, status) = (self.strike(Request::Store), &plan.status);
+    /// Stores the plan's status, unless the policy has changed. `truth` is None if the plan rests on no live read.
+    pub fn store(&mut self, read: &Policy, plan: &Plan, truth: Option<&Truth>) -> CheckedReply<Arc<Policy>> {
+        let fault = self.take_fault(Request::Store);
         self.write(fault, |server| {
-            let unchanged = |policy: &Arc<Policy>| policy.resource_version == read.resource_version;
-            let Some(index) = server.cluster.policies.iter().position(unchanged) else { return Ok(Reply::Conflict) };
-            if server.verbose {
-                let (turns, reason) = (status.turns.iter().map(describe).collect::<Vec<_>>(), &plan.reason);
-                server.trace(format_args!("    {} stores {}: {reason} {turns:?}", read.name, reason.code()));
+            let Some(index) = server.cluster.find_unchanged_policy(read) else {
+                return Ok(Reply::Conflict);
+            };
+            server.trace_status(read, plan);
+            server.oracle.check_status(read, plan, truth, server.cluster.now)?;
+            if plan.status.holds(READY) {
+                match truth {
+                    Some(truth) => server.oracle.check_ready(read, truth)?,
+                    None => server.oracle.check_ready(read, &server.truth_for(read))?,
+                }
             }
-            let holding = [READY, RECONCILING, STALLED].into_iter().filter(|kind| status.holds(kind));
-            require(holding.count() == 1, "not exactly one condition holds")?;
-            server.judge_steps(read, plan, truth)?;
-            if status.holds(READY) {
-                server.step_log.nothing_owed(read, "Ready")?;
-                truth.map_or_else(|| server.grounds(read).ready(&read.uid), |truth| truth.ready(&read.uid))?;
-            }
-            let ledger = server.ledgers.entry(read.uid.clone()).or_default();
-            let claimed = status.turns.iter().filter_map(|turn| truth?.pod(&turn.pod_uid));
-            ledger.claimed.extend(claimed.map(|(set, pod)| (set.slot_name(pod.ordinal), pod.serial)));
-            let preparing = status.turns.iter().filter(|turn| turn.phase == Some(Phase::Preparing));
-            ledger.prepared.extend(preparing.map(|turn| turn.pod_uid.clone()));
-            ledger.prepared.retain(|uid| status.turns.iter().any(|turn| turn.pod_uid == *uid));
             server.reach(plan.reason.code());
-            server.cluster.write_policy(index).status = status.clone();
+            server.cluster.write_policy(index).status = plan.status.clone();
             Ok(Reply::Done(server.cluster.policies[index].clone()))
         })
     }
 
-    pub fn set_finalizer(&mut self, read: &Policy, held: bool) -> Judged<Arc<Policy>> {
+    fn trace_status(&self, policy: &Policy, plan: &Plan) {
+        if self.verbose {
+            let turns: Vec<String> = plan.status.turns.iter().map(describe).collect();
+            let reason = &plan.reason;
+            self.trace(format_args!("    {} stores {}: {reason} {turns:?}", policy.name, reason.code()));
+        }
+    }
+
+    /// Adds or removes the finalizer, unless the policy has changed.
+    pub fn set_finalizer(&mut self, read: &Policy, held: bool) -> CheckedReply<Arc<Policy>> {
         self.trace(format_args!("    {} sets its finalizer: {held}", read.name));
-        let fault = self.strike(Request::Act);
+        let fault = self.take_fault(Request::Act);
         self.write(fault, |server| {
-            let unchanged = |policy: &Arc<Policy>| policy.resource_version == read.resource_version;
-            let Some(index) = server.cluster.policies.iter().position(unchanged) else { return Ok(Reply::Conflict) };
+            let Some(index) = server.cluster.find_unchanged_policy(read) else {
+                return Ok(Reply::Conflict);
+            };
             let policy = server.cluster.write_policy(index);
-            require(held == policy.status.owes_clean_up(), "[clean-up-is-owed] the finalizer belies the status")?;
+            server.oracle.check_finalizer(policy, held)?;
             policy.finalizers = held.then(|| FINALIZER.to_owned()).into_iter().collect();
             let stored = server.cluster.policies[index].clone();
-            server.collect_policy()?;
+            server.finish_policy_deletion()?;
             Ok(Reply::Done(stored))
         })
     }
 
-    pub fn collect_policy(&mut self) -> Verdict {
-        self.cluster.collect_policy().map_or(Ok(()), |gone| self.step_log.nothing_owed(&gone, "the policy went"))
+    /// Lets a deleted policy go if no finalizer holds it.
+    pub fn finish_policy_deletion(&mut self) -> Verdict {
+        match self.cluster.recreate_deleted_policy() {
+            Some(gone) => self.oracle.check_policy_gone(&gone),
+            None => Ok(()),
+        }
     }
 
+    /// Returns the reply that a removal gets if no fault spoils it.
     fn admit(&mut self, removal: &PodRemoval) -> Reply<()> {
         let refused = self.cluster.budget_refuses && removal.by == Removal::Evict;
         match self.cluster.pod_mut(&removal.pod.uid) {
@@ -161,38 +178,41 @@ impl Server {
         }
     }
 
+    /// Answers the dry run of a removal.
     pub fn try_removal(&mut self, removal: &PodRemoval) -> Reply<()> {
-        if self.strike(Request::Act).is_some() { Reply::Failed } else { self.admit(removal) }
+        match self.take_fault(Request::Act) {
+            Some(_) => Reply::Failed,
+            None => self.admit(removal),
+        }
     }
 
-    pub fn remove(&mut self, policy: &Policy, removal: &PodRemoval, truth: &mut Truth) -> Judged<()> {
+    /// Evicts or deletes a pod. From now on `truth` counts the pod as removed, whatever the reply.
+    pub fn remove(&mut self, policy: &Policy, removal: &PodRemoval, truth: &mut Truth) -> CheckedReply<()> {
         let uid = &removal.pod.uid;
         self.trace(format_args!("    {} sends {:?} {uid}", policy.name, removal.by));
-        let ledger = self.ledgers.entry(policy.uid.clone()).or_default();
-        self.reached.extend(truth.removal(&policy.uid, ledger, uid, removal.by)?);
-        let replaced = truth.pod(uid).map(|(set, pod)| (set.slot_name(pod.ordinal), set.view.generation));
-        truth.removed.push(uid.clone());
-        let fault = self.strike(Request::Act);
-        if let (Some(Fault::LandsLate(delay)), Reply::Done(())) = (fault, self.admit(removal)) {
+        self.oracle.check_removal(policy, uid, removal.by, truth)?;
+        truth.note_removal(uid);
+        let fault = self.take_fault(Request::Act);
+        let reply = self.admit(removal);
+        let admitted = matches!(reply, Reply::Done(()));
+        if admitted && let Some(Fault::LandsLate(delay)) = fault {
             let lands_at = self.cluster.now + seconds(delay);
-            self.late.push(LateRemoval { lands_at, policy: policy.uid.clone(), pod: uid.clone() });
+            self.late_removals.push(LateRemoval { lands_at, policy_uid: policy.uid.clone(), pod_uid: uid.clone() });
         }
         self.write(fault, |server| {
-            let reply = server.admit(removal);
-            if let (Reply::Done(()), Some(pod)) = (&reply, server.cluster.pod_mut(uid)) {
+            if admitted && let Some(pod) = server.cluster.pod_mut(uid) {
                 pod.terminate();
-                let ledger = server.ledgers.entry(policy.uid.clone()).or_default();
-                ledger.replaced.extend(replaced);
+                server.oracle.note_pod_removed(policy, uid, truth);
             }
             Ok(reply)
         })
     }
 
-    pub fn correct(&mut self, policy: &Policy, read: &SetView, truth: &Truth) -> Judged<()> {
+    /// Sets a set's `currentRevision` to its `updateRevision`, unless the set has changed.
+    pub fn correct(&mut self, policy: &Policy, read: &SetView, truth: &Truth) -> CheckedReply<()> {
         self.trace(format_args!("    {} corrects {} to {}", policy.name, read.name, read.update_revision));
-        self.step_log.nothing_owed_for(policy, &read.name, "corrected the status")?;
-        truth.correction(&policy.uid, &read.uid, &read.update_revision)?;
-        let fault = self.strike(Request::Act);
+        self.oracle.check_correction(policy, read, truth)?;
+        let fault = self.take_fault(Request::Act);
         self.write(fault, |server| {
             let Some(set) = server.cluster.sets.iter_mut().find(|set| *set.view == *read) else {
                 return Ok(Reply::Conflict);
@@ -204,14 +224,27 @@ impl Server {
         })
     }
 
+    /// Returns when the next late removal takes effect.
+    pub fn next_late_removal(&self) -> Option<Timestamp> {
+        self.late_removals.iter().map(|late| late.lands_at).min()
+    }
+
+    /// Sets the clock. The Jobs that are due end, and the late removals that are due take effect.
     pub fn advance_to(&mut self, moment: Timestamp) {
         self.cluster.now = moment;
-        self.end_jobs();
-        for late in self.late.extract_if(.., |late| late.lands_at <= moment) {
-            if let Some(pod) = self.cluster.pod_mut(&late.pod).filter(|pod| !pod.view.terminating) {
+        self.end_due_jobs();
+        for late in self.late_removals.extract_if(.., |late| late.lands_at <= moment) {
+            if let Some(pod) = self.cluster.pod_mut(&late.pod_uid).filter(|pod| !pod.view.terminating) {
                 pod.terminate();
-                self.reached.insert("a removal landed late");
+                self.oracle.reach("a removal landed late");
             }
         }
     }
+}
+
+fn describe(turn: &Turn) -> String {
+    let Turn { slot, pod_uid, phase, repeated, hooks, .. } = turn;
+    let done = hooks.done.join(" ");
+    let owed: Vec<&str> = hooks.owed.iter().map(|step| step.name.as_str()).collect();
+    format!("{slot} {pod_uid} {phase:?} repeated={repeated} done=({done}) owed=({})", owed.join(" "))
 }

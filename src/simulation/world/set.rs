@@ -1,88 +1,107 @@
 //! A StatefulSet or DaemonSet, with its controller and its pods' kubelets.
+//!
+//! A [`Set`] has slots, each of which should hold one pod. A slot is known by its ordinal, which in a DaemonSet is the
+//! number of a node. The controller fills empty slots from the spec that it last observed, and never replaces a pod.
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::nodes::{self, NODES, Zones};
+use super::nodes::{self, NODES, Zone, ZoneLabels};
 use super::pod::Pod;
 use crate::api::{SetKind, Time};
 use crate::model::{NOT_STARTED, PodView, SetView};
-use crate::simulation::history::{Health, NodeChange, SetShape, Template};
+use crate::simulation::history::{Health, InitialSet, NodeChange, Template};
 use crate::simulation::seconds;
 
-/// The label that a policy's selector asks for.
-pub const CHOSEN: (&str, &str) = ("app", "db");
+/// The key of the label that a policy's selector asks for.
+pub const SELECTOR_KEY: &str = "app";
+pub const SELECTOR_VALUE: &str = "db";
 
 #[derive(Clone)]
 pub struct Set {
+    /// What the API server shows the operator.
     pub view: Arc<SetView>,
     pub pods: Vec<Pod>,
     pub template: Template,
     pub previous_template: Template,
-    /// The template and replicas that the controller last saw.
-    seen: (Template, usize),
+    /// The template that the controller last observed.
+    observed_template: Template,
+    /// The number of replicas that the controller last observed.
+    observed_replicas: usize,
     /// The `currentRevision` from before the last correction.
     pub corrected_from: Option<String>,
+    /// While true, no pod finishes terminating.
     pub slow_termination: bool,
+    /// While true, new pods get a wrong revision label.
     pub mislabels: bool,
-    /// Of a DaemonSet: the nodes that there are, those that its controller has counted, and those that are dead.
-    pub present: [bool; NODES],
-    counted: [bool; NODES],
-    pub dead: [bool; NODES],
+    /// For a DaemonSet, the nodes that exist.
+    pub present_nodes: [bool; NODES],
+    /// For a DaemonSet, the nodes that its controller has counted.
+    counted_nodes: [bool; NODES],
+    /// For a DaemonSet, the nodes whose kubelet does nothing.
+    pub dead_nodes: [bool; NODES],
     slots: Arc<[usize]>,
     first_node: usize,
-    zones: Zones,
+    zones: ZoneLabels,
+    /// Counts the writes to the set, and gives it its resource version.
     writes: u64,
     pods_created: usize,
 }
 
-fn revision(set: &str, Template(number, fate): Template) -> String {
-    format!("{set}-{fate:?}{number}")
+fn revision(set: &str, template: Template) -> String {
+    format!("{set}-{:?}{}", template.health, template.number)
 }
 
 impl Set {
-    pub fn new(name: String, kind: SetKind, shape: &SetShape, zones: Zones, now: Timestamp) -> Self {
-        let template = Template(0, Health::Ready);
+    /// Builds a set whose pods have been Ready for an hour, and then gives it the template that `initial` asks for.
+    pub fn new(name: String, kind: SetKind, initial: &InitialSet, zones: ZoneLabels, now: Timestamp) -> Self {
+        let template = Template::INITIAL;
         let view = SetView {
             kind,
             uid: name.clone(),
             name: name.clone(),
-            labels: [(CHOSEN.0.into(), CHOSEN.1.into())].into(),
+            labels: [(SELECTOR_KEY.into(), SELECTOR_VALUE.into())].into(),
             generation: 1,
             observed_generation: 1,
             strategy: "OnDelete".into(),
-            ordered_ready: shape.ordered_ready,
-            first_ordinal: shape.first_ordinal,
-            replicas: shape.replicas,
-            min_ready_seconds: shape.min_ready_seconds,
+            ordered_ready: initial.ordered_ready,
+            first_ordinal: initial.first_ordinal,
+            replicas: initial.replicas,
+            min_ready_seconds: initial.min_ready_seconds,
             current_revision: revision(&name, template),
             update_revision: revision(&name, template),
             ..SetView::default()
         };
-        let present = std::array::from_fn(|node| node < shape.replicas);
+        let present_nodes = std::array::from_fn(|node| node < initial.replicas);
+        let ordinals = initial.first_ordinal..initial.first_ordinal + initial.replicas;
         let mut set = Self {
             view: Arc::new(view),
             pods: Vec::new(),
             template,
             previous_template: template,
-            seen: (template, shape.replicas),
+            observed_template: template,
+            observed_replicas: initial.replicas,
             corrected_from: None,
             slow_termination: false,
             mislabels: false,
-            present,
-            counted: present,
-            dead: [false; NODES],
-            slots: (shape.first_ordinal..shape.first_ordinal + shape.replicas).collect(),
-            first_node: shape.first_node,
+            present_nodes,
+            counted_nodes: present_nodes,
+            dead_nodes: [false; NODES],
+            slots: ordinals.clone().collect(),
+            first_node: initial.first_node,
             zones,
             writes: 0,
             pods_created: 0,
         };
         let long_ago = now - seconds(3600);
-        set.slots.clone().iter().for_each(|ordinal| set.create(*ordinal, long_ago));
-        set.pods.iter_mut().for_each(|pod| pod.turn(Health::Ready, long_ago));
-        set.apply(shape.template);
+        for ordinal in ordinals {
+            set.create_pod(ordinal, long_ago);
+        }
+        for pod in &mut set.pods {
+            pod.set_health(Health::Ready, long_ago);
+        }
+        set.set_template(initial.template);
         set.sync(true, now);
         set
     }
@@ -91,8 +110,9 @@ impl Set {
         self.view.kind == SetKind::DaemonSet
     }
 
-    /// A node that has joined is no slot until the controller has counted it: nobody else knows that it needs a pod.
-    pub fn slots(&self) -> impl Iterator<Item = usize> + Clone {
+    /// Returns the ordinals of the slots, lowest first. A node that has joined is not a slot until the controller has
+    /// counted it, because nobody else knows that it needs a pod.
+    pub fn slots(&self) -> impl Iterator<Item = usize> {
         self.slots.iter().copied()
     }
 
@@ -100,24 +120,28 @@ impl Set {
         self.slots.contains(&ordinal)
     }
 
+    /// Returns the name that a policy's status uses for a slot.
     pub fn slot_name(&self, ordinal: usize) -> String {
         if self.is_daemon_set() { nodes::name(ordinal) } else { format!("{}-{ordinal}", self.view.name) }
     }
 
-    /// A slot's pods always come back on one node, as their volume would make them.
+    /// A slot's pods always come back on the same node, as a local volume would make them.
     fn node(&self, ordinal: usize) -> usize {
         (self.first_node + ordinal) % NODES
     }
 
-    /// A slot whose node has no label is a zone of its own.
-    pub fn zone(&self, ordinal: usize) -> Result<char, usize> {
-        self.zones[self.node(ordinal)].ok_or(ordinal)
+    pub fn zone(&self, ordinal: usize) -> Zone {
+        match self.zones[self.node(ordinal)] {
+            Some(label) => Zone::Labelled(label),
+            None => Zone::Unknown(ordinal),
+        }
     }
 
     pub fn pod(&self, ordinal: usize) -> Option<&Pod> {
         self.pods.iter().find(|pod| pod.ordinal == ordinal)
     }
 
+    /// Gives the set a new resource version, and returns its view to be changed.
     pub fn write(&mut self) -> &mut SetView {
         self.writes += 1;
         let view = Arc::make_mut(&mut self.view);
@@ -125,66 +149,82 @@ impl Set {
         view
     }
 
-    pub fn apply(&mut self, template: Template) {
+    pub fn set_template(&mut self, template: Template) {
         if template != self.template {
-            self.previous_template = std::mem::replace(&mut self.template, template);
+            self.previous_template = self.template;
+            self.template = template;
             self.write().generation += 1;
         }
     }
 
     pub fn scale(&mut self, replicas: usize) {
         let view = self.write();
-        view.generation += i64::from(view.replicas != replicas);
+        if view.replicas != replicas {
+            view.generation += 1;
+        }
         view.replicas = replicas;
         self.slots = (view.first_ordinal..view.first_ordinal + replicas).collect();
     }
 
-    pub fn runs_its_template(&self, pod: &Pod) -> bool {
+    /// Whether the pod has the present template, which the controller may not have observed yet.
+    pub fn has_present_template(&self, pod: &Pod) -> bool {
         pod.view.revision == revision(&self.view.name, self.template)
     }
 
-    pub fn label(&mut self, chosen: bool) {
-        self.write().labels = chosen.then(|| (CHOSEN.0.into(), CHOSEN.1.into())).into_iter().collect();
+    /// Adds or removes the label that the selector asks for.
+    pub fn set_selected(&mut self, selected: bool) {
+        let label = selected.then(|| (SELECTOR_KEY.into(), SELECTOR_VALUE.into()));
+        self.write().labels = label.into_iter().collect();
     }
 
     pub fn is_on_a_dead_node(&self, pod: &Pod) -> bool {
-        self.dead[pod.node]
+        self.dead_nodes[pod.node]
     }
 
     pub fn change_node(&mut self, node: usize, change: NodeChange, now: Timestamp) {
         let pod = self.pods.iter_mut().find(|pod| pod.node == node);
         match change {
-            NodeChange::Joins => self.present[node] = true,
+            NodeChange::Joins => self.present_nodes[node] = true,
             NodeChange::Leaves => {
-                (self.present[node], self.dead[node]) = (false, false);
-                pod.into_iter().for_each(Pod::terminate);
+                self.present_nodes[node] = false;
+                self.dead_nodes[node] = false;
+                if let Some(pod) = pod {
+                    pod.terminate();
+                }
             }
             NodeChange::Dies => {
-                self.dead[node] = self.present[node];
-                pod.filter(|pod| pod.health == Health::Ready)
-                    .into_iter()
-                    .for_each(|pod| pod.turn(Health::Unready, now));
+                self.dead_nodes[node] = self.present_nodes[node];
+                if let Some(pod) = pod.filter(|pod| pod.health == Health::Ready) {
+                    pod.set_health(Health::Unready, now);
+                }
             }
-            NodeChange::Returns => {
-                let was_dead = std::mem::take(&mut self.dead[node]);
-                pod.filter(|_| was_dead).into_iter().for_each(|pod| pod.turn(pod.fate, now));
+            NodeChange::Returns if self.dead_nodes[node] => {
+                self.dead_nodes[node] = false;
+                if let Some(pod) = pod {
+                    pod.set_health(pod.template_health, now);
+                }
             }
+            NodeChange::Returns => {}
         }
-        self.update_slots();
+        self.update_node_slots();
     }
 
-    fn update_slots(&mut self) {
-        self.slots = (0..NODES).filter(|node| self.present[*node] && self.counted[*node]).collect();
+    fn update_node_slots(&mut self) {
+        self.slots = (0..NODES).filter(|node| self.present_nodes[*node] && self.counted_nodes[*node]).collect();
     }
 
-    fn create(&mut self, ordinal: usize, now: Timestamp) {
+    fn create_pod(&mut self, ordinal: usize, now: Timestamp) {
         self.pods_created += 1;
-        let (template, serial, created) = (self.seen.0, self.pods_created, Time::rounded(now).0);
-        let (name, node) = match self.view.kind {
-            SetKind::StatefulSet => (self.slot_name(ordinal), String::new()),
-            SetKind::DaemonSet => (format!("{}-x{serial}", self.view.name), nodes::name(ordinal)),
+        let serial = self.pods_created;
+        let template = self.observed_template;
+        let created = Time::rounded(now).0;
+        let name = match self.view.kind {
+            SetKind::StatefulSet => self.slot_name(ordinal),
+            SetKind::DaemonSet => format!("{}-x{serial}", self.view.name),
         };
-        let view = Arc::new(PodView {
+        // A DaemonSet's pod names its node from the start. Any other pod has yet to be scheduled.
+        let node = if self.is_daemon_set() { nodes::name(ordinal) } else { String::new() };
+        let view = PodView {
             uid: format!("{name}#{serial}"),
             name,
             node,
@@ -194,46 +234,63 @@ impl Set {
             ready_changed: created,
             trouble: Some(NOT_STARTED.into()),
             ..PodView::default()
-        });
-        let (node, health, fate) = (self.node(ordinal), Health::Creating, template.1);
+        };
         self.pods.push(Pod {
-            view,
+            view: Arc::new(view),
             ordinal,
-            node,
+            node: self.node(ordinal),
             serial,
-            health,
-            fate,
-            since: now,
+            health: Health::Creating,
+            template_health: template.health,
+            ready_changed: now,
             last_ready_for: SignedDuration::ZERO,
         });
     }
 
-    /// One round of the controller, which never moves `currentRevision`. Returns whether it did anything.
+    /// Runs the controller once. Unless it `observes`, it acts on the spec that it saw before. Returns whether it did
+    /// anything.
     pub fn sync(&mut self, observes: bool, now: Timestamp) -> bool {
-        let mut acted = observes && self.view.observed_generation != self.view.generation;
-        if acted {
-            self.seen = (self.template, self.view.replicas);
-            let update_revision = revision(&self.view.name, self.template);
-            let view = self.write();
-            (view.observed_generation, view.update_revision) = (view.generation, update_revision);
+        let sees_new_spec = observes && self.view.observed_generation != self.view.generation;
+        if sees_new_spec {
+            self.observe_spec();
         }
-        if self.is_daemon_set() {
-            return self.sync_nodes(observes, now) || acted;
-        }
-        let (ordered, first) = (self.view.ordered_ready, self.view.first_ordinal);
-        let end = first + self.seen.1;
+        let acted = match self.view.kind {
+            SetKind::StatefulSet => self.sync_stateful_set(now),
+            SetKind::DaemonSet => self.sync_daemon_set(observes, now),
+        };
+        sees_new_spec || acted
+    }
+
+    fn observe_spec(&mut self) {
+        self.observed_template = self.template;
+        self.observed_replicas = self.view.replicas;
+        let update_revision = revision(&self.view.name, self.template);
+        let view = self.write();
+        view.observed_generation = view.generation;
+        view.update_revision = update_revision;
+    }
+
+    /// Fills empty slots and scales down. It never moves `currentRevision`, which the operator has to correct.
+    fn sync_stateful_set(&mut self, now: Timestamp) -> bool {
+        let ordered = self.view.ordered_ready;
+        let first = self.view.first_ordinal;
+        let end = first + self.observed_replicas;
+        let mut acted = false;
         for ordinal in first..end {
             if self.pod(ordinal).is_none() {
-                self.create(ordinal, now);
+                self.create_pod(ordinal, now);
                 acted = true;
             }
+            // OrderedReady goes no further than the first pod that is not Ready.
             if ordered && self.pod(ordinal).is_some_and(|pod| !pod.view.ready || pod.view.terminating) {
                 return acted;
             }
         }
         let highest = self.pods.iter().map(|pod| pod.ordinal).max();
         for pod in &mut self.pods {
-            if pod.ordinal >= end && !pod.view.terminating && (!ordered || Some(pod.ordinal) == highest) {
+            let is_surplus = pod.ordinal >= end && !pod.view.terminating;
+            let may_go = !ordered || Some(pod.ordinal) == highest;
+            if is_surplus && may_go {
                 pod.terminate();
                 acted = true;
             }
@@ -241,32 +298,39 @@ impl Set {
         acted
     }
 
-    /// A round that changes the count creates no pod, so that a slot can be empty before its first.
-    fn sync_nodes(&mut self, observes: bool, now: Timestamp) -> bool {
+    /// Counts the nodes or fills empty slots. It never does both at once, so the operator can see a new slot empty.
+    fn sync_daemon_set(&mut self, observes: bool, now: Timestamp) -> bool {
         if self.view.revisions_differ() {
             let view = self.write();
             view.current_revision.clone_from(&view.update_revision);
         }
-        if observes && self.counted != self.present {
-            self.counted = self.present;
-            self.update_slots();
+        if observes && self.counted_nodes != self.present_nodes {
+            self.counted_nodes = self.present_nodes;
+            self.update_node_slots();
             self.write().replicas = self.slots.len();
             return true;
         }
         let empty: Vec<usize> = self.slots().filter(|node| self.pod(*node).is_none()).collect();
-        empty.iter().for_each(|node| self.create(*node, now));
+        for node in &empty {
+            self.create_pod(*node, now);
+        }
         !empty.is_empty()
     }
 
-    /// Ends the pod if it terminates, and starts it if it is new. Returns whether it did either.
-    pub fn kubelet(&mut self, index: usize, now: Timestamp) -> bool {
+    /// Ends the pod at this index if it is terminating, and starts it if it is new. Returns whether it did either.
+    pub fn run_kubelet(&mut self, index: usize, now: Timestamp) -> bool {
         let pod = &mut self.pods[index];
-        match (pod.view.terminating, pod.health) {
-            _ if self.dead[pod.node] => return false,
-            (true, _) if !self.slow_termination => _ = self.pods.remove(index),
-            (false, Health::Creating) => pod.turn(pod.fate, now),
-            _ => return false,
+        if self.dead_nodes[pod.node] {
+            return false;
         }
-        true
+        if pod.view.terminating && !self.slow_termination {
+            self.pods.remove(index);
+            return true;
+        }
+        if !pod.view.terminating && pod.health == Health::Creating {
+            pod.set_health(pod.template_health, now);
+            return true;
+        }
+        false
     }
 }
