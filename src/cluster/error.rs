@@ -62,8 +62,37 @@ impl ApiError {
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }
+
+    /// Whether a strict write was refused because the installed CRD lacks one of its fields.
+    ///
+    /// The API server gives this refusal no reason or cause of its own, so only the message tells it apart.
+    pub fn is_unknown_field(&self) -> bool {
+        matches!(self, Self::Refused { code: 400, message, .. } if message.contains("strict decoding error: unknown field"))
+    }
 }
 
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(code: u16, message: &str) -> ApiError {
+        ApiError::from_status(&Status { code, message: message.into(), ..Status::default() }, String::new())
+    }
+
+    /// The messages are in the words of Kubernetes 1.34.
+    #[test]
+    fn only_a_field_that_the_crd_lacks_is_an_unknown_field() {
+        let lead = r#"RolloutPolicy in version "v1" cannot be handled as a RolloutPolicy: strict decoding error: "#;
+        let field = r#"unknown field "status.conditions[0].novel""#;
+        assert!(refusal(400, &format!("{lead}{field}")).is_unknown_field());
+        assert!(refusal(400, &format!("{lead}{}", [field; 50].join(", "))).is_unknown_field());
+
+        let invalid = r#"RolloutPolicy.ondelete.dev "db" is invalid: [status.observedGeneration: Invalid value"#;
+        assert!(!refusal(422, invalid).is_unknown_field());
+        assert!(!refusal(400, "admission webhook denied the request").is_unknown_field());
+    }
 }

@@ -19,4 +19,4 @@ pub use connect::Connection;
 pub use error::{ApiError, root_cause};
 pub use fence::{Fence, Moment};
 pub use lease::Election;
-pub use writer::{Event, FIELD_MANAGER, Writer};
+pub use writer::{Event, FIELD_MANAGER, StatusWrite, Writer};

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::resource::{Address, DAEMON_SETS, EVENTS, NODES, PODS, POLICIES, REVISIONS, STATEFUL_SETS};
+pub use super::slim::PodAndOwner;
 use super::slim::{DaemonSet, Node, Revision, Slim, StatefulSet, View};
 use super::{ApiError, Cluster};
 use crate::api::SetKind;
@@ -71,6 +72,12 @@ pub async fn workloads(
         .collect())
 }
 
+/// One pod, whoever controls it. `None` if there is no such pod.
+pub async fn pod(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<PodAndOwner>, ApiError> {
+    view(cluster, namespace, name).await
+}
+
+/// The pods that a set controls.
 pub async fn pods(cluster: &Cluster, set: &SetView) -> Result<Vec<Arc<PodView>>, ApiError> {
     let pods = cluster.pods_of(set, Slim::<PodView>::name).await?;
     Ok(pods.into_iter().filter_map(|pod| pod.view).filter(|pod| pod.owner == set.uid).map(Arc::new).collect())

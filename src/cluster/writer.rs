@@ -9,7 +9,7 @@ use super::resource::{self, Address, EVENTS, PODS, POLICIES, Resource, STATEFUL_
 use super::slim::Slim;
 use super::{ApiError, Cluster, Fence};
 use crate::api::{API_VERSION, FINALIZER, POLICY_KIND, PolicyStatus, Removal, Time};
-use crate::model::{Policy, SetView};
+use crate::model::{PodView, Policy, SetView};
 use crate::plan::PodRemoval;
 use crate::text::excerpt;
 
@@ -19,6 +19,17 @@ pub const FIELD_MANAGER: &str = "ondelete";
 pub struct Writer {
     cluster: Cluster,
     pub fence: Fence,
+}
+
+/// What the API server does with a field of the status that the installed CRD lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatusWrite {
+    /// It drops the field in silence. A removal waits for this write, so the server is spared a strict second reading.
+    Lenient,
+    /// It refuses the whole write: see [`ApiError::is_unknown_field`].
+    Strict,
+    /// It answers as for `Strict`, and stores nothing.
+    StrictDryRun,
 }
 
 #[derive(Clone, Debug)]
@@ -51,6 +62,20 @@ impl Event {
         Self::on(resource::of_kind(set.kind), &set.namespace, &set.name, &set.uid, reason, message)
     }
 
+    pub fn on_pod(namespace: &str, pod: &PodView, reason: &'static str, message: String) -> Self {
+        Self::on(PODS, namespace, &pod.name, &pod.uid, reason, message)
+    }
+
+    /// The namespace of the object that it is about.
+    pub fn namespace(&self) -> &str {
+        self.about["namespace"].as_str().unwrap_or_default()
+    }
+
+    /// The name of the object that it is about.
+    pub fn name(&self) -> &str {
+        self.about["name"].as_str().unwrap_or_default()
+    }
+
     pub fn warning(self) -> Self {
         Self { warning: true, ..self }
     }
@@ -68,7 +93,14 @@ impl Writer {
     }
 
     /// Fails with a conflict unless `policy` is the stored one, which so proves to have been up to date.
-    pub async fn store_status(&self, policy: &Policy, status: &PolicyStatus) -> Result<Policy, ApiError> {
+    ///
+    /// Gives the policy as it is now stored. After a dry run that is `policy` itself.
+    pub async fn store_status(
+        &self,
+        policy: &Policy,
+        status: &PolicyStatus,
+        how: StatusWrite,
+    ) -> Result<Policy, ApiError> {
         let mut whole = policy.unreadable.as_ref().map(|stored| stored.unread.clone()).unwrap_or_default();
         if let Value::Object(fields) = json!(status) {
             whole.extend(fields);
@@ -79,9 +111,16 @@ impl Writer {
             "metadata": {"name": policy.name, "uid": policy.uid, "resourceVersion": policy.resource_version},
             "status": whole,
         });
-        // A removal waits for this write, so the server is spared a strict second reading of it, and a full reply.
-        let address = POLICIES.named(&policy.namespace, &policy.name).sub("status").with("fieldValidation", "Ignore");
+        let address = POLICIES.named(&policy.namespace, &policy.name).sub("status");
+        let address = match how {
+            StatusWrite::Lenient => address.with("fieldValidation", "Ignore"),
+            StatusWrite::Strict => address.with("fieldValidation", "Strict"),
+            StatusWrite::StrictDryRun => address.with("fieldValidation", "Strict").with("dryRun", "All"),
+        };
         let stored: Value = self.write(Verb::UpdateQuietly, address, &body).await?;
+        if how == StatusWrite::StrictDryRun {
+            return Ok(policy.clone());
+        }
         let version = stored["metadata"]["resourceVersion"]
             .as_str()
             .ok_or_else(|| ApiError::Unreadable("it has no resource version".into()))?;

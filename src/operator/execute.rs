@@ -177,7 +177,8 @@ impl Execution<'_> {
     }
 
     async fn emit(&self, event: Event) {
-        let (namespace, name) = (event.about["namespace"].as_str(), event.about["name"].as_str());
+        let namespace = event.namespace();
+        let name = event.name();
         info!(namespace, name, event = event.reason, "{}", crate::text::printable(&event.message));
         if let Err(error) = self.operator.writer.record(&event).await {
             warn!(namespace, name, event = event.reason, "the Event was not recorded: {error}");

@@ -13,7 +13,7 @@ use super::{Key, Operator};
 use crate::api::{Mode, READY, SetKind};
 use crate::cluster::cache::{Cache, LASTING_REFUSAL};
 use crate::cluster::resource::POLICIES;
-use crate::cluster::{ApiError, Moment, read};
+use crate::cluster::{ApiError, Moment, StatusWrite, read};
 use crate::model::{Policy, Snapshot};
 use crate::plan::{self, Action, Observations, Plan, RemovalOutcome, plan};
 use crate::policy::Capabilities;
@@ -141,7 +141,8 @@ impl Worker {
         let mut execution = Execution { operator, snapshot: &snapshot, answers, inquiries, latest, read_at };
         let mut proven = read_policies;
         if !snapshot.policy.is_implied() && decided.status != snapshot.policy.status {
-            let stored = Arc::new(operator.writer.store_status(&snapshot.policy, &decided.status).await?);
+            let stored =
+                Arc::new(operator.writer.store_status(&snapshot.policy, &decided.status, StatusWrite::Lenient).await?);
             log_reason(&snapshot.policy, &decided);
             execution.announce(&decided).await;
             proven = proven || (acts(&decided) && echoed(operator, &stored, &snapshot).await);

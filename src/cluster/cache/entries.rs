@@ -163,3 +163,30 @@ impl<const SECRET: bool> Cached for Touched<SECRET> {
         Vec::new()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Containers, Hold, Restart};
+
+    #[test]
+    fn a_change_to_one_rare_field_of_a_pod_wakes_its_set() {
+        let set = SetView { name: "db".into(), uid: "set".into(), ..SetView::default() };
+        let plain = PodView { name: "db-0".into(), owner: "set".into(), ..PodView::default() };
+        let containers = Containers { ready: vec!["db".into()], unready: vec!["log".into()], default: None };
+        let mut cache = Cache::default();
+        StatefulSet::put(&mut cache, "apps", "db", Some(StatefulSet(set)));
+        for changed in [
+            PodView { restart: Some(Restart::WholeTurn), ..plain.clone() },
+            PodView { hold: Some(Hold::Asked), ..plain.clone() },
+            PodView { containers: Some(Box::new(containers)), ..plain.clone() },
+        ] {
+            for pod in [&changed, &plain] {
+                let changes = PodView::put(&mut cache, "apps", "db-0", Some(pod.clone()));
+                let [Change::Set(woken)] = changes.as_slice() else { panic!("{pod:?} gave {changes:?}") };
+                assert_eq!(woken.name, "db");
+                assert_eq!(cache.namespace("apps").unwrap().workload(woken).pods, [Arc::new(pod.clone())]);
+            }
+        }
+    }
+}

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::api::SetKind;
-use crate::model::{PodView, SetView};
+use crate::model::{Containers, Hold, PodView, Restart, SetView};
 
 /// No name, UID or label value can hold it.
 const SEPARATOR: &str = "\n";
@@ -34,10 +34,14 @@ struct Packed {
     rare: Option<Box<Rare>>,
 }
 
-#[derive(Clone, Default)]
+/// What an ordinary pod does not have, and so does not pay for.
+#[derive(Clone, Default, PartialEq)]
 struct Rare {
     trouble: Option<Box<str>>,
     finalizers: Box<[String]>,
+    containers: Option<Box<Containers>>,
+    restart: Option<Restart>,
+    hold: Option<Hold>,
 }
 
 impl Pods {
@@ -70,8 +74,14 @@ impl Pods {
 
 impl Packed {
     fn new(pod: &PodView) -> Self {
-        let PodView { name, uid, resource_version, owner, revision, node, trouble, finalizers, .. } = pod;
-        let rare = || Box::new(Rare { trouble: trouble.clone(), finalizers: finalizers.clone() });
+        let PodView { name, uid, resource_version, owner, revision, node, .. } = pod;
+        let rare = Rare {
+            trouble: pod.trouble.clone(),
+            finalizers: pod.finalizers.clone(),
+            containers: pod.containers.clone(),
+            restart: pod.restart.clone(),
+            hold: pod.hold.clone(),
+        };
         Self {
             text: [name, owner, uid, resource_version, revision, node].map(String::as_str).join(SEPARATOR).into(),
             name_length: u16::try_from(name.len()).unwrap_or_default(),
@@ -83,7 +93,7 @@ impl Packed {
             running: pod.running,
             launched: pod.launched,
             terminating: pod.terminating,
-            rare: (trouble.is_some() || !finalizers.is_empty()).then(rare),
+            rare: (rare != Rare::default()).then(|| Box::new(rare)),
         }
     }
 
@@ -100,10 +110,7 @@ impl Packed {
         let [name, owner, uid, resource_version, revision, node] =
             std::array::from_fn(|_| parts.next().unwrap_or_default().to_owned());
         let time = |seconds: i64| Timestamp::from_second(seconds).unwrap_or_default();
-        let Rare { trouble, finalizers } = self.rare.as_deref().cloned().unwrap_or_default();
-        let Self { ready, running, launched, terminating, .. } = *self;
-        let (created, ready_changed, started) =
-            (time(self.created), time(self.ready_changed), self.has_started.then(|| time(self.started)));
+        let Rare { trouble, finalizers, containers, restart, hold } = self.rare.as_deref().cloned().unwrap_or_default();
         PodView {
             name,
             uid,
@@ -111,16 +118,18 @@ impl Packed {
             owner,
             revision,
             node,
-            created,
-            started,
-            ready,
-            ready_changed,
-            running,
-            launched,
+            created: time(self.created),
+            started: self.has_started.then(|| time(self.started)),
+            ready: self.ready,
+            ready_changed: time(self.ready_changed),
+            running: self.running,
+            launched: self.launched,
             trouble,
-            terminating,
+            terminating: self.terminating,
             finalizers,
-            ..PodView::default()
+            containers,
+            restart,
+            hold,
         }
     }
 }
@@ -154,6 +163,21 @@ impl Eq for Packed {}
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_rare_field_survives_alone_and_an_ordinary_pod_has_none() {
+        let ordinary = PodView { name: "db-0".into(), ready: true, ..PodView::default() };
+        assert!(Packed::new(&ordinary).rare.is_none());
+        let containers =
+            Containers { ready: vec!["db".into()], unready: vec!["log".into()], default: Some("db".into()) };
+        for pod in [
+            PodView { containers: Some(Box::new(containers)), ..ordinary.clone() },
+            PodView { restart: Some(Restart::SkipGates), ..ordinary.clone() },
+            PodView { hold: Some(Hold::Unknown("yes".into())), ..ordinary.clone() },
+        ] {
+            assert_eq!(Packed::new(&pod).view(), pod);
+        }
+    }
 
     #[test]
     fn a_set_gets_its_own_pods_back_whole() {

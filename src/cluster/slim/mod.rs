@@ -16,6 +16,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::resource::{BUDGETS, NODES, Resource};
 use crate::model::Labels;
+pub use pod::PodAndOwner;
 pub use reload::{Reloadable, Touched};
 pub use set::{DaemonSet, Revision, StatefulSet};
 
@@ -57,6 +58,7 @@ pub struct Metadata {
 #[serde(default)]
 pub struct Owner {
     pub kind: String,
+    pub name: String,
     pub uid: String,
     pub controller: bool,
 }

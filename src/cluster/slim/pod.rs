@@ -1,11 +1,25 @@
+//! Decodes a pod, and reads from its status whether it runs and what keeps it from starting.
+
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Metadata, View};
+use super::{Metadata, Owner, View};
+use crate::api::{HOLD_ANNOTATION, RESTART_ANNOTATION, SetKind};
 use crate::cluster::resource::{PODS, Resource};
-use crate::model::PodView;
+use crate::model::{Containers, Hold, NOT_STARTED, PodView, Restart};
 use crate::text::excerpt;
+
+const DEFAULT_CONTAINER_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
+
+/// Any pod, with the set that controls it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodAndOwner {
+    /// `None` if no set controls it.
+    pub pod: Option<PodView>,
+    /// The kind and the name of that set.
+    pub owner: Option<(SetKind, String)>,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -37,6 +51,7 @@ struct Condition {
 #[serde(rename_all = "camelCase", default)]
 struct Container {
     name: String,
+    ready: bool,
     restart_count: i64,
     state: State,
 }
@@ -63,20 +78,19 @@ impl View for PodView {
     type Status = PodStatus;
 
     fn of(mut metadata: Metadata, spec: PodSpec, status: PodStatus) -> Option<Self> {
-        let owner = metadata
-            .owner_references
-            .into_iter()
-            .find(|owner| owner.controller && matches!(owner.kind.as_str(), "StatefulSet" | "DaemonSet"))?;
+        let (kind, owner) = controlling_set(&metadata.owner_references)?;
         let readiness = status.condition("Ready");
         let ready = readiness.is_some_and(|condition| condition.status == "True");
         let changed = readiness.and_then(|condition| condition.last_transition_time);
         let terminating = metadata.deletion_timestamp.is_some();
+        let annotations = &metadata.annotations;
+        let default_container = annotations.get(DEFAULT_CONTAINER_ANNOTATION);
         Some(Self {
             name: metadata.name,
             uid: metadata.uid,
             resource_version: metadata.resource_version,
-            node: spec.node(owner.kind == "DaemonSet"),
-            owner: owner.uid,
+            node: spec.node(kind),
+            owner: owner.uid.clone(),
             revision: metadata.labels.remove("controller-revision-hash").unwrap_or_default(),
             created: metadata.creation_timestamp.unwrap_or_default(),
             started: status.start_time,
@@ -86,21 +100,47 @@ impl View for PodView {
             launched: status.phase == "Running" && status.running(),
             trouble: status.trouble().filter(|_| !ready).map(|trouble| excerpt(&trouble, 300).into()),
             terminating,
-            containers: None,
-            restart: None,
-            hold: None,
+            containers: if ready { None } else { status.by_readiness(default_container) },
+            restart: annotations.get(RESTART_ANNOTATION).and_then(|value| Restart::parse(value)),
+            hold: annotations.get(HOLD_ANNOTATION).and_then(|value| Hold::parse(value)),
             finalizers: if terminating { metadata.finalizers.into() } else { Box::default() },
         })
     }
 }
 
+impl View for PodAndOwner {
+    const RESOURCE: &'static Resource = PODS;
+    type Spec = PodSpec;
+    type Status = PodStatus;
+
+    fn of(metadata: Metadata, spec: PodSpec, status: PodStatus) -> Option<Self> {
+        let owner = controlling_set(&metadata.owner_references).map(|(kind, owner)| (kind, owner.name.clone()));
+        Some(Self { pod: PodView::of(metadata, spec, status), owner })
+    }
+}
+
+fn controlling_set(owners: &[Owner]) -> Option<(SetKind, &Owner)> {
+    owners.iter().filter(|owner| owner.controller).find_map(|owner| match owner.kind.as_str() {
+        "StatefulSet" => Some((SetKind::StatefulSet, owner)),
+        "DaemonSet" => Some((SetKind::DaemonSet, owner)),
+        _ => None,
+    })
+}
+
 impl PodSpec {
     /// A DaemonSet names the node in the pod's affinity, and leaves the binding to the scheduler.
-    fn node(self, of_daemon_set: bool) -> String {
+    fn node(self, owner: SetKind) -> String {
         const TERM: &str =
             "/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0";
-        let meant = || Some(self.affinity.filter(|_| of_daemon_set)?.pointer(TERM)?.as_str()?.to_owned());
-        self.node_name.or_else(meant).unwrap_or_default()
+        if let Some(bound) = self.node_name {
+            return bound;
+        }
+        match self.affinity {
+            Some(affinity) if owner == SetKind::DaemonSet => {
+                affinity.pointer(TERM).and_then(|node| node.as_str()).unwrap_or_default().to_owned()
+            }
+            _ => String::new(),
+        }
     }
 }
 
@@ -123,19 +163,49 @@ impl PodStatus {
         if let Some(unscheduled) = self.condition("PodScheduled").filter(|condition| condition.status == "False") {
             return Some(format!("can't be scheduled: {}", unscheduled.message));
         }
-        let failing = self.containers().find_map(|container| {
-            let State { waiting, terminated, .. } = &container.state;
-            let stuck = waiting.as_ref().filter(|detail| !is_starting(detail));
-            // A crash loop passes through this state between two back-offs.
-            let crashed = terminated.as_ref().filter(|detail| detail.exit_code != 0 && container.restart_count > 0);
-            let Detail { reason, message, .. } = stuck.or(crashed)?;
-            let message = if message.is_empty() || stuck.is_none() { String::new() } else { format!(" ({message})") };
-            Some(format!("has container {} in {reason}{message}", container.name))
-        });
+        if let Some(trouble) = self.containers().find_map(Container::trouble) {
+            return Some(trouble);
+        }
         // A volume that can't be mounted shows as nothing but this, for ever.
-        let never_ran = |container: &Container| container.state.waiting.is_some();
-        let unstarted = self.containers().next().is_some() && self.containers().all(never_ran);
-        failing.or_else(|| unstarted.then(|| crate::model::NOT_STARTED.to_owned()))
+        let has_containers = self.containers().next().is_some();
+        let all_wait = self.containers().all(|container| container.state.waiting.is_some());
+        (has_containers && all_wait).then(|| NOT_STARTED.to_owned())
+    }
+
+    /// `None` unless some container is ready. Init containers do not count.
+    fn by_readiness(&self, default: Option<&String>) -> Option<Box<Containers>> {
+        if !self.container_statuses.iter().any(|container| container.ready) {
+            return None;
+        }
+        let mut containers = Containers::default();
+        for Container { name, ready, .. } in &self.container_statuses {
+            if *ready {
+                containers.ready.push(name.clone());
+            } else {
+                containers.unready.push(name.clone());
+            }
+            // The annotation may be of any length, so it is kept only if it names a container.
+            if Some(name) == default {
+                containers.default = Some(name.clone());
+            }
+        }
+        Some(Box::new(containers))
+    }
+}
+
+impl Container {
+    fn trouble(&self) -> Option<String> {
+        let name = &self.name;
+        if let Some(waiting) = &self.state.waiting
+            && !is_starting(waiting)
+        {
+            let message = if waiting.message.is_empty() { String::new() } else { format!(" ({})", waiting.message) };
+            return Some(format!("has container {name} in {}{message}", waiting.reason));
+        }
+        // A crash loop goes through this state between two back-offs.
+        let terminated = self.state.terminated.as_ref()?;
+        let crashed = terminated.exit_code != 0 && self.restart_count > 0;
+        crashed.then(|| format!("has container {name} in {}", terminated.reason))
     }
 }
 
@@ -193,6 +263,69 @@ mod tests {
     fn the_scheduler_is_quoted() {
         let pod = pod(json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": "0/3 nodes"}]}));
         assert_eq!(pod.trouble.as_deref(), Some("can't be scheduled: 0/3 nodes"));
+    }
+
+    fn annotated(annotations: Value, status: Value) -> PodView {
+        let owners = json!([{"kind": "StatefulSet", "uid": "set", "controller": true}]);
+        let object = json!({"metadata": {"annotations": annotations, "ownerReferences": owners}, "status": status});
+        serde_json::from_value::<Slim<PodView>>(object).unwrap().view.unwrap()
+    }
+
+    fn readiness(pod: &str, db: bool, exporter: bool) -> Value {
+        json!({
+            "conditions": [{"type": "Ready", "status": pod}],
+            "initContainerStatuses": [{"name": "init", "ready": true}],
+            "containerStatuses": [{"name": "db", "ready": db}, {"name": "exporter", "ready": exporter}],
+        })
+    }
+
+    #[test]
+    fn containers_are_kept_only_for_an_unready_pod_with_a_ready_one() {
+        let expected = Containers { ready: vec!["db".into()], unready: vec!["exporter".into()], default: None };
+        assert_eq!(pod(readiness("False", true, false)).containers.as_deref(), Some(&expected));
+        assert_eq!(pod(readiness("False", true, true)).containers.unwrap().ready, ["db", "exporter"]);
+        assert_eq!(pod(readiness("False", false, false)).containers, None);
+        assert_eq!(pod(readiness("True", true, true)).containers, None);
+    }
+
+    #[test]
+    fn the_default_container_is_kept_if_it_exists() {
+        for (named, kept) in [("exporter", Some("exporter")), ("typo", None)] {
+            let pod = annotated(json!({DEFAULT_CONTAINER_ANNOTATION: named}), readiness("False", true, false));
+            assert_eq!(pod.containers.unwrap().default.as_deref(), kept);
+        }
+    }
+
+    #[test]
+    fn a_restart_and_a_hold_are_read_from_their_annotations() {
+        for (annotations, restart, hold) in [
+            (json!({}), None, None),
+            (json!({RESTART_ANNOTATION: "false", HOLD_ANNOTATION: "false"}), None, None),
+            (json!({RESTART_ANNOTATION: "true"}), Some(Restart::WholeTurn), None),
+            (json!({RESTART_ANNOTATION: "skip-gates"}), Some(Restart::SkipGates), None),
+            (json!({RESTART_ANNOTATION: "now"}), Some(Restart::Unknown("\"now\"".into())), None),
+            (json!({HOLD_ANNOTATION: "true"}), None, Some(Hold::Asked)),
+            (json!({HOLD_ANNOTATION: ""}), None, Some(Hold::Unknown("\"\"".into()))),
+        ] {
+            let pod = annotated(annotations.clone(), json!({}));
+            assert_eq!((pod.restart, pod.hold), (restart, hold), "{annotations}");
+        }
+    }
+
+    #[test]
+    fn the_owner_is_named_only_if_it_is_a_controlling_set() {
+        for (kind, controller, expected) in [
+            ("StatefulSet", true, Some(SetKind::StatefulSet)),
+            ("DaemonSet", true, Some(SetKind::DaemonSet)),
+            ("StatefulSet", false, None),
+            ("ReplicaSet", true, None),
+        ] {
+            let owners = json!([{"kind": kind, "name": "db", "uid": "set", "controller": controller}]);
+            let object = json!({"metadata": {"name": "db-0", "ownerReferences": owners}});
+            let read = serde_json::from_value::<Slim<PodAndOwner>>(object).unwrap().view.unwrap();
+            assert_eq!(read.owner, expected.map(|kind| (kind, "db".to_owned())));
+            assert_eq!(read.pod.is_some(), expected.is_some());
+        }
     }
 
     #[test]

@@ -1,3 +1,5 @@
+//! Decodes StatefulSets, DaemonSets, and the ControllerRevisions that tell a DaemonSet's revision.
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
@@ -6,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::{Metadata, View};
 use crate::api::{RELEASE_ANNOTATION, SetKind};
 use crate::cluster::resource::{DAEMON_SETS, REVISIONS, Resource, STATEFUL_SETS};
-use crate::model::SetView;
+use crate::model::{Restart, SetView};
 
 #[derive(Clone, Debug)]
 pub struct StatefulSet(pub SetView);
@@ -20,6 +22,51 @@ pub struct SetSpec {
     pod_management_policy: String,
     min_ready_seconds: i64,
     ordinals: Ordinals,
+    template: Template,
+}
+
+/// Of the pod template, only one annotation and the names of the containers are built.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: TemplateMetadata,
+    spec: TemplateSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TemplateMetadata {
+    annotations: TemplateAnnotations,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TemplateAnnotations {
+    #[serde(rename = "ondelete.dev/restart")]
+    restart: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TemplateSpec {
+    containers: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Container {
+    name: String,
+}
+
+impl Template {
+    fn first_container(&self) -> String {
+        self.spec.containers.first().map(|container| container.name.clone()).unwrap_or_default()
+    }
+
+    fn asks_restart(&self) -> bool {
+        let restart = self.metadata.annotations.restart.as_deref().and_then(Restart::parse);
+        matches!(restart, Some(Restart::WholeTurn | Restart::SkipGates))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -72,8 +119,8 @@ impl View for StatefulSet {
             update_revision: status.update_revision,
             labels: metadata.labels,
             misscheduled: 0,
-            first_container: String::new(),
-            template_asks_restart: false,
+            first_container: spec.template.first_container(),
+            template_asks_restart: spec.template.asks_restart(),
             counts_short: status.updated_replicas.min(status.available_replicas) < spec.replicas.unwrap_or(1),
             release: metadata.annotations.remove(RELEASE_ANNOTATION),
         }))
@@ -90,7 +137,8 @@ impl View for DaemonSet {
     type Status = SetStatus;
 
     fn of(metadata: Metadata, spec: SetSpec, status: SetStatus) -> Option<Self> {
-        let (replicas, misscheduled) = (status.desired_number_scheduled, status.number_misscheduled);
+        let replicas = status.desired_number_scheduled;
+        let misscheduled = status.number_misscheduled;
         let StatefulSet(alike) = StatefulSet::of(metadata, spec, status)?;
         Some(Self(SetView { kind: SetKind::DaemonSet, replicas, misscheduled, ordered_ready: false, ..alike }))
     }
@@ -123,5 +171,40 @@ impl Revision {
         let latest = revisions.filter(|revision| revision.owner == set.uid).max_by_key(|revision| revision.number);
         let hash = latest.map(|revision| revision.hash.clone()).unwrap_or_default();
         SetView { current_revision: hash.clone(), update_revision: hash, ..set.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::super::Slim;
+    use super::*;
+    use crate::api::RESTART_ANNOTATION;
+
+    fn sets_of_both_kinds(template: Value) -> [SetView; 2] {
+        let object = json!({"metadata": {"name": "db"}, "spec": {"template": template}});
+        [
+            Slim::<StatefulSet>::deserialize(&object).unwrap().view.unwrap().0,
+            Slim::<DaemonSet>::deserialize(&object).unwrap().view.unwrap().0,
+        ]
+    }
+
+    #[test]
+    fn the_first_container_is_no_init_container() {
+        let spec = json!({"initContainers": [{"name": "init"}], "containers": [{"name": "db"}, {"name": "backup"}]});
+        for set in sets_of_both_kinds(json!({"spec": spec})) {
+            assert_eq!(set.first_container, "db");
+            assert!(!set.template_asks_restart);
+        }
+    }
+
+    #[test]
+    fn a_template_asks_for_a_restart_only_with_a_known_value() {
+        for (value, asks) in [("true", true), ("skip-gates", true), ("false", false), ("yes", false)] {
+            for set in sets_of_both_kinds(json!({"metadata": {"annotations": {RESTART_ANNOTATION: value}}})) {
+                assert_eq!(set.template_asks_restart, asks, "{value}");
+            }
+        }
     }
 }
