@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use crate::cluster::ApiError;
+use crate::cluster::{ApiError, ConnectError};
 use crate::text::printable;
 
 #[derive(Debug)]
@@ -31,6 +31,12 @@ impl Failure {
 impl From<String> for Failure {
     fn from(message: String) -> Self {
         Self::Error(message)
+    }
+}
+
+impl From<ConnectError> for Failure {
+    fn from(error: ConnectError) -> Self {
+        Self::Error(error.to_string())
     }
 }
 

@@ -1,57 +1,57 @@
-//! Single requests: each has a timeout, is never retried, and has no body logged.
+//! Sends single requests. Each has a timeout, is never retried, and has no body logged.
+//!
+//! kube's own way to send has no timeout, and logs a body that it can't decode, which may be a Secret. So only its
+//! transport is used.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use http::{Method, Request, header};
+use http::StatusCode;
 use http_body_util::BodyExt;
+use kube::api::ListParams;
 use kube::core::Status;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tracing::debug;
 
 use super::ApiError;
 use super::members::Listing;
+use super::request::Request;
 use super::resource::Address;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// A page is held whole while it is decoded, so this bounds memory.
-pub const PAGE_SIZE: usize = 250;
+pub const PAGE_SIZE: u32 = 250;
 /// For ConfigMaps and Secrets: even their metadata may hold a copy of all their content.
 pub const SMALL_PAGE_SIZE: u32 = 20;
 
+/// A client of one API server. Clones share their connections.
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: kube::Client,
-    /// By namespace.
+    /// How pods are best listed, by namespace.
     listings: Arc<Mutex<HashMap<String, Listing>>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Verb {
-    Get,
-    List,
-    ListMetadata,
-    Create,
-    Update,
-    /// Answered with the metadata alone.
-    UpdateQuietly,
-    Patch,
-    StrategicPatch,
-    Delete,
-}
-
+/// One reply to a list.
 #[derive(Deserialize)]
 pub(super) struct Page<T> {
-    pub metadata: Cursor,
-    pub items: Option<Vec<T>>,
+    metadata: PageMetadata,
+    items: Option<Vec<T>>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Cursor {
-    pub r#continue: Option<String>,
+struct PageMetadata {
+    r#continue: Option<String>,
+}
+
+impl<T> Page<T> {
+    /// Moves its items to the end of `all`. Returns the token of the next page, if there is one.
+    pub fn append_to(self, all: &mut Vec<T>) -> Option<String> {
+        all.extend(self.items.unwrap_or_default());
+        self.metadata.r#continue.filter(|token| !token.is_empty())
+    }
 }
 
 impl Cluster {
@@ -63,23 +63,35 @@ impl Cluster {
         self.listings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// That of the kubeconfig's context, or of the pod.
+    /// The namespace of the kubeconfig's context, or of the pod that this runs in.
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
     }
 
+    /// Reads one object. `None` if it does not exist.
     pub async fn get<T: DeserializeOwned>(&self, address: Address) -> Result<Option<T>, ApiError> {
-        match self.request(Verb::Get, address, None, REQUEST_TIMEOUT).await {
+        self.get_within(address, REQUEST_TIMEOUT).await
+    }
+
+    pub(super) async fn get_within<T: DeserializeOwned>(
+        &self,
+        address: Address,
+        timeout: Duration,
+    ) -> Result<Option<T>, ApiError> {
+        let read = async { self.send(Request::get(address)?, timeout).await };
+        match read.await {
+            Ok(object) => Ok(Some(object)),
             Err(error) if error.is_not_found() => Ok(None),
-            reply => reply.map(Some),
+            Err(error) => Err(error),
         }
     }
 
-    /// A consistent read of the whole collection.
+    /// Reads a whole collection, as it was at one moment.
     pub async fn list<T: DeserializeOwned>(&self, address: Address) -> Result<Vec<T>, ApiError> {
-        self.pages(Verb::List, address.with("limit", PAGE_SIZE)).await
+        self.all_pages(PAGE_SIZE, |params| Request::list(address.clone(), params)).await
     }
 
+    /// Lists the names in a collection, without the content of its objects.
     pub async fn names(&self, address: Address) -> Result<Vec<String>, ApiError> {
         #[derive(Deserialize)]
         struct Object {
@@ -89,72 +101,52 @@ impl Cluster {
         struct Named {
             name: String,
         }
-        let objects: Vec<Object> = self.pages(Verb::ListMetadata, address.with("limit", SMALL_PAGE_SIZE)).await?;
+        let request = |params: &ListParams| Request::list_metadata(address.clone(), params);
+        let objects: Vec<Object> = self.all_pages(SMALL_PAGE_SIZE, request).await?;
         Ok(objects.into_iter().map(|object| object.metadata.name).collect())
     }
 
-    async fn pages<T: DeserializeOwned>(&self, verb: Verb, first: Address) -> Result<Vec<T>, ApiError> {
-        let (mut items, mut next) = (Vec::new(), Some(first.clone()));
-        while let Some(address) = next {
-            let page: Page<T> = self.request(verb, address, None, REQUEST_TIMEOUT).await?;
-            items.extend(page.items.into_iter().flatten());
-            next = page
-                .metadata
-                .r#continue
-                .filter(|token| !token.is_empty())
-                .map(|token| first.clone().with("continue", token));
+    async fn all_pages<T: DeserializeOwned>(
+        &self,
+        page_size: u32,
+        request: impl Fn(&ListParams) -> Result<Request, ApiError>,
+    ) -> Result<Vec<T>, ApiError> {
+        let mut items = Vec::new();
+        let mut params = ListParams::default().limit(page_size);
+        loop {
+            let page: Page<T> = self.send(request(&params)?, REQUEST_TIMEOUT).await?;
+            params.continue_token = page.append_to(&mut items);
+            if params.continue_token.is_none() {
+                return Ok(items);
+            }
         }
-        Ok(items)
     }
 
-    pub(super) async fn request<T: DeserializeOwned>(
-        &self,
-        verb: Verb,
-        address: Address,
-        body: Option<&Value>,
-        timeout: Duration,
-    ) -> Result<T, ApiError> {
-        const JSON: &str = "application/json";
-        let (method, right, content_type, accept) = match verb {
-            Verb::Get => (Method::GET, "get", JSON, JSON),
-            Verb::List => (Method::GET, "list", JSON, JSON),
-            Verb::ListMetadata => {
-                (Method::GET, "list", JSON, "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
-            }
-            Verb::Create => (Method::POST, "create", JSON, JSON),
-            Verb::Update => (Method::PUT, "update", JSON, JSON),
-            Verb::UpdateQuietly => {
-                (Method::PUT, "update", JSON, "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
-            }
-            Verb::Patch => (Method::PATCH, "patch", "application/merge-patch+json", JSON),
-            Verb::StrategicPatch => (Method::PATCH, "patch", "application/strategic-merge-patch+json", JSON),
-            Verb::Delete => (Method::DELETE, "delete", JSON, JSON),
-        };
-        let access = || address.access(right);
-        // The server is told too, so that it does not go on with a request that we have given up.
-        let uri = address.clone().with("timeout", format!("{}ms", timeout.as_millis())).uri();
-        let request = Request::builder()
-            .method(method)
-            .uri(uri)
-            .header(header::CONTENT_TYPE, content_type)
-            .header(header::ACCEPT, accept)
-            .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default().into())
-            .map_err(|error| ApiError::Unreachable(error.to_string()))?;
+    /// Sends a request once, and decodes the reply. The timeout covers the whole body.
+    pub(super) async fn send<T: DeserializeOwned>(&self, request: Request, timeout: Duration) -> Result<T, ApiError> {
+        let access = request.access();
+        let request = request.into_http(timeout)?.map(Into::into);
         let exchange = async {
             let (head, body) = self.client.send(request).await?.into_parts();
             Ok((head.status, body.collect().await?.to_bytes()))
         };
         let sent = Instant::now();
-        let (code, reply) = tokio::time::timeout(timeout, exchange)
-            .await
-            .map_err(|_| ApiError::Unreachable(format!("no answer within {} seconds", timeout.as_secs())))?
-            .map_err(|error| ApiError::from_kube(&error, access()))?;
-        debug!(code = code.as_u16(), bytes = reply.len(), took = ?sent.elapsed(), "{}", access());
-        if code.is_success() {
-            return serde_json::from_slice(&reply).map_err(|error| ApiError::unreadable(&error));
+        let (code, reply) = match tokio::time::timeout(timeout, exchange).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(error)) => return Err(ApiError::from_kube(&error, access)),
+            Err(_) => return Err(ApiError::Unreachable(format!("no answer within {} seconds", timeout.as_secs()))),
+        };
+        debug!(code = code.as_u16(), bytes = reply.len(), took = ?sent.elapsed(), "{access}");
+        if !code.is_success() {
+            return Err(ApiError::from_status(&status_of(code, &reply), access));
         }
-        let plain = || Status { message: String::from_utf8_lossy(&reply).into_owned(), ..Status::default() };
-        let status = Status { code: code.as_u16(), ..serde_json::from_slice(&reply).unwrap_or_else(|_| plain()) };
-        Err(ApiError::from_status(&status, access()))
+        serde_json::from_slice(&reply).map_err(|error| ApiError::unreadable(&error))
     }
+}
+
+/// A proxy in front of the API server may refuse in plain text, and not with a `Status`.
+fn status_of(code: StatusCode, reply: &[u8]) -> Status {
+    let plain = |_| Status { message: String::from_utf8_lossy(reply).into_owned(), ..Status::default() };
+    let status = serde_json::from_slice(reply).unwrap_or_else(plain);
+    Status { code: code.as_u16(), ..status }
 }

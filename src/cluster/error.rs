@@ -1,25 +1,30 @@
-//! How a request fails.
+//! Sorts the ways in which a request fails into an [`ApiError`], which callers branch on and people read.
 
 use kube::core::Status;
 
 use crate::text::excerpt;
 
+/// Why a request has failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
-    /// By RBAC; holds the verb and resource.
+    /// RBAC has refused it. This holds the verb and the resource.
     #[error("not allowed to {0}")]
     Forbidden(String),
+    /// The server has refused it for any other reason, such as a disruption budget.
     #[error("{message}")]
     Refused { code: u16, message: String, by_budget: bool },
+    /// No answer came, so a write may or may not have landed.
     #[error("the API server can't be reached: {0}")]
     Unreachable(String),
     #[error("the API server's reply can't be read: {0}")]
     Unreadable(String),
+    /// The fence has held it back.
     #[error("this process may no longer write")]
     NotSent,
 }
 
 impl ApiError {
+    /// Reads the server's refusal. `access` is the right that the request needed.
     pub fn from_status(status: &Status, access: String) -> Self {
         // Admission control answers 403 too, and more rights would not help there.
         if status.code == 403 && status.message.contains(" cannot ") && status.message.contains(" resource ") {
@@ -27,9 +32,11 @@ impl ApiError {
         }
         let mut causes = status.details.iter().flat_map(|details| &details.causes);
         let budget = causes.find(|cause| cause.reason == "DisruptionBudget");
-        let message = match budget.map_or(&status.message, |cause| &cause.message) {
-            message if message.trim().is_empty() => format!("the API server answered {}", status.code),
-            message => excerpt(message, 512),
+        let said = budget.map_or(&status.message, |cause| &cause.message);
+        let message = if said.trim().is_empty() {
+            format!("the API server answered {}", status.code)
+        } else {
+            excerpt(said, 512)
         };
         let by_budget = budget.is_some() || message.contains("more than one PodDisruptionBudget");
         Self::Refused { code: status.code, message, by_budget }
@@ -48,6 +55,7 @@ impl ApiError {
         Self::Unreadable(format!("{:?} error at line {}, column {}", error.classify(), error.line(), error.column()))
     }
 
+    /// The HTTP status of a refusal other than RBAC's.
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(*code),
@@ -71,6 +79,7 @@ impl ApiError {
     }
 }
 
+/// The text of the innermost error, which is the one that says what happened.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -1,4 +1,7 @@
-//! Whether this process may write just now.
+//! Says whether this process may write just now.
+//!
+//! The election and every writer share one [`Fence`]. Each renewal of the Lease extends it, and it shuts by itself before
+//! the Lease can lapse. So a leader that has been cut off or put to sleep stops writing before another starts.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
@@ -12,6 +15,7 @@ impl Moment {
         Self(Instant::now(), SystemTime::now())
     }
 
+    /// The time since then, by whichever clock has gone further.
     pub fn elapsed(self) -> Duration {
         self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
     }
@@ -22,19 +26,20 @@ enum State {
     /// No Lease is in use.
     #[default]
     Open,
+    /// The Lease has not been won yet.
     Standby,
     /// `renewed` is from before the renewal was sent, so no other process can count from earlier.
-    Leased {
-        renewed: Moment,
-        duration: Duration,
-    },
+    Leased { renewed: Moment, duration: Duration },
+    /// The Lease is lost, or the process is stopping.
     Closed,
 }
 
+/// The right to write. The default one needs no Lease.
 #[derive(Clone, Debug, Default)]
 pub struct Fence(Arc<Mutex<State>>);
 
 impl Fence {
+    /// A fence that allows nothing until it is extended.
     pub fn standby() -> Self {
         Self(Arc::new(Mutex::new(State::Standby)))
     }
@@ -43,6 +48,7 @@ impl Fence {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Notes a renewal of the Lease.
     pub fn extend(&self, renewed: Moment, duration: Duration) {
         let mut state = self.state();
         if !matches!(*state, State::Closed) {
@@ -50,7 +56,7 @@ impl Fence {
         }
     }
 
-    /// For good.
+    /// Ends all writes for good.
     pub fn close(&self) {
         *self.state() = State::Closed;
     }
@@ -64,7 +70,8 @@ impl Fence {
         match *self.state() {
             State::Open => Some(Duration::MAX),
             State::Leased { renewed, duration } => {
-                duration.checked_sub(renewed.elapsed()).filter(|left| *left > duration / 3)
+                let left = duration.checked_sub(renewed.elapsed())?;
+                (left > duration / 3).then_some(left)
             }
             State::Standby | State::Closed => None,
         }
@@ -79,7 +86,8 @@ mod tests {
 
     #[test]
     fn writes_stop_before_the_lease_ends_on_either_clock() {
-        let (fence, Moment(steady, wall)) = (Fence::standby(), Moment::now());
+        let fence = Fence::standby();
+        let Moment(steady, wall) = Moment::now();
         assert_eq!(fence.allowance(), None);
         fence.extend(Moment(steady, wall - HOUR / 2), HOUR);
         assert!(fence.allowance().is_some_and(|left| left <= HOUR / 2));

@@ -1,18 +1,28 @@
-//! Leader election on a Lease, by compare-and-swap. No clock of another machine is trusted.
+//! Leader election on a Lease.
+//!
+//! Each process runs an [`Election`]. It takes the Lease by compare-and-swap, and every renewal extends its [`Fence`].
+//! No clock of another machine is trusted: the Lease of a [`Rival`] lapses once it has stood unchanged for its whole
+//! duration, by our own clock.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
+use kube::api::PostParams;
 use tracing::{info, warn};
 
-use super::client::Verb;
 use super::fence::{Fence, Moment};
+use super::request::Request;
 use super::resource::LEASES;
 use super::{ApiError, Cluster};
 use crate::text::excerpt;
 
+/// A standby reads the Lease at least this often.
+const LONGEST_POLL: Duration = Duration::from_millis(500);
+
+/// This process's part in the election.
 pub struct Election {
     cluster: Cluster,
     fence: Fence,
@@ -21,14 +31,21 @@ pub struct Election {
     identity: String,
     duration: Duration,
     /// The Lease as last written, while that is known to be the stored one.
-    held: Option<Value>,
-    /// Another's Lease as last seen, and when it would lapse by our own clock.
-    rival: Option<(Value, Instant)>,
+    held: Option<Lease>,
+    rival: Option<Rival>,
     last_error: String,
+}
+
+/// Another process's hold on the Lease.
+struct Rival {
+    /// The Lease as last seen.
+    lease: Lease,
+    lapses_at: Instant,
 }
 
 enum Outcome {
     Ours,
+    /// Holds the identity of the leader.
     Theirs(String),
 }
 
@@ -40,18 +57,22 @@ impl Election {
         Self { cluster, fence, namespace, name, identity, duration, held: None, rival: None, last_error: String::new() }
     }
 
+    /// Stands by until this process has the Lease.
     pub async fn win(&mut self) {
         let mut leader: Option<String> = None;
         loop {
             match self.attempt().await {
-                Some(Outcome::Ours) => return info!(identity = self.identity, "leading"),
+                Some(Outcome::Ours) => {
+                    info!(identity = self.identity, "leading");
+                    return;
+                }
                 Some(Outcome::Theirs(holder)) if leader.as_ref() != Some(&holder) => {
                     info!(holder, "standing by");
                     leader = Some(holder);
                 }
                 _ => {}
             }
-            tokio::time::sleep((self.duration / 10).min(Duration::from_millis(500))).await;
+            tokio::time::sleep((self.duration / 10).min(LONGEST_POLL)).await;
         }
     }
 
@@ -59,7 +80,9 @@ impl Election {
     /// all writes back; a renewal that then passes proves that nobody has led meanwhile.
     pub async fn hold(&mut self) -> String {
         loop {
-            tokio::time::sleep(self.duration / if self.held.is_some() { 5 } else { 15 }).await;
+            // A failed renewal is tried again sooner, and without a back-off: the Lease is running out.
+            let pause = if self.held.is_some() { self.duration / 5 } else { self.duration / 15 };
+            tokio::time::sleep(pause).await;
             if let Some(Outcome::Theirs(holder)) = self.attempt().await {
                 self.fence.close();
                 return holder;
@@ -69,19 +92,21 @@ impl Election {
 
     /// Lets a standby start at once. All writes must have ended.
     pub async fn resign(&mut self) {
-        let released = async {
-            let mut lease = self.read().await?;
-            if holder(&lease) == self.identity {
-                lease["spec"]["holderIdentity"] = json!("");
-                self.store(&lease).await?;
-            }
-            Ok::<(), ApiError>(())
-        };
-        if let Err(error) = released.await {
+        if let Err(error) = self.release().await {
             warn!("the Lease was not given up, and will lapse: {error}");
         }
     }
 
+    async fn release(&self) -> Result<(), ApiError> {
+        let mut lease = self.read().await?;
+        if holder(&lease) == self.identity {
+            lease.spec.get_or_insert_default().holder_identity = Some(String::new());
+            self.store(&lease).await?;
+        }
+        Ok(())
+    }
+
+    /// Claims the Lease once. A failure is logged once, however long it lasts.
     async fn attempt(&mut self) -> Option<Outcome> {
         match self.claim().await {
             Ok(outcome) => {
@@ -98,66 +123,85 @@ impl Election {
         }
     }
 
+    /// Takes or renews the Lease, unless a rival has it.
     async fn claim(&mut self) -> Result<Outcome, ApiError> {
         let mut lease = match self.held.take() {
             Some(held) => held,
             None => self.read().await?,
         };
         let ours = holder(&lease) == self.identity;
-        if !ours && let Some(holder) = self.rival_in_force(&lease) {
-            return Ok(Outcome::Theirs(holder));
-        }
-        let (sent, now) = (Moment::now(), format!("{:.6}", Timestamp::now()));
-        let spec = &mut lease["spec"];
         if !ours {
-            spec["leaseTransitions"] = json!(spec["leaseTransitions"].as_i64().map_or(0, |count| count + 1));
-            spec["acquireTime"] = json!(now);
+            self.observe_rival(&lease);
+            if self.rival.as_ref().is_some_and(|rival| Instant::now() < rival.lapses_at) {
+                return Ok(Outcome::Theirs(excerpt(holder(&lease), 100)));
+            }
         }
-        spec["holderIdentity"] = json!(self.identity);
-        spec["leaseDurationSeconds"] = json!(self.duration.as_secs());
-        spec["renewTime"] = json!(now);
+        let sent = Moment::now();
+        let now = MicroTime(Timestamp::now());
+        let spec = lease.spec.get_or_insert_default();
+        if !ours {
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+            spec.acquire_time = Some(now.clone());
+        }
+        spec.holder_identity = Some(self.identity.clone());
+        spec.lease_duration_seconds = Some(self.duration.as_secs().try_into().unwrap_or(i32::MAX));
+        spec.renew_time = Some(now);
         self.held = Some(self.store(&lease).await?);
         self.rival = None;
         self.fence.extend(sent, self.duration);
         Ok(Outcome::Ours)
     }
 
-    fn rival_in_force(&mut self, lease: &Value) -> Option<String> {
-        let lasts =
-            |lease: &Value| lease["spec"]["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
-        match &self.rival {
-            Some((seen, _)) if seen == lease => {}
+    /// Starts the rival's time anew whenever the Lease has changed.
+    fn observe_rival(&mut self, lease: &Lease) {
+        let lasts = match &self.rival {
+            Some(rival) if rival.lease == *lease => return,
             // Its holder does not know yet that it was deleted, and may have renewed it just before.
-            Some((seen, _)) if !exists(lease) => self.rival = Some((lease.clone(), Instant::now() + lasts(seen))),
-            _ if holder(lease).is_empty() => self.rival = None,
-            _ => self.rival = Some((lease.clone(), Instant::now() + lasts(lease))),
-        }
-        self.rival.as_ref().filter(|(_, lapses)| Instant::now() < *lapses).map(|_| excerpt(holder(lease), 100))
-    }
-
-    async fn read(&self) -> Result<Value, ApiError> {
-        match self.cluster.request(Verb::Get, LEASES.named(&self.namespace, &self.name), None, self.duration / 3).await
-        {
-            Err(error) if error.is_not_found() => {
-                Ok(json!({"apiVersion": LEASES.api_version(), "kind": LEASES.kind, "metadata": {"name": self.name}}))
+            Some(rival) if !exists(lease) => self.duration_of(&rival.lease),
+            _ if holder(lease).is_empty() => {
+                self.rival = None;
+                return;
             }
-            read => read,
-        }
-    }
-
-    async fn store(&self, lease: &Value) -> Result<Value, ApiError> {
-        let (verb, address) = match exists(lease) {
-            true => (Verb::Update, LEASES.named(&self.namespace, &self.name)),
-            false => (Verb::Create, LEASES.within(Some(&self.namespace))),
+            _ => self.duration_of(lease),
         };
-        self.cluster.request(verb, address, Some(lease), self.duration / 3).await
+        self.rival = Some(Rival { lease: lease.clone(), lapses_at: Instant::now() + lasts });
+    }
+
+    fn duration_of(&self, lease: &Lease) -> Duration {
+        let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
+        let seconds = seconds.and_then(|seconds| u64::try_from(seconds).ok());
+        seconds.map_or(self.duration, Duration::from_secs)
+    }
+
+    /// Reads the Lease, or makes up a blank one if none is stored.
+    async fn read(&self) -> Result<Lease, ApiError> {
+        let stored = self.cluster.get_within(LEASES.named(&self.namespace, &self.name), self.timeout()).await?;
+        let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+        Ok(stored.unwrap_or(Lease { metadata, spec: None }))
+    }
+
+    /// Fails with a conflict if another process has written the Lease since it was read.
+    async fn store(&self, lease: &Lease) -> Result<Lease, ApiError> {
+        let params = PostParams::default();
+        let request = if exists(lease) {
+            Request::update(LEASES.named(&self.namespace, &self.name), &params, lease)?
+        } else {
+            Request::create(LEASES.within(Some(&self.namespace)), &params, lease)?
+        };
+        self.cluster.send(request, self.timeout()).await
+    }
+
+    /// A request that hangs must leave time for another before the Lease lapses.
+    fn timeout(&self) -> Duration {
+        self.duration / 3
     }
 }
 
-fn holder(lease: &Value) -> &str {
-    lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+/// Empty if nobody holds it.
+fn holder(lease: &Lease) -> &str {
+    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
 }
 
-fn exists(lease: &Value) -> bool {
-    lease["metadata"]["resourceVersion"].is_string()
+fn exists(lease: &Lease) -> bool {
+    lease.metadata.resource_version.is_some()
 }

@@ -1,22 +1,32 @@
 //! All talk with the API server.
+//!
+//! A [`Connection`] opens a [`Cluster`], which sends single requests to the addresses of [`resource`]. Replies are
+//! decoded into the small views of [`slim`]. Objects are read in two ways: [`watch`] keeps a [`cache`] that may be
+//! behind, and [`read`] asks the server now. They are changed in one way, through the [`Writer`]. Its [`Fence`] holds
+//! writes back unless this process has won the [`Election`].
 
 pub mod cache;
 mod client;
 mod connect;
 mod error;
+mod event;
 pub mod exec;
 mod fence;
+pub mod informer;
 mod lease;
 mod members;
 pub mod read;
+mod request;
 pub mod resource;
-mod slim;
+pub mod slim;
+pub mod store;
 pub mod watch;
 mod writer;
 
-pub use client::Cluster;
-pub use connect::Connection;
+pub use client::{Cluster, SMALL_PAGE_SIZE};
+pub use connect::{ConnectError, Connection};
 pub use error::{ApiError, root_cause};
+pub use event::Event;
 pub use fence::{Fence, Moment};
 pub use lease::Election;
-pub use writer::{Event, FIELD_MANAGER, StatusWrite, Writer};
+pub use writer::{FIELD_MANAGER, StatusWrite, Writer};

@@ -1,4 +1,6 @@
-//! Live reads.
+//! Live reads, which ask the API server and not the cache.
+//!
+//! `[act-on-a-live-read]` The cache may be behind, so a plan is made again from these before anything is changed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,42 +17,53 @@ use crate::api::SetKind;
 use crate::model::{Nodes, PodView, Policy, SetView, Workload};
 
 async fn views<T: View>(cluster: &Cluster, address: Address) -> Result<Vec<T>, ApiError> {
-    Ok(cluster.list::<Slim<T>>(address).await?.into_iter().filter_map(|object| object.view).collect())
+    let objects: Vec<Slim<T>> = cluster.list(address).await?;
+    Ok(objects.into_iter().filter_map(|object| object.view).collect())
 }
 
+/// The policies of one namespace, or of all.
 pub async fn policies(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Policy>, ApiError> {
     views(cluster, POLICIES.within(namespace)).await
 }
 
+/// The labels of every node.
 pub async fn nodes(cluster: &Cluster) -> Result<Nodes, ApiError> {
-    let nodes = cluster.list::<Slim<Node>>(NODES.within(None)).await?.into_iter();
-    Ok(nodes.filter_map(|node| Some((node.name().to_owned(), Arc::new(node.view?.0)))).collect())
+    let mut nodes = Nodes::new();
+    for node in cluster.list::<Slim<Node>>(NODES.within(None)).await? {
+        let name = node.name().to_owned();
+        if let Some(Node(labels)) = node.view {
+            nodes.insert(name, Arc::new(labels));
+        }
+    }
+    Ok(nodes)
 }
 
 async fn view<T: View>(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<T>, ApiError> {
-    Ok(cluster.get::<Slim<T>>(T::RESOURCE.named(namespace, name)).await?.and_then(|object| object.view))
+    let object: Option<Slim<T>> = cluster.get(T::RESOURCE.named(namespace, name)).await?;
+    Ok(object.and_then(|object| object.view))
 }
 
+/// One set. `None` if there is no such set.
 pub async fn set(cluster: &Cluster, kind: SetKind, namespace: &str, name: &str) -> Result<Option<SetView>, ApiError> {
     if kind == SetKind::StatefulSet {
         return Ok(view(cluster, namespace, name).await?.map(|StatefulSet(set)| set));
     }
     let Some(DaemonSet(set)) = view(cluster, namespace, name).await? else { return Ok(None) };
-    // After the set, so that they include the revision of the generation that it says it has observed.
-    let revisions: Vec<Revision> =
-        views(cluster, REVISIONS.within(Some(namespace)).with("labelSelector", &set.selector)).await?;
+    // The revisions are read after the set, so they include that of the generation which it has observed.
+    let revisions: Vec<Revision> = views(cluster, REVISIONS.within(Some(namespace)).labelled(&set.selector)).await?;
     Ok(Some(Revision::apply(revisions.iter(), &set)))
 }
 
+/// The StatefulSets that a label selector matches. An empty one matches all.
 pub async fn stateful_sets(cluster: &Cluster, namespace: Option<&str>, labels: &str) -> Result<Vec<SetView>, ApiError> {
-    let sets = views::<StatefulSet>(cluster, STATEFUL_SETS.within(namespace).with("labelSelector", labels)).await?;
+    let sets = views::<StatefulSet>(cluster, STATEFUL_SETS.within(namespace).labelled(labels)).await?;
     Ok(sets.into_iter().map(|set| set.0).collect())
 }
 
+/// The DaemonSets of one namespace, or of all, each with its revision.
 pub async fn daemon_sets(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<SetView>, ApiError> {
     let sets: Vec<DaemonSet> = views(cluster, DAEMON_SETS.within(namespace)).await?;
-    let revisions: Vec<Revision> =
-        views(cluster, REVISIONS.within(namespace).with("labelSelector", Revision::LABELS)).await?;
+    let revisions: Vec<Revision> = views(cluster, REVISIONS.within(namespace).labelled(Revision::LABELS)).await?;
     Ok(sets.iter().map(|DaemonSet(set)| Revision::apply(revisions.iter(), set)).collect())
 }
 
@@ -60,16 +73,17 @@ pub async fn workloads(
     namespace: Option<&str>,
     sets: Vec<SetView>,
 ) -> Result<Vec<Workload>, ApiError> {
-    let mut members: HashMap<String, Vec<Arc<PodView>>> = HashMap::new();
+    let mut pods_by_owner: HashMap<String, Vec<Arc<PodView>>> = HashMap::new();
     if !sets.is_empty() {
         for pod in views::<PodView>(cluster, PODS.within(namespace)).await? {
-            members.entry(pod.owner.clone()).or_default().push(Arc::new(pod));
+            pods_by_owner.entry(pod.owner.clone()).or_default().push(Arc::new(pod));
         }
     }
-    Ok(sets
-        .into_iter()
-        .map(|set| Workload { pods: members.remove(&set.uid).unwrap_or_default(), set: Arc::new(set) })
-        .collect())
+    let with_pods = |set: SetView| {
+        let pods = pods_by_owner.remove(&set.uid).unwrap_or_default();
+        Workload { set: Arc::new(set), pods }
+    };
+    Ok(sets.into_iter().map(with_pods).collect())
 }
 
 /// One pod, whoever controls it. `None` if there is no such pod.
@@ -80,9 +94,11 @@ pub async fn pod(cluster: &Cluster, namespace: &str, name: &str) -> Result<Optio
 /// The pods that a set controls.
 pub async fn pods(cluster: &Cluster, set: &SetView) -> Result<Vec<Arc<PodView>>, ApiError> {
     let pods = cluster.pods_of(set, Slim::<PodView>::name).await?;
-    Ok(pods.into_iter().filter_map(|pod| pod.view).filter(|pod| pod.owner == set.uid).map(Arc::new).collect())
+    let views = pods.into_iter().filter_map(|pod| pod.view);
+    Ok(views.filter(|pod| pod.owner == set.uid).map(Arc::new).collect())
 }
 
+/// The sets that a policy names or selects.
 pub async fn targets(cluster: &Cluster, policy: &Policy) -> Result<Vec<SetView>, ApiError> {
     let mut sets = match (&policy.spec.target_ref, &policy.spec.selector) {
         (Some(target), _) => set(cluster, target.kind, &policy.namespace, &target.name).await?.into_iter().collect(),
@@ -97,13 +113,12 @@ pub async fn targets(cluster: &Cluster, policy: &Policy) -> Result<Vec<SetView>,
 
 /// A policy's sets and their pods. A set's selector can't change, so the pods of the known ones are read at the same time.
 pub async fn workloads_of(cluster: &Cluster, policy: &Policy, known: &[Workload]) -> Result<Vec<Workload>, ApiError> {
-    let members =
-        try_join_all(known.iter().map(async |known| Ok((known.set.uid.clone(), pods(cluster, &known.set).await?))));
-    let (sets, members) = futures::try_join!(targets(cluster, policy), members)?;
-    let (mut members, mut workloads): (HashMap<String, Vec<Arc<PodView>>>, Vec<Workload>) =
-        (members.into_iter().collect(), Vec::new());
+    let known_pods = known.iter().map(async |known| Ok((known.set.uid.clone(), pods(cluster, &known.set).await?)));
+    let (sets, known_pods) = futures::try_join!(targets(cluster, policy), try_join_all(known_pods))?;
+    let mut pods_by_owner: HashMap<String, Vec<Arc<PodView>>> = known_pods.into_iter().collect();
+    let mut workloads = Vec::new();
     for set in sets {
-        let pods = match members.remove(&set.uid) {
+        let pods = match pods_by_owner.remove(&set.uid) {
             Some(pods) => pods,
             None => pods(cluster, &set).await?,
         };

@@ -1,8 +1,10 @@
-//! The resources that are used, and their addresses.
+//! Names what a request is about.
+//!
+//! A [`Resource`] is a type of object, such as pods. An [`Address`] is one object of that type, or a collection of them.
 
 use crate::api::SetKind;
-use crate::text::escape_for_url;
 
+/// A type of object. Every one that is used here has the version `v1`.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {
     pub group: &'static str,
@@ -30,6 +32,7 @@ pub const JOBS: &Resource = &resource("batch", "Job", "jobs");
 pub const CRON_JOBS: &Resource = &resource("batch", "CronJob", "cronjobs");
 pub const POLICIES: &Resource = &resource("ondelete.dev", "RolloutPolicy", "rolloutpolicies");
 
+/// The resource of a kind of set.
 pub fn of_kind(kind: SetKind) -> &'static Resource {
     match kind {
         SetKind::StatefulSet => STATEFUL_SETS,
@@ -38,6 +41,7 @@ pub fn of_kind(kind: SetKind) -> &'static Resource {
 }
 
 impl Resource {
+    /// The `apiVersion` of its objects.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { "v1".into() } else { format!("{}/v1", self.group) }
     }
@@ -53,65 +57,48 @@ impl Resource {
         }
     }
 
+    /// One object.
     pub fn named(&'static self, namespace: &str, name: &str) -> Address {
         Address { name: Some(name.to_owned()), ..self.within(Some(namespace)) }
     }
 }
 
+/// An object, one of its subresources, or a collection.
 #[derive(Clone, Debug)]
 pub struct Address {
-    resource: &'static Resource,
-    namespace: Option<String>,
-    name: Option<String>,
-    subresource: Option<&'static str>,
-    query: Vec<(&'static str, String)>,
+    pub(super) resource: &'static Resource,
+    pub(super) namespace: Option<String>,
+    pub(super) name: Option<String>,
+    pub(super) subresource: Option<&'static str>,
+    pub(super) query: Vec<(&'static str, String)>,
 }
 
 impl Address {
+    /// A subresource of the object, such as `status`.
     pub fn sub(self, subresource: &'static str) -> Self {
         Self { subresource: Some(subresource), ..self }
     }
 
+    /// The part of the collection that a label selector matches.
+    pub fn labelled(self, selector: &str) -> Self {
+        self.with("labelSelector", selector)
+    }
+
+    /// Adds a parameter to the query.
     pub fn with(mut self, parameter: &'static str, value: impl ToString) -> Self {
         self.query.push((parameter, value.to_string()));
         self
     }
 
-    pub fn uri(&self) -> String {
-        let root = if self.resource.group.is_empty() { "api" } else { "apis" };
-        let mut uri = format!("/{root}/{}", self.resource.api_version());
-        let namespace = self.namespace.as_deref();
-        let segments = [
-            namespace.and(Some("namespaces")),
-            namespace,
-            Some(self.resource.plural),
-            self.name.as_deref(),
-            self.subresource,
-        ];
-        for segment in segments.into_iter().flatten() {
-            uri += &format!("/{}", escape_for_url(segment));
-        }
-        for (index, (parameter, value)) in self.query.iter().enumerate() {
-            uri += &format!("{}{parameter}={}", if index == 0 { '?' } else { '&' }, escape_for_url(value));
-        }
-        uri
-    }
-
-    /// In the terms of RBAC: `create pods/eviction in namespace db`.
+    /// Names the right that a request needs, in the terms of RBAC: `create pods/eviction in namespace db`.
     pub fn access(&self, verb: &str) -> String {
-        let subresource = self.subresource.map(|name| format!("/{name}")).unwrap_or_default();
-        let scope = self.namespace.as_ref().map_or("across the cluster".into(), |name| format!("in namespace {name}"));
-        format!("{verb} {}{subresource} {scope}", self.resource.plural)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_and_values_stay_text() {
-        let address = PODS.named("..", "a/b?c").sub("eviction").with("labelSelector", "a=b&c");
-        assert_eq!(address.uri(), "/api/v1/namespaces/%2E%2E/pods/a%2Fb%3Fc/eviction?labelSelector=a%3Db%26c");
+        let resource = match self.subresource {
+            Some(subresource) => format!("{}/{subresource}", self.resource.plural),
+            None => self.resource.plural.to_owned(),
+        };
+        match &self.namespace {
+            Some(namespace) => format!("{verb} {resource} in namespace {namespace}"),
+            None => format!("{verb} {resource} across the cluster"),
+        }
     }
 }

@@ -1,20 +1,26 @@
-//! The one place that changes the cluster.
+//! The one place that changes the cluster. The [`Writer`] sends nothing unless its [`Fence`] allows it.
 
-use jiff::Timestamp;
+use k8s_openapi::api::policy::v1::Eviction;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, DeleteOptions, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::client::{REQUEST_TIMEOUT, Verb};
-use super::resource::{self, Address, EVENTS, PODS, POLICIES, Resource, STATEFUL_SETS};
+use super::client::REQUEST_TIMEOUT;
+use super::request::Request;
+use super::resource::{Address, EVENTS, PODS, POLICIES, STATEFUL_SETS};
 use super::slim::Slim;
-use super::{ApiError, Cluster, Fence};
-use crate::api::{API_VERSION, FINALIZER, POLICY_KIND, PolicyStatus, Removal, Time};
+use super::{ApiError, Cluster, Event, Fence};
+use crate::api::{API_VERSION, FINALIZER, POLICY_KIND, PolicyStatus, Removal};
 use crate::model::{PodView, Policy, SetView};
 use crate::plan::PodRemoval;
-use crate::text::excerpt;
 
+/// The name that our writes have in `managedFields`.
 pub const FIELD_MANAGER: &str = "ondelete";
 
+/// A client that may write.
 #[derive(Clone)]
 pub struct Writer {
     cluster: Cluster,
@@ -32,144 +38,99 @@ pub enum StatusWrite {
     StrictDryRun,
 }
 
-#[derive(Clone, Debug)]
-pub struct Event {
-    /// An object reference.
-    pub about: Value,
-    pub warning: bool,
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Event {
-    pub fn on(
-        resource: &Resource,
-        namespace: &str,
-        name: &str,
-        uid: &str,
-        reason: &'static str,
-        message: String,
-    ) -> Self {
-        let about = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "namespace": namespace, "name": name, "uid": uid});
-        Self { about, warning: false, reason, message }
-    }
-
-    pub fn on_policy(policy: &Policy, reason: &'static str, message: String) -> Self {
-        Self::on(POLICIES, &policy.namespace, &policy.name, &policy.uid, reason, message)
-    }
-
-    pub fn on_set(set: &SetView, reason: &'static str, message: String) -> Self {
-        Self::on(resource::of_kind(set.kind), &set.namespace, &set.name, &set.uid, reason, message)
-    }
-
-    pub fn on_pod(namespace: &str, pod: &PodView, reason: &'static str, message: String) -> Self {
-        Self::on(PODS, namespace, &pod.name, &pod.uid, reason, message)
-    }
-
-    /// The namespace of the object that it is about.
-    pub fn namespace(&self) -> &str {
-        self.about["namespace"].as_str().unwrap_or_default()
-    }
-
-    /// The name of the object that it is about.
-    pub fn name(&self) -> &str {
-        self.about["name"].as_str().unwrap_or_default()
-    }
-
-    pub fn warning(self) -> Self {
-        Self { warning: true, ..self }
-    }
-}
-
 impl Writer {
     pub fn new(cluster: Cluster, fence: Fence) -> Self {
         Self { cluster, fence }
     }
 
-    async fn write<T: DeserializeOwned>(&self, verb: Verb, address: Address, body: &Value) -> Result<T, ApiError> {
-        let timeout = self.fence.allowance().ok_or(ApiError::NotSent)?.min(REQUEST_TIMEOUT);
-        let address = if verb == Verb::Delete { address } else { address.with("fieldManager", FIELD_MANAGER) };
-        self.cluster.request(verb, address, Some(body), timeout).await
+    /// The timeout ends with the Lease at the latest, so that no write lands while another process leads.
+    async fn send<T: DeserializeOwned>(&self, request: Request) -> Result<T, ApiError> {
+        let allowance = self.fence.allowance().ok_or(ApiError::NotSent)?;
+        self.cluster.send(request, allowance.min(REQUEST_TIMEOUT)).await
     }
 
-    /// Fails with a conflict unless `policy` is the stored one, which so proves to have been up to date.
+    async fn send_ignoring_reply(&self, request: Request) -> Result<(), ApiError> {
+        self.send::<IgnoredAny>(request).await?;
+        Ok(())
+    }
+
+    /// Replaces a policy's status. Returns the policy as it is now stored, which after a dry run is `policy` itself.
     ///
-    /// Gives the policy as it is now stored. After a dry run that is `policy` itself.
+    /// `[status-before-action]` This fails with a conflict unless `policy` is the stored one. So a write that lands
+    /// proves that the plan was made from the latest policy.
     pub async fn store_status(
         &self,
         policy: &Policy,
         status: &PolicyStatus,
         how: StatusWrite,
     ) -> Result<Policy, ApiError> {
-        let mut whole = policy.unreadable.as_ref().map(|stored| stored.unread.clone()).unwrap_or_default();
-        if let Value::Object(fields) = json!(status) {
-            whole.extend(fields);
-        }
-        let body = json!({
-            "apiVersion": API_VERSION,
-            "kind": POLICY_KIND,
-            "metadata": {"name": policy.name, "uid": policy.uid, "resourceVersion": policy.resource_version},
-            "status": whole,
-        });
-        let address = POLICIES.named(&policy.namespace, &policy.name).sub("status");
-        let address = match how {
-            StatusWrite::Lenient => address.with("fieldValidation", "Ignore"),
-            StatusWrite::Strict => address.with("fieldValidation", "Strict"),
-            StatusWrite::StrictDryRun => address.with("fieldValidation", "Strict").with("dryRun", "All"),
-        };
-        let stored: Value = self.write(Verb::UpdateQuietly, address, &body).await?;
-        if how == StatusWrite::StrictDryRun {
+        let dry_run = how == StatusWrite::StrictDryRun;
+        let validation = if how == StatusWrite::Lenient { "Ignore" } else { "Strict" };
+        let address = POLICIES.named(&policy.namespace, &policy.name).sub("status").with("fieldValidation", validation);
+        let request = Request::update(address, &post_params(dry_run), &with_status(policy, status))?;
+        let stored: Value = self.send(request.metadata_only()).await?;
+        if dry_run {
             return Ok(policy.clone());
         }
-        let version = stored["metadata"]["resourceVersion"]
-            .as_str()
-            .ok_or_else(|| ApiError::Unreadable("it has no resource version".into()))?;
+        let Some(version) = stored["metadata"]["resourceVersion"].as_str() else {
+            return Err(ApiError::Unreadable("it has no resource version".into()));
+        };
         Ok(Policy { resource_version: version.to_owned(), status: status.clone(), ..policy.clone() })
     }
 
+    /// Adds or removes our finalizer, and leaves those of others. Returns the policy as it is now stored.
     pub async fn set_finalizer(&self, policy: &Policy, held: bool) -> Result<Option<Policy>, ApiError> {
-        let others = policy.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
-        let finalizers: Vec<&str> = others.chain(held.then_some(FINALIZER)).collect();
+        let mut finalizers = policy.finalizers.clone();
+        finalizers.retain(|finalizer| finalizer != FINALIZER);
+        if held {
+            finalizers.push(FINALIZER.to_owned());
+        }
         let patch = json!({"metadata": {"resourceVersion": policy.resource_version, "finalizers": finalizers}});
-        let stored: Slim<Policy> =
-            self.write(Verb::Patch, POLICIES.named(&policy.namespace, &policy.name), &patch).await?;
+        let address = POLICIES.named(&policy.namespace, &policy.name);
+        let request = Request::patch(address, &patch_params(), &Patch::Merge(&patch))?;
+        let stored: Slim<Policy> = self.send(request).await?;
         Ok(stored.view)
     }
 
-    pub async fn create(&self, collection: Address, object: &Value) -> Result<(), ApiError> {
-        self.write(Verb::Create, collection, object).await.map(|IgnoredAny| ())
+    pub async fn create(&self, collection: Address, object: &impl Serialize) -> Result<(), ApiError> {
+        self.send_ignoring_reply(Request::create(collection, &post_params(false), object)?).await
     }
 
-    /// With all that it owns.
+    /// Deletes an object, and all that it owns.
     pub async fn delete(&self, address: Address) -> Result<(), ApiError> {
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background"});
-        self.write(Verb::Delete, address, &options).await.map(|IgnoredAny| ())
+        self.send_ignoring_reply(Request::delete(address, &DeleteParams::background())?).await
     }
 
-    /// Rule 8: by UID, and with the pod's own grace period.
+    /// Evicts or deletes a pod.
+    ///
+    /// `[remove-by-uid]` The request names the pod's UID, so it can't hit a replacement. It leaves the pod its own
+    /// grace period.
     pub async fn remove(&self, namespace: &str, removal: &PodRemoval, dry_run: bool) -> Result<(), ApiError> {
         let pod = &removal.pod;
-        let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
-        if dry_run {
-            options["dryRun"] = json!(["All"]);
-        } else if removal.broken && removal.by == Removal::Delete {
-            // It may go past the budget only as it was seen: it might have started since.
-            options["preconditions"]["resourceVersion"] = json!(pod.resource_version);
-        }
         let address = PODS.named(namespace, &pod.name);
-        let address = if dry_run { address.with("dryRun", "All") } else { address };
-        let _: IgnoredAny = match removal.by {
-            Removal::Delete => self.write(Verb::Delete, address, &options).await?,
+        let request = match removal.by {
             Removal::Evict => {
-                let metadata = json!({"name": pod.name, "namespace": namespace});
-                let body = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options});
-                self.write(Verb::Create, address.sub("eviction"), &body).await?
+                Request::create(address.sub("eviction"), &post_params(dry_run), &eviction(namespace, pod, dry_run))?
+            }
+            Removal::Delete => {
+                // [within-budget] A broken pod may go past the budget only as it was seen: it may have started since.
+                let as_seen = removal.broken && !dry_run;
+                let preconditions = Preconditions {
+                    uid: Some(pod.uid.clone()),
+                    resource_version: as_seen.then(|| pod.resource_version.clone()),
+                };
+                let params = DeleteParams { dry_run, preconditions: Some(preconditions), ..DeleteParams::default() };
+                // kube marks a dry run in the body alone. An audit log without bodies would show a real deletion.
+                let address = if dry_run { address.with("dryRun", "All") } else { address };
+                Request::delete(address, &params)?
             }
         };
-        Ok(())
+        self.send_ignoring_reply(request).await
     }
 
-    /// Rule 1: two fields and nothing else, with the resource version that was read.
+    /// Marks a StatefulSet's update revision as its current one.
+    ///
+    /// `[correct-only-when-verified]` This writes two fields and nothing else, and only to the version that was read.
     pub async fn correct(&self, set: &SetView) -> Result<(), ApiError> {
         let patch = json!({
             "metadata": {"resourceVersion": set.resource_version},
@@ -178,33 +139,51 @@ impl Writer {
         self.patch(STATEFUL_SETS.named(&set.namespace, &set.name).sub("status"), &patch).await
     }
 
-    /// A JSON merge patch.
+    /// Applies a JSON merge patch.
     pub async fn patch(&self, address: Address, patch: &Value) -> Result<(), ApiError> {
-        self.write(Verb::Patch, address, patch).await.map(|IgnoredAny| ())
+        self.send_ignoring_reply(Request::patch(address, &patch_params(), &Patch::Merge(patch))?).await
     }
 
-    /// Merges lists such as `containers` and `env` by name.
+    /// Applies a strategic merge patch, which merges lists such as `containers` and `env` by name.
     pub async fn patch_strategically(&self, address: Address, patch: &Value) -> Result<(), ApiError> {
-        self.write(Verb::StrategicPatch, address, patch).await.map(|IgnoredAny| ())
+        self.send_ignoring_reply(Request::patch(address, &patch_params(), &Patch::Strategic(patch))?).await
     }
 
+    /// Stores an Event.
     pub async fn record(&self, event: &Event) -> Result<(), ApiError> {
-        let (now, about) = (Timestamp::now(), &event.about);
-        let name = about["name"].as_str().unwrap_or_default();
-        let name = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-        let body = json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": format!("{name}.{:x}", now.as_nanosecond())},
-            "involvedObject": about,
-            "type": if event.warning { "Warning" } else { "Normal" },
-            "reason": event.reason,
-            "message": excerpt(&event.message, 1024),
-            "source": {"component": FIELD_MANAGER},
-            "firstTimestamp": Time::rounded(now),
-            "lastTimestamp": Time::rounded(now),
-            "count": 1,
-        });
-        self.create(EVENTS.within(about["namespace"].as_str()), &body).await
+        self.create(EVENTS.within(Some(event.namespace())), &event.to_object(Timestamp::now())).await
     }
+}
+
+fn post_params(dry_run: bool) -> PostParams {
+    PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) }
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+/// The body of a status write. Stored fields that this version could not read are written back as they were.
+fn with_status(policy: &Policy, status: &PolicyStatus) -> Value {
+    let mut whole = policy.unreadable.as_ref().map(|stored| stored.unread.clone()).unwrap_or_default();
+    if let Value::Object(fields) = json!(status) {
+        whole.extend(fields);
+    }
+    json!({
+        "apiVersion": API_VERSION,
+        "kind": POLICY_KIND,
+        "metadata": {"name": policy.name, "uid": policy.uid, "resourceVersion": policy.resource_version},
+        "status": whole,
+    })
+}
+
+fn eviction(namespace: &str, pod: &PodView, dry_run: bool) -> Eviction {
+    let options = DeleteOptions {
+        preconditions: Some(meta::Preconditions { uid: Some(pod.uid.clone()), resource_version: None }),
+        dry_run: dry_run.then(|| vec!["All".to_owned()]),
+        ..DeleteOptions::default()
+    };
+    let metadata =
+        ObjectMeta { name: Some(pod.name.clone()), namespace: Some(namespace.to_owned()), ..ObjectMeta::default() };
+    Eviction { metadata, delete_options: Some(options) }
 }

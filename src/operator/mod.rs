@@ -83,7 +83,6 @@ impl Operator {
                 let rolling = policies.filter(|policy| policy.status.open_rollout().is_some());
                 rolling.map(|policy| Key::policy(namespace, &policy.name)).collect()
             }
-            Change::Source { .. } | Change::Reloadable { .. } => Vec::new(),
             Change::Zones => {
                 let policies = cache.namespaces().flat_map(|held| held.policies());
                 let zoned = policies.filter(|policy| policy.spec.topology_key.is_some());

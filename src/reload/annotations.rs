@@ -1,4 +1,7 @@
 //! Reads what a workload asks for, from the annotations that Stakater Reloader has made common.
+//!
+//! The result is its [`Wishes`]. An annotation that is misspelt or has a bad value is never passed over in silence: it
+//! becomes a [`Problem`], with the command that mends it.
 
 use std::collections::BTreeMap;
 
@@ -17,6 +20,7 @@ pub const MATCH: &str = "reloader.stakater.com/match";
 pub const IGNORE: &str = "reloader.stakater.com/ignore";
 pub const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
 pub const HOLD: &str = "ondelete.dev/hold-reload";
+/// This and the next two have one annotation for each kind, in the order of `SourceKind::ALL`.
 const AUTO_OF: [&str; 2] = ["configmap.reloader.stakater.com/auto", "secret.reloader.stakater.com/auto"];
 const LIST_OF: [&str; 2] = ["configmap.reloader.stakater.com/reload", "secret.reloader.stakater.com/reload"];
 const EXCLUDE_OF: [&str; 2] =
@@ -29,16 +33,20 @@ const HARMLESS: [&str; 3] = [
 ];
 const MOST_LISTED: usize = 100;
 
+/// What a workload asks for.
 #[derive(Clone, Debug, Default)]
 pub struct Wishes {
     auto: Option<bool>,
     kinds: [OfKind; 2],
+    /// It follows the referenced sources that have the `match` annotation.
     pub search: bool,
     pub pause_period: Option<SignedDuration>,
+    /// Restarts wait until this is removed.
     pub hold: bool,
     pub problems: Vec<Problem>,
 }
 
+/// What it asks for ConfigMaps, or for Secrets.
 #[derive(Clone, Debug, Default)]
 struct OfKind {
     auto: Option<bool>,
@@ -46,6 +54,7 @@ struct OfKind {
     excluded: Vec<String>,
 }
 
+/// A name or a regular expression in a list of sources.
 #[derive(Clone, Debug)]
 pub struct Listed {
     pub text: String,
@@ -53,6 +62,7 @@ pub struct Listed {
     pub pattern: Option<Regex>,
 }
 
+/// An annotation that does not do what its author meant.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub annotation: String,
@@ -61,7 +71,7 @@ pub struct Problem {
     pub fix: String,
 }
 
-/// As Go reads one.
+/// Reads a boolean as Go does.
 pub fn boolean(text: &str) -> Option<bool> {
     match text.trim() {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
@@ -74,91 +84,106 @@ fn known() -> impl Iterator<Item = &'static str> {
     [AUTO, SEARCH, PAUSE_PERIOD, HOLD].into_iter().chain(AUTO_OF).chain(LIST_OF).chain(EXCLUDE_OF)
 }
 
-/// Ours, or a likely misspelling of one.
+fn is_known(key: &str) -> bool {
+    known().any(|known| known == key)
+}
+
+/// Whether an annotation is one of ours, or a likely misspelling of one.
 pub fn is_relevant(key: &str) -> bool {
-    let near =
-        || key.len().abs_diff(AUTO.len()) < 25 && known().any(|known| strsim::damerau_levenshtein(known, key) <= 2);
-    !HARMLESS.contains(&key)
-        && (key.contains("reloader.stakater")
-            || key.starts_with("ondelete.dev/hold")
-            || ((key.contains("stak") || key.contains("load")) && near()))
+    if HARMLESS.contains(&key) {
+        return false;
+    }
+    if key.contains("reloader.stakater") || key.starts_with("ondelete.dev/hold") {
+        return true;
+    }
+    // An edit distance is costly, and every annotation of every workload comes by here.
+    let could_be_near = (key.contains("stak") || key.contains("load")) && key.len().abs_diff(AUTO.len()) < 25;
+    could_be_near && known().any(|known| strsim::damerau_levenshtein(known, key) <= 2)
+}
+
+impl Problem {
+    fn new(annotation: &str, what: &str, fix: String) -> Self {
+        Self { annotation: annotation.to_owned(), text: format!("annotation {annotation} {what}"), fix }
+    }
+
+    fn unknown(key: &str, value: &str) -> Self {
+        let nearest = known().min_by_key(|known| strsim::damerau_levenshtein(known, key)).unwrap_or(AUTO);
+        let value = boolean(value).map_or("VALUE".into(), |flag| flag.to_string());
+        Self::new(key, &format!("is not known; did you mean {nearest}?"), format!("{key}- {nearest}={value}"))
+    }
+}
+
+fn flag(key: &str, value: &str) -> Result<bool, Problem> {
+    boolean(value).ok_or_else(|| {
+        let what = format!("is {:?}, which is neither true nor false", excerpt(value, 80));
+        Problem::new(key, &what, format!("{key}=true"))
+    })
+}
+
+fn duration(key: &str, value: &str) -> Result<SignedDuration, Problem> {
+    DurationText::from(value.trim()).parse(key).map_err(|_| {
+        let what = format!("is {:?}, which is not a duration such as 5m", excerpt(value, 80));
+        Problem::new(key, &what, format!("{key}=5m"))
+    })
+}
+
+fn entries(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
 }
 
 impl Wishes {
-    /// From the workload, or from its pod template if the workload has none. A hold counts in either place.
+    /// Reads them from the workload, or from its pod template if the workload has none. A hold counts in either place.
     pub fn read(own: &Annotations, of_template: &Annotations) -> Self {
-        let has_own = own.keys().any(|key| key != HOLD && known().any(|known| known == key));
+        let is_wish = |key: &str| key != HOLD && is_known(key);
+        let has_own = own.keys().any(|key| is_wish(key));
         let inherited = of_template.iter().filter(|(key, _)| !has_own || *key == HOLD);
         let all: BTreeMap<&String, &String> = inherited.chain(own).filter(|(key, _)| is_relevant(key)).collect();
         let mut wishes = Self::default();
         for (key, value) in all {
-            if let Err((text, fix)) = wishes.take(key, value) {
-                wishes.problems.push(Problem {
-                    annotation: key.clone(),
-                    text: format!("annotation {key} {text}"),
-                    fix,
-                });
+            if let Err(problem) = wishes.take(key, value) {
+                wishes.problems.push(problem);
             }
         }
-        let shadowed = of_template
-            .keys()
-            .filter(|key| has_own && *key != HOLD && !own.contains_key(*key) && known().any(|known| known == *key));
-        wishes.problems.extend(shadowed.map(|key| Problem {
-            annotation: key.clone(),
-            text: format!(
-                "annotation {key} on the pod template has no effect, since the workload has such annotations itself"
-            ),
-            fix: format!("{key}=VALUE"),
-        }));
+        for key in of_template.keys() {
+            if has_own && is_wish(key) && !own.contains_key(key) {
+                let what = "on the pod template has no effect, since the workload has such annotations itself";
+                wishes.problems.push(Problem::new(key, what, format!("{key}=VALUE")));
+            }
+        }
         wishes
     }
 
-    fn take(&mut self, key: &str, value: &str) -> Result<(), (String, String)> {
-        let shown = excerpt(value, 80);
-        let flag = || {
-            boolean(value)
-                .ok_or_else(|| (format!("is {shown:?}, which is neither true nor false"), format!("{key}=true")))
-        };
-        let entries = value.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-        let among = |keys: [&str; 2]| keys.iter().position(|known| *known == key);
-        match (key, among(AUTO_OF), among(LIST_OF), among(EXCLUDE_OF)) {
-            (AUTO, ..) => self.auto = Some(flag()?),
-            (SEARCH, ..) => self.search = flag()?,
-            (HOLD, ..) => self.hold = flag()?,
-            (PAUSE_PERIOD, ..) => {
-                let wrong = |_| (format!("is {shown:?}, which is not a duration such as 5m"), format!("{key}=5m"));
-                self.pause_period = Some(DurationText::from(value.trim()).parse(key).map_err(wrong)?);
+    /// Takes in one annotation. Part of it may count even if it has a problem.
+    fn take(&mut self, key: &str, value: &str) -> Result<(), Problem> {
+        match key {
+            AUTO => self.auto = Some(flag(key, value)?),
+            SEARCH => self.search = flag(key, value)?,
+            HOLD => self.hold = flag(key, value)?,
+            PAUSE_PERIOD => self.pause_period = Some(duration(key, value)?),
+            MATCH | IGNORE => {
+                let what = "has no effect here: it belongs on a ConfigMap or Secret";
+                return Err(Problem::new(key, what, format!("{key}-")));
             }
-            (MATCH | IGNORE, ..) => {
-                return Err(("has no effect here: it belongs on a ConfigMap or Secret".into(), format!("{key}-")));
-            }
-            (_, Some(kind), ..) => self.kinds[kind].auto = Some(flag()?),
-            (_, _, Some(kind), _) if value.trim().eq_ignore_ascii_case("true") => {
-                self.kinds[kind].auto = Some(true);
-                let text = format!("takes names, not \"true\"; it is treated as {}", AUTO_OF[kind]);
-                return Err((text, format!("{key}- {}=true", AUTO_OF[kind])));
-            }
-            (_, _, Some(kind), _) => {
-                let parsed: Vec<Result<Listed, &str>> = entries.take(MOST_LISTED + 1).map(Listed::parse).collect();
-                self.kinds[kind].listed = parsed.iter().take(MOST_LISTED).flatten().cloned().collect();
-                let bad = parsed.iter().find_map(|entry| entry.as_ref().err());
-                let fault =
-                    bad.map(|entry| format!("lists {:?}, which is not a regular expression", excerpt(entry, 80)));
-                let fault = fault.or((parsed.len() > MOST_LISTED)
-                    .then(|| format!("has more than {MOST_LISTED} entries; the rest are left out")));
-                fault.map_or(Ok(()), |fault| Err((fault, format!("{key}=NAME,NAME"))))?;
-            }
-            (.., Some(kind)) => self.kinds[kind].excluded = entries.map(str::to_owned).collect(),
-            _ => {
-                let nearest = known().min_by_key(|known| strsim::damerau_levenshtein(known, key)).unwrap_or(AUTO);
-                let value = boolean(value).map_or("VALUE".into(), |flag| flag.to_string());
-                return Err((format!("is not known; did you mean {nearest}?"), format!("{key}- {nearest}={value}")));
-            }
+            _ => self.take_for_one_kind(key, value)?,
         }
         Ok(())
     }
 
-    /// Whether every referenced resource of this kind counts.
+    fn take_for_one_kind(&mut self, key: &str, value: &str) -> Result<(), Problem> {
+        let kind_among = |keys: [&str; 2]| keys.iter().position(|known| *known == key);
+        if let Some(kind) = kind_among(AUTO_OF) {
+            self.kinds[kind].auto = Some(flag(key, value)?);
+        } else if let Some(kind) = kind_among(LIST_OF) {
+            self.kinds[kind].take_list(key, value, AUTO_OF[kind])?;
+        } else if let Some(kind) = kind_among(EXCLUDE_OF) {
+            self.kinds[kind].excluded = entries(value).map(str::to_owned).collect();
+        } else {
+            return Err(Problem::unknown(key, value));
+        }
+        Ok(())
+    }
+
+    /// Whether every referenced source of this kind counts.
     pub fn is_automatic(&self, kind: SourceKind, auto_all: bool) -> bool {
         let own = self.kinds[kind as usize].auto;
         own == Some(true) || self.auto == Some(true) || (auto_all && self.auto.is_none() && own.is_none())
@@ -168,6 +193,7 @@ impl Wishes {
         &self.kinds[kind as usize].listed
     }
 
+    /// Whether one of its lists names or matches this source.
     pub fn lists(&self, source: &SourceId) -> bool {
         self.listed(source.kind).iter().any(|listed| listed.matches(&source.name))
     }
@@ -176,21 +202,51 @@ impl Wishes {
         self.kinds[source.kind as usize].excluded.contains(&source.name)
     }
 
+    /// Whether it follows any source at all.
     pub fn opts_in(&self, auto_all: bool) -> bool {
-        self.search
-            || SourceKind::ALL
-                .into_iter()
-                .any(|kind| self.is_automatic(kind, auto_all) || !self.listed(kind).is_empty())
+        let follows = |kind| self.is_automatic(kind, auto_all) || !self.listed(kind).is_empty();
+        self.search || SourceKind::ALL.into_iter().any(follows)
+    }
+}
+
+impl OfKind {
+    /// Keeps the entries that can be read. `auto_key` is the annotation that someone who lists "true" has meant.
+    fn take_list(&mut self, key: &str, value: &str, auto_key: &str) -> Result<(), Problem> {
+        if value.trim().eq_ignore_ascii_case("true") {
+            self.auto = Some(true);
+            let what = format!("takes names, not \"true\"; it is treated as {auto_key}");
+            return Err(Problem::new(key, &what, format!("{key}- {auto_key}=true")));
+        }
+        let mut fault = None;
+        for (index, entry) in entries(value).take(MOST_LISTED + 1).enumerate() {
+            match Listed::parse(entry) {
+                Some(listed) if index < MOST_LISTED => self.listed.push(listed),
+                Some(_) => {
+                    fault.get_or_insert(format!("has more than {MOST_LISTED} entries; the rest are left out"));
+                }
+                None => {
+                    fault.get_or_insert(format!("lists {:?}, which is not a regular expression", excerpt(entry, 80)));
+                }
+            }
+        }
+        match fault {
+            Some(what) => Err(Problem::new(key, &what, format!("{key}=NAME,NAME"))),
+            None => Ok(()),
+        }
     }
 }
 
 impl Listed {
-    fn parse(text: &str) -> Result<Self, &str> {
-        let literal = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        // Compiled alone first: `a)|(b` would else slip out of the anchors.
-        let compile = |pattern: &str| RegexBuilder::new(pattern).size_limit(1 << 18).build().map_err(|_| text);
-        let pattern = (!literal).then(|| compile(text).and_then(|_| compile(&format!("^(?:{text})$")))).transpose()?;
-        Ok(Self { text: text.to_owned(), pattern })
+    /// `None` if it is not a regular expression.
+    fn parse(text: &str) -> Option<Self> {
+        if text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+            return Some(Self { text: text.to_owned(), pattern: None });
+        }
+        let compile = |pattern: &str| RegexBuilder::new(pattern).size_limit(1 << 18).build().ok();
+        // It is compiled alone first, or `a)|(b` would slip out of the anchors.
+        compile(text)?;
+        let pattern = compile(&format!("^(?:{text})$"))?;
+        Some(Self { text: text.to_owned(), pattern: Some(pattern) })
     }
 
     pub fn matches(&self, name: &str) -> bool {

@@ -1,4 +1,7 @@
-//! The decision for one workload. Pure: no client, no clock.
+//! Decides what to do about one workload. Pure: it has no client and no clock.
+//!
+//! [`decide`] takes the [`Situation`] that was just read, and the [`Memory`] of earlier reconciles. Its [`Decision`] is at
+//! most one patch, and the [`Notice`]s that become Events.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,20 +9,21 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::ReloadOptions;
-use super::annotations::HOLD;
+use super::annotations::{HOLD, Wishes};
 use super::key::Key;
 use super::record::{Entry, Item, RECORD_ANNOTATION, Record};
 use super::source::{Source, SourceId};
-use super::stamp::stamp;
+use super::stamp::{Stamp, stamp};
 use super::survey::{Survey, survey};
 use super::workload::{Stored, Workload, WorkloadId};
 use crate::backoff::after;
 use crate::text::some_of;
 
+/// All that a decision is made from.
 pub struct Situation<'a> {
     pub id: &'a WorkloadId,
     pub workload: &'a Workload,
-    /// Each resource that could count. `None` if it does not exist.
+    /// Each source that could count. `None` if it does not exist.
     pub sources: &'a BTreeMap<SourceId, Option<Source>>,
     pub rollout: Option<LastRollout>,
     pub key: &'a Key,
@@ -30,8 +34,9 @@ pub struct Situation<'a> {
 /// Evidence of when the present template came about.
 #[derive(Clone, Copy, Debug)]
 pub struct LastRollout {
-    /// Of its ReplicaSet or ControllerRevision. None of its pods is older.
+    /// When its ReplicaSet or ControllerRevision was created. None of its pods is older.
     pub created: Timestamp,
+    /// The resource version of the write that changed the template, if a watch saw it.
     pub template_version: Option<u64>,
 }
 
@@ -44,18 +49,21 @@ pub struct Memory {
     pub pending_since: Option<Timestamp>,
 }
 
+/// What to do about one workload.
 #[derive(Debug, Default)]
 pub struct Decision {
     /// One request, which holds the record and any restart.
     pub patch: Option<Value>,
-    /// The resources that it restarts for.
+    /// The sources that it restarts for.
     pub restarts_for: Vec<SourceId>,
-    /// To give once the patch has landed.
+    /// They are given once the patch has landed.
     pub notices: Vec<Notice>,
     pub memory: Memory,
+    /// When to decide again if nothing changes.
     pub wake_at: Option<Timestamp>,
 }
 
+/// Something to tell the workload's owner in an Event.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
     pub reason: &'static str,
@@ -67,100 +75,197 @@ pub fn warning(reason: &'static str, message: String) -> Notice {
     Notice { reason, warning: true, message }
 }
 
+/// What becomes of the changes that the survey has found.
+enum Verdict {
+    Unchanged,
+    /// The delay, the pause period or the least interval has yet to end.
+    WaitUntil(Timestamp),
+    /// A rollout has brought the changes to the pods already.
+    Carried,
+    /// The restart is held, or new pods could not start.
+    Blocked,
+    Restart,
+}
+
+/// Compares the sources with the record, and restarts the workload if a change is due.
 pub fn decide(situation: &Situation, memory: &Memory) -> Decision {
-    let Situation { workload, key, options, now, .. } = *situation;
-    let (wishes, references) = (workload.wishes(), workload.references());
+    let Situation { workload, key, now, .. } = *situation;
+    let wishes = workload.wishes();
+    let references = workload.references();
     let memory = if memory.uid == workload.metadata.uid { memory.clone() } else { Memory::default() };
-    let (stored, opted_in) = (workload.record(), wishes.opts_in(options.auto_reload_all));
-    let earlier = match &stored {
-        Stored::Ours(record) => Some(record.clone()),
-        Stored::Absent => memory.record,
-        Stored::Foreign => None,
-    };
-    let mut record = earlier
-        .filter(|record| record.key == key.id())
-        .unwrap_or_else(|| Record { key: key.id(), ..Record::default() });
-    let mut standing: Vec<Notice> =
-        wishes.problems.iter().map(|problem| warning("BadAnnotation", problem.text.clone())).collect();
+    let stored = workload.record();
+    let mut record = starting_record(&stored, memory.record, key);
     let mut decision = Decision::default();
+    // These hold for as long as their cause does. Each is given only once.
+    let mut lasting: Vec<Notice> =
+        wishes.problems.iter().map(|problem| warning("BadAnnotation", problem.text.clone())).collect();
 
     if record.stamps.iter().any(|stamp| !workload.has_stamp(stamp)) {
-        (record.stamps, record.stripped) = (Vec::new(), true);
-        let message = "Something removed the restart's stamp from the template, so pods may still have the old configuration. \
-                       It is not stamped again. If that was a GitOps tool, try --reload-strategy env-vars";
-        decision.notices.push(warning("StampRemoved", message.into()));
-    }
-    let Survey { baseline, fresh, changed, missing } = survey(situation, &wishes, &references, &record, &mut standing);
-    let since = (!changed.is_empty()).then(|| record.pending_since.or(memory.pending_since).unwrap_or(now));
-    let span = |duration: std::time::Duration| SignedDuration::try_from(duration).unwrap_or_default();
-    let delay = span(options.reload_delay).max(wishes.pause_period.unwrap_or_default());
-    let rested = record.restarted_at.map(|last| after(last, span(options.reload_min_interval)));
-    let due = since.map(|since| after(since, delay).max(rested.unwrap_or(since)));
-
-    let (mut items, mut stamps, mut pending) = (baseline, None, since);
-    if due.is_some_and(|due| now < due) {
-        decision.wake_at = due;
-    } else if due.is_some() && changed.iter().all(|item| is_carried(situation, item, &record, &fresh)) {
-        (items, pending) = (fresh, None);
-    } else if due.is_some() && !wishes.hold && !missing {
-        decision.restarts_for =
-            changed.iter().map(|item| item.source.clone()).collect::<BTreeSet<SourceId>>().into_iter().collect();
-        let (names, template) = stamp(situation, &references, &decision.restarts_for);
-        (items, pending, stamps) = (fresh, None, Some(template));
-        (record.stamps, record.stripped, record.restarted_at) = (names, false, Some(now));
-    }
-    if wishes.hold && pending.is_some() {
-        let sources: BTreeSet<String> = changed.iter().map(|item| item.source.to_string()).collect();
-        let message = |source: String| format!("{source} has changed. The restart is held until {HOLD} is removed");
-        standing.extend(sources.into_iter().map(|source| Notice {
-            reason: "RestartHeld",
-            warning: false,
-            message: message(source),
-        }));
-    }
-    // A reference that is merely added says nothing about the age of the others.
-    let replaces = items.iter().any(|(name, entry)| record.items.get(name).is_some_and(|old| old != entry));
-    if replaces || (record.items.is_empty() && !items.is_empty()) {
-        record.recorded_at = Some(now);
-    }
-    record.items = items;
-    record.pending_since = pending.filter(|_| wishes.pause_period.is_some());
-    let told = std::mem::take(&mut record.told);
-    for notice in standing {
-        let digest = key.digest([notice.message.as_str()]);
-        decision.notices.extend((!told.contains(&digest)).then_some(notice));
-        record.told.push(digest);
+        record.stamps.clear();
+        record.stripped = true;
+        decision.notices.push(stamp_removed_notice());
     }
 
-    let annotation = match stored {
-        // An old record would restart the workload when it opts in again.
-        Stored::Ours(_) | Stored::Foreign if !opted_in => Some(Value::Null),
-        Stored::Ours(stored) if stored == record => None,
-        _ => opted_in.then(|| json!(json!(record).to_string())),
+    let survey = survey(situation, &wishes, &references, &record, &mut lasting);
+    let changed_at = record.pending_since.or(memory.pending_since).unwrap_or(now);
+    let verdict = judge(situation, &wishes, &record, &survey, changed_at);
+    let changed_sources: BTreeSet<SourceId> = survey.changed.into_iter().map(|item| item.source).collect();
+    let mut pending_since = None;
+    let mut restart = None;
+    let items = match verdict {
+        Verdict::Unchanged => survey.baseline,
+        Verdict::WaitUntil(due) => {
+            decision.wake_at = Some(due);
+            pending_since = Some(changed_at);
+            survey.baseline
+        }
+        Verdict::Blocked => {
+            pending_since = Some(changed_at);
+            survey.baseline
+        }
+        Verdict::Carried => survey.fresh,
+        Verdict::Restart => {
+            decision.restarts_for = changed_sources.iter().cloned().collect();
+            let stamp = stamp(situation, &references, &decision.restarts_for);
+            record.stamps = stamp.names.clone();
+            record.stripped = false;
+            record.restarted_at = Some(now);
+            restart = Some(stamp);
+            survey.fresh
+        }
     };
-    decision.patch = annotation.map(|annotation| {
-        let mut patch = json!({"metadata": {"resourceVersion": workload.metadata.resource_version, "annotations": {RECORD_ANNOTATION: annotation}}});
-        stamps.into_iter().for_each(|template| patch["spec"] = json!({"template": template}));
-        patch
-    });
-    decision.memory = Memory { uid: workload.metadata.uid.clone(), record: Some(record), pending_since: pending };
+    replace_items(&mut record, items, now);
+    // Only a pause period is long enough to be worth a write.
+    record.pending_since = pending_since.filter(|_| wishes.pause_period.is_some());
+
+    if wishes.hold && pending_since.is_some() {
+        lasting.extend(changed_sources.iter().map(held_notice));
+    }
+    decision.notices.extend(keep_untold(lasting, &mut record, key));
+    decision.patch = patch(situation, &wishes, &stored, &record, restart);
+    decision.memory = Memory { uid: workload.metadata.uid.clone(), record: Some(record), pending_since };
     decision
 }
 
-/// Rule 6: whether the present template surely came about after this change. When in doubt, it did not.
-fn is_carried(situation: &Situation, item: &Item, record: &Record, fresh: &BTreeMap<String, Entry>) -> bool {
-    let (Some(rollout), Some(Some(source))) = (situation.rollout, situation.sources.get(&item.source)) else {
-        return false;
+/// The record to compare with. It is a blank one if there is none of ours under this key.
+fn starting_record(stored: &Stored, remembered: Option<Record>, key: &Key) -> Record {
+    let earlier = match stored {
+        Stored::Ours(record) => Some(record.clone()),
+        Stored::Absent => remembered,
+        Stored::Foreign => None,
     };
-    let count = |items: &BTreeMap<String, Entry>| items.get(&item.name()).map(|entry| entry.1);
-    let Some(written) = source.written_at(None).filter(|_| count(fresh) >= count(&record.items)) else { return false };
-    // Times are cut to seconds, and removing a key leaves none. So the order of the writes decides, where it is known.
-    match rollout.template_version.zip(source.metadata.resource_version.parse::<u64>().ok()) {
-        Some((template, source)) => template > source && rollout.created >= written,
-        None => rollout.created > written && record.recorded_at.is_some_and(|recorded| rollout.created > recorded),
+    match earlier {
+        Some(record) if record.key == key.id() => record,
+        _ => Record { key: key.id(), ..Record::default() },
     }
 }
 
+fn judge(situation: &Situation, wishes: &Wishes, record: &Record, survey: &Survey, changed_at: Timestamp) -> Verdict {
+    if survey.changed.is_empty() {
+        return Verdict::Unchanged;
+    }
+    let due = due_at(situation.options, wishes, record, changed_at);
+    if situation.now < due {
+        Verdict::WaitUntil(due)
+    } else if survey.changed.iter().all(|item| is_carried(situation, item, record, &survey.fresh)) {
+        Verdict::Carried
+    } else if wishes.hold || survey.missing {
+        Verdict::Blocked
+    } else {
+        Verdict::Restart
+    }
+}
+
+/// The earliest moment for a restart: a delay after the first change, and an interval after the last restart.
+fn due_at(options: &ReloadOptions, wishes: &Wishes, record: &Record, changed_at: Timestamp) -> Timestamp {
+    let span = |duration: std::time::Duration| SignedDuration::try_from(duration).unwrap_or_default();
+    let delay = span(options.reload_delay).max(wishes.pause_period.unwrap_or_default());
+    let delayed = after(changed_at, delay);
+    match record.restarted_at {
+        Some(last) => delayed.max(after(last, span(options.reload_min_interval))),
+        None => delayed,
+    }
+}
+
+/// Whether the present template surely came about after this change. When in doubt, it did not.
+fn is_carried(situation: &Situation, item: &Item, record: &Record, fresh: &BTreeMap<String, Entry>) -> bool {
+    let Some(rollout) = situation.rollout else { return false };
+    let Some(Some(source)) = situation.sources.get(&item.source) else { return false };
+    let Some(written) = source.written_at(None) else { return false };
+    // Removing a key may leave no time behind, so `written` could be that of an earlier change.
+    let keys_in = |items: &BTreeMap<String, Entry>| items.get(&item.name()).map(Entry::key_count);
+    if keys_in(fresh) < keys_in(&record.items) {
+        return false;
+    }
+    // Times are cut to seconds, so the order of the writes decides where it is known.
+    if let Some(template_version) = rollout.template_version
+        && let Ok(source_version) = source.metadata.resource_version.parse::<u64>()
+    {
+        return template_version > source_version && rollout.created >= written;
+    }
+    rollout.created > written && record.recorded_at.is_some_and(|recorded| rollout.created > recorded)
+}
+
+fn replace_items(record: &mut Record, items: BTreeMap<String, Entry>, now: Timestamp) {
+    // A reference that is merely added says nothing about the age of the others.
+    let replaces = items.iter().any(|(name, entry)| record.items.get(name).is_some_and(|old| old != entry));
+    let are_the_first = record.items.is_empty() && !items.is_empty();
+    if replaces || are_the_first {
+        record.recorded_at = Some(now);
+    }
+    record.items = items;
+}
+
+/// Puts the notices that hold now on record, and returns those that were not on it before.
+fn keep_untold(lasting: Vec<Notice>, record: &mut Record, key: &Key) -> Vec<Notice> {
+    let told = std::mem::take(&mut record.told);
+    let mut untold = Vec::new();
+    for notice in lasting {
+        let digest = key.digest([notice.message.as_str()]);
+        if !told.contains(&digest) {
+            untold.push(notice);
+        }
+        record.told.push(digest);
+    }
+    untold
+}
+
+/// The record and the stamp go in one patch, so that neither can land without the other.
+fn patch(
+    situation: &Situation,
+    wishes: &Wishes,
+    stored: &Stored,
+    record: &Record,
+    restart: Option<Stamp>,
+) -> Option<Value> {
+    let opted_in = wishes.opts_in(situation.options.auto_reload_all);
+    let annotation = match stored {
+        Stored::Absent if !opted_in => return None,
+        // An old record would restart the workload when it opts in again.
+        _ if !opted_in => Value::Null,
+        Stored::Ours(stored) if stored == record => return None,
+        _ => Value::String(json!(record).to_string()),
+    };
+    let version = &situation.workload.metadata.resource_version;
+    let mut patch = json!({"metadata": {"resourceVersion": version, "annotations": {RECORD_ANNOTATION: annotation}}});
+    if let Some(stamp) = restart {
+        patch["spec"] = json!({"template": stamp.template});
+    }
+    Some(patch)
+}
+
+fn stamp_removed_notice() -> Notice {
+    let message = "Something removed the restart's stamp from the template, so pods may still have the old configuration. \
+                   It is not stamped again. If that was a GitOps tool, try --reload-strategy env-vars";
+    warning("StampRemoved", message.into())
+}
+
+fn held_notice(source: &SourceId) -> Notice {
+    let message = format!("{source} has changed. The restart is held until {HOLD} is removed");
+    Notice { reason: "RestartHeld", warning: false, message }
+}
+
+/// The notice of a restart that has landed.
 pub fn restart_notice(sources: &[SourceId]) -> Notice {
     let message = format!("Restarted because {} changed", some_of(sources, ", "));
     Notice { reason: "ConfigChanged", warning: false, message }

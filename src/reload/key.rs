@@ -1,4 +1,6 @@
-//! The key of the digests. Without it a digest tells nothing about a Secret.
+//! The [`Key`] of the digests, which is kept in a Secret of its own.
+//!
+//! Digests stand in annotations that many may read. Without the key, one tells nothing about the content of a Secret.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -8,10 +10,23 @@ use serde_json::json;
 
 use super::source::Source;
 use crate::cluster::resource::SECRETS;
-use crate::cluster::{Cluster, Writer};
+use crate::cluster::{ApiError, Cluster, Writer};
 
 const SECRET: &str = "ondelete-reload-key";
+const KEY_LENGTH: usize = 32;
 
+/// Why there is no key.
+#[derive(Debug, thiserror::Error)]
+pub enum KeyError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("Secret {SECRET} holds no key of {KEY_LENGTH} bytes; delete it")]
+    Damaged,
+    #[error("the system gives no random bytes")]
+    NoRandomness,
+}
+
+/// A key for HMAC-SHA256.
 pub struct Key(hmac::Key);
 
 impl Key {
@@ -19,27 +34,32 @@ impl Key {
         Self(hmac::Key::new(hmac::HMAC_SHA256, bytes))
     }
 
-    /// Creates it on first use.
-    pub async fn load(cluster: &Cluster, writer: &Writer, namespace: &str) -> Result<Self, String> {
-        let stored: Option<Source> =
-            cluster.get(SECRETS.named(namespace, SECRET)).await.map_err(|error| error.to_string())?;
-        if let Some(stored) = stored {
-            let bytes =
-                stored.data.get("key").and_then(|key| BASE64.decode(key).ok()).filter(|bytes| bytes.len() >= 32);
-            return bytes
-                .map(|bytes| Self::new(&bytes))
-                .ok_or_else(|| format!("Secret {SECRET} holds no key of 32 bytes; delete it"));
+    /// Reads the key, or creates it on first use.
+    pub async fn load(cluster: &Cluster, writer: &Writer, namespace: &str) -> Result<Self, KeyError> {
+        if let Some(stored) = cluster.get::<Source>(SECRETS.named(namespace, SECRET)).await? {
+            return match stored.data.get("key").map(|key| BASE64.decode(key)) {
+                Some(Ok(bytes)) if bytes.len() >= KEY_LENGTH => Ok(Self::new(&bytes)),
+                _ => Err(KeyError::Damaged),
+            };
         }
-        let bytes: [u8; 32] = generate(&SystemRandom::new()).map_err(|_| "the system gives no random bytes")?.expose();
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET}, "data": {"key": BASE64.encode(bytes)}});
-        writer.create(SECRETS.within(Some(namespace)), &secret).await.map_err(|error| error.to_string())?;
+        let random = generate(&SystemRandom::new()).map_err(|_| KeyError::NoRandomness)?;
+        let bytes: [u8; KEY_LENGTH] = random.expose();
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": SECRET},
+            "data": {"key": BASE64.encode(bytes)},
+        });
+        writer.create(SECRETS.within(Some(namespace)), &secret).await?;
         Ok(Self::new(&bytes))
     }
 
+    /// Names the key without giving it away.
     pub fn id(&self) -> String {
         self.digest(["the id of this key"])
     }
 
+    /// The first ten bytes of the HMAC of these parts, in hex.
     pub fn digest<'a>(&self, parts: impl IntoIterator<Item = &'a str>) -> String {
         let mut context = hmac::Context::with_key(&self.0);
         for part in parts {

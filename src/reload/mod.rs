@@ -1,13 +1,22 @@
-//! Restarts a workload when a ConfigMap or Secret that it uses changes. `decide` is pure; `reconcile` does the I/O.
+//! Restarts a workload when a ConfigMap or Secret that it uses changes.
+//!
+//! A *workload* is a Deployment, StatefulSet or DaemonSet, and its annotations give its *wishes*. A *source* is a ConfigMap
+//! or Secret. The workload carries a *record* with a digest of each source, made with a secret *key*. When a digest no
+//! longer matches, a *stamp* is written into the pod template, and the workload's own controller replaces the pods.
+//!
+//! The watches of `store` say when to look, `queue` and `schedule` say in which order, `reconcile` does the I/O, and
+//! `decide` is pure.
 
 pub mod annotations;
 mod decide;
 mod key;
+mod queue;
 mod reconcile;
 pub mod record;
 mod schedule;
 pub mod source;
 mod stamp;
+mod store;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -55,6 +64,7 @@ pub struct ReloadOptions {
     pub reload_max_per_minute: std::num::NonZeroUsize,
 }
 
+/// What a restart changes in the pod template.
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
 pub enum Strategy {
     Annotations,

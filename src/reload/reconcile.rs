@@ -1,87 +1,115 @@
-//! One pass over one workload. Watches only say when; everything that is decided on is read live.
+//! Reconciles one workload: reads it and its sources, decides, patches it, and records Events.
+//!
+//! Watches only say when. Everything that is decided on is read live. The [`State`] is all that lasts from one reconcile
+//! to the next.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 use tracing::{info, warn};
 
-use super::decide::{Decision, LastRollout, Memory, Notice, Situation, decide, restart_notice};
+use super::decide::{Decision, LastRollout, Memory, Notice, Situation, decide, restart_notice, warning};
 use super::key::Key;
 use super::schedule::Reloader;
 use super::source::{Source, SourceId, SourceKind};
 use super::survey::candidates;
 use super::workload::{Stored, Workload, WorkloadId, WorkloadKind};
 use crate::api::Mode;
+use crate::backoff::Backoff;
 use crate::cluster::resource::{REPLICA_SETS, REVISIONS};
 use crate::cluster::{ApiError, Cluster, Event};
 use crate::text::printable;
 
+/// The pauses before a record that something keeps removing is written again. The longest is about 18 hours.
+const REWRITES: Backoff = Backoff { first: SignedDuration::from_secs(1), longest: SignedDuration::from_secs(1 << 16) };
+
+/// What this process remembers of one workload.
 #[derive(Debug, Default)]
 pub struct State {
     pub memory: Memory,
-    /// How often something has removed the record, and when it may next be written again.
+    /// How often the record was written again after something had removed it.
     rewrites: u32,
+    /// The earliest moment for the next such write.
     rewrite_at: Option<Timestamp>,
 }
 
+impl State {
+    fn note_rewrite(&mut self, now: Timestamp) {
+        self.rewrites += 1;
+        // Each pause is four times the last.
+        self.rewrite_at = Some(REWRITES.retry_at(now, 2 * self.rewrites));
+    }
+}
+
 /// Returns when to look again if nothing changes.
-pub async fn pass(
+pub async fn reconcile(
     reloader: &Reloader,
     key: &Key,
     id: &WorkloadId,
     state: &mut State,
 ) -> Result<Option<Timestamp>, ApiError> {
-    let (cluster, address) = (&reloader.cluster, id.kind.resource().named(&id.namespace, &id.name));
-    let workload: Option<Workload> = cluster.get(address.clone()).await?;
+    let workload: Option<Workload> = reloader.cluster.get(id.address()).await?;
     let Some(workload) = workload.filter(|workload| workload.metadata.deletion_timestamp.is_none()) else {
         return Ok(None);
     };
-    let mut sources: BTreeMap<SourceId, Option<Source>> = BTreeMap::new();
-    let matched = matching_names(cluster, &id.namespace, &workload, &reloader.options.reload_kinds).await?;
-    for source in candidates(&workload, &reloader.options, matched) {
+    let sources = read_sources(reloader, id, &workload).await?;
+    let now = Timestamp::now();
+    let options = &reloader.options;
+    let mut situation = Situation { id, workload: &workload, sources: &sources, rollout: None, key, options, now };
+    let mut decision = decide(&situation, &state.memory);
+    // The last rollout costs a list, so it is read only when it could save a restart.
+    if !decision.restarts_for.is_empty() {
+        let template_version = reloader.template_version(id);
+        let created = revision_created(&reloader.cluster, id, &workload).await?;
+        situation.rollout = created.map(|created| LastRollout { created, template_version });
+        decision = decide(&situation, &state.memory);
+    }
+    carry_out(reloader, &situation, decision, state).await
+}
+
+/// Reads each source that could count. `None` stands for one that does not exist.
+async fn read_sources(
+    reloader: &Reloader,
+    id: &WorkloadId,
+    workload: &Workload,
+) -> Result<BTreeMap<SourceId, Option<Source>>, ApiError> {
+    let cluster = &reloader.cluster;
+    let matched = matching_names(cluster, &id.namespace, workload, &reloader.options.reload_kinds).await?;
+    let mut sources = BTreeMap::new();
+    for source in candidates(workload, &reloader.options, matched) {
         let read = cluster.get(source.kind.resource().named(&id.namespace, &source.name)).await?;
         sources.insert(source, read);
     }
-    let mut situation = Situation {
-        id,
-        workload: &workload,
-        sources: &sources,
-        rollout: None,
-        key,
-        options: &reloader.options,
-        now: Timestamp::now(),
-    };
-    let mut decision = decide(&situation, &state.memory);
-    if !decision.restarts_for.is_empty() {
-        let template_version = reloader.template_version(id);
-        situation.rollout =
-            revision_created(cluster, id, &workload).await?.map(|created| LastRollout { created, template_version });
-        decision = decide(&situation, &state.memory);
-    }
+    Ok(sources)
+}
+
+/// Sends the patch, and once it has landed the notices. Returns when to look again.
+async fn carry_out(
+    reloader: &Reloader,
+    situation: &Situation<'_>,
+    decision: Decision,
+    state: &mut State,
+) -> Result<Option<Timestamp>, ApiError> {
+    let Situation { id, workload, now, .. } = *situation;
     let Decision { patch, restarts_for, mut notices, memory, mut wake_at } = decision;
     let restarts = !restarts_for.is_empty();
-    if restarts && let Err(free_at) = reloader.take_slot(situation.now) {
-        state.memory.pending_since.get_or_insert(situation.now);
+    if restarts && let Err(free_at) = reloader.reserve_restart(now) {
+        state.memory.pending_since.get_or_insert(now);
         return Ok(Some(free_at));
     }
     if let Some(patch) = patch {
         // An owner that removes the record is not fought: it is written ever more rarely, and kept in memory meanwhile.
-        let removed =
-            !restarts && matches!(workload.record(), Stored::Absent) && state.memory.uid == workload.metadata.uid;
-        match state.rewrite_at.filter(|moment| removed && *moment > situation.now) {
-            Some(moment) => wake_at = Some(wake_at.map_or(moment, |earlier| earlier.min(moment))),
-            None => {
-                reloader.writer.patch_strategically(address, &patch).await.inspect_err(|error| {
-                    if restarts && error.code().is_some() {
-                        reloader.return_slot();
-                    }
-                })?;
-                state.rewrites += u32::from(removed);
-                state.rewrite_at =
-                    removed.then(|| situation.now + Duration::from_secs(1 << (2 * state.rewrites).min(16)));
+        let seen_before = state.memory.uid == workload.metadata.uid;
+        let is_rewrite = !restarts && seen_before && matches!(workload.record(), Stored::Absent);
+        if is_rewrite && let Some(rewrite_at) = state.rewrite_at.filter(|moment| *moment > now) {
+            wake_at = Some(wake_at.map_or(rewrite_at, |other| other.min(rewrite_at)));
+        } else {
+            send_patch(reloader, id, &patch, restarts).await?;
+            state.rewrite_at = None;
+            if is_rewrite {
+                state.note_rewrite(now);
             }
         }
     }
@@ -89,12 +117,11 @@ pub async fn pass(
     if restarts {
         reloader.metrics.config_restarts.with_label_values(&[id.namespace.as_str(), id.kind.resource().kind]).inc();
         notices.push(restart_notice(&restarts_for));
-        notices.extend((workload.is_on_delete() && !is_managed(reloader, id)).then(|| Notice {
-            reason: "NoPodWillRestart",
-            warning: true,
-            message:
-                "The set is OnDelete and has no RolloutPolicy in mode Manage, so no pod will restart by itself".into(),
-        }));
+        if workload.is_on_delete() && !is_managed(reloader, id) {
+            let message =
+                "The set is OnDelete and has no RolloutPolicy in mode Manage, so no pod will restart by itself";
+            notices.push(warning("NoPodWillRestart", message.into()));
+        }
     }
     for notice in notices {
         tell(reloader, id, &workload.metadata.uid, notice).await;
@@ -102,62 +129,90 @@ pub async fn pass(
     Ok(wake_at)
 }
 
-/// The names that a workload's regular expressions match. Only names are listed, and only if it has one.
+async fn send_patch(reloader: &Reloader, id: &WorkloadId, patch: &Value, restarts: bool) -> Result<(), ApiError> {
+    let outcome = reloader.writer.patch_strategically(id.address(), patch).await;
+    // A patch that went unanswered may have landed, so only a refusal frees the reservation.
+    if restarts && matches!(outcome, Err(ApiError::Refused { .. })) {
+        reloader.cancel_restart();
+    }
+    outcome
+}
+
+/// The sources that a workload's regular expressions match. Only names are listed, and only if it has an expression.
 pub async fn matching_names(
     cluster: &Cluster,
     namespace: &str,
     workload: &Workload,
     kinds: &[SourceKind],
 ) -> Result<Vec<SourceId>, ApiError> {
-    let (wishes, mut found) = (workload.wishes(), Vec::new());
-    for kind in kinds.iter().filter(|kind| wishes.listed(**kind).iter().any(|listed| listed.pattern.is_some())) {
+    let wishes = workload.wishes();
+    let mut found = Vec::new();
+    for &kind in kinds {
+        if wishes.listed(kind).iter().all(|listed| listed.pattern.is_none()) {
+            continue;
+        }
         let names = cluster.names(kind.resource().within(Some(namespace))).await?;
-        found
-            .extend(names.into_iter().map(|name| SourceId { kind: *kind, name }).filter(|source| wishes.lists(source)));
+        let sources = names.into_iter().map(|name| SourceId { kind, name });
+        found.extend(sources.filter(|source| wishes.lists(source)));
     }
     Ok(found)
 }
 
-/// When the ReplicaSet or ControllerRevision of the present template was created.
+/// A ReplicaSet or a ControllerRevision.
+#[derive(Deserialize)]
+struct Revision {
+    metadata: Value,
+    revision: Option<i64>,
+}
+
+impl Revision {
+    /// A ReplicaSet has its number in an annotation.
+    fn number(&self) -> Option<i64> {
+        let annotation = self.metadata["annotations"]["deployment.kubernetes.io/revision"].as_str();
+        self.revision.or_else(|| annotation?.parse().ok())
+    }
+
+    fn belongs_to(&self, workload: &Workload) -> bool {
+        self.metadata["ownerReferences"][0]["uid"] == workload.metadata.uid
+    }
+
+    fn created(&self) -> Option<Timestamp> {
+        self.metadata["creationTimestamp"].as_str()?.parse().ok()
+    }
+}
+
+/// When the revision of the present template was created. `None` if its controller may not have made one yet.
 async fn revision_created(
     cluster: &Cluster,
     id: &WorkloadId,
     workload: &Workload,
 ) -> Result<Option<Timestamp>, ApiError> {
-    #[derive(Deserialize)]
-    struct Revision {
-        metadata: Value,
-        revision: Option<i64>,
-    }
     if !workload.is_observed() || workload.spec["paused"] == true {
         return Ok(None);
     }
     let resource = if id.kind == WorkloadKind::Deployment { REPLICA_SETS } else { REVISIONS };
-    let revisions: Vec<Revision> =
-        cluster.list(resource.within(Some(&id.namespace)).with("labelSelector", workload.selector())).await?;
-    let number = |revision: &Revision| {
-        revision.revision.or(revision.metadata["annotations"]["deployment.kubernetes.io/revision"]
-            .as_str()
-            .and_then(|text| text.parse().ok()))
-    };
-    let own = revisions
-        .into_iter()
-        .filter(|revision| revision.metadata["ownerReferences"][0]["uid"] == workload.metadata.uid);
-    Ok(own.max_by_key(number).and_then(|latest| latest.metadata["creationTimestamp"].as_str()?.parse().ok()))
+    let address = resource.within(Some(&id.namespace)).labelled(&workload.selector());
+    let revisions: Vec<Revision> = cluster.list(address).await?;
+    let own = revisions.iter().filter(|revision| revision.belongs_to(workload));
+    Ok(own.max_by_key(|revision| revision.number()).and_then(Revision::created))
 }
 
+/// Whether a policy in mode Manage will replace the pods of this set.
 fn is_managed(reloader: &Reloader, id: &WorkloadId) -> bool {
     let cache = reloader.policies.cache();
-    let Some((held, kind)) = cache.namespace(&id.namespace).zip(id.kind.as_set()) else { return false };
-    held.set(kind, &id.name)
-        .is_some_and(|set| held.policies().any(|policy| policy.spec.mode == Mode::Manage && policy.targets(set)))
+    let Some(held) = cache.namespace(&id.namespace) else { return false };
+    let Some(set) = id.kind.as_set().and_then(|kind| held.set(kind, &id.name)) else { return false };
+    held.policies().any(|policy| policy.spec.mode == Mode::Manage && policy.targets(set))
 }
 
-async fn tell(reloader: &Reloader, id: &WorkloadId, uid: &str, Notice { reason, warning, message }: Notice) {
-    let (namespace, kind, name) = (id.namespace.as_str(), id.kind.resource().kind, id.name.as_str());
-    info!(namespace, kind, name, event = reason, "{}", printable(&message));
-    let event = Event { warning, ..Event::on(id.kind.resource(), namespace, name, uid, reason, message) };
+/// Logs a notice and records it as an Event. A lost Event does not fail the reconcile.
+async fn tell(reloader: &Reloader, id: &WorkloadId, uid: &str, notice: Notice) {
+    let Notice { reason, warning, message } = notice;
+    let WorkloadId { namespace, name, .. } = id;
+    let resource = id.kind.resource();
+    info!(namespace, kind = resource.kind, name, event = reason, "{}", printable(&message));
+    let event = Event { warning, ..Event::on(resource, namespace, name, uid, reason, message) };
     if let Err(error) = reloader.writer.record(&event).await {
-        warn!(namespace, kind, name, event = reason, "the Event was not recorded: {error}");
+        warn!(namespace, kind = resource.kind, name, event = reason, "the Event was not recorded: {error}");
     }
 }

@@ -1,4 +1,7 @@
-//! What a workload last got. It is kept on the workload, outside the template, and every later release must read it.
+//! The [`Record`] of the configuration that a workload last got.
+//!
+//! It has an [`Entry`] with a digest for each [`Item`], which is a source or one key of it. It is kept in an annotation of
+//! the workload, outside the template, so every later release must be able to read it.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::source::{SourceId, SourceKind};
 
+/// Holds the record, on the workload.
 pub const RECORD_ANNOTATION: &str = "ondelete.dev/config-record";
+/// Holds the stamp, on the pod template.
 pub const STAMP_ANNOTATION: &str = "ondelete.dev/config-digest";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,7 +30,7 @@ pub struct Record {
     /// The annotation or the variables that the last restart wrote.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stamps: Vec<String>,
-    /// Something has removed those.
+    /// Something has removed those stamps.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stripped: bool,
     /// The first change that waits, where a pause period must outlast this process.
@@ -40,7 +45,24 @@ pub struct Record {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Entry(pub String, pub usize);
 
-/// The whole of a resource, or one key.
+impl Record {
+    /// The items on record, without any whose name can't be read.
+    pub fn parsed_items(&self) -> impl Iterator<Item = Item> {
+        self.items.keys().filter_map(|name| Item::parse(name))
+    }
+}
+
+impl Entry {
+    pub fn is_absent(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.1
+    }
+}
+
+/// The whole of a source, or one key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Item {
     pub source: SourceId,
@@ -48,6 +70,7 @@ pub struct Item {
 }
 
 impl Item {
+    /// Its name in the record.
     pub fn name(&self) -> String {
         let key = self.key.as_ref().map(|key| format!("/{key}")).unwrap_or_default();
         format!("{}/{}{key}", self.source.kind.lower_case(), self.source.name)
@@ -55,8 +78,9 @@ impl Item {
 
     pub fn parse(name: &str) -> Option<Self> {
         let mut parts = name.splitn(3, '/');
-        let kind =
-            parts.next().and_then(|kind| SourceKind::ALL.into_iter().find(|known| known.lower_case() == kind))?;
-        Some(Self { source: SourceId { kind, name: parts.next()?.to_owned() }, key: parts.next().map(str::to_owned) })
+        let kind = parts.next()?;
+        let kind = SourceKind::ALL.into_iter().find(|known| known.lower_case() == kind)?;
+        let source = SourceId { kind, name: parts.next()?.to_owned() };
+        Some(Self { source, key: parts.next().map(str::to_owned) })
     }
 }

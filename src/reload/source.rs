@@ -1,4 +1,7 @@
-//! A ConfigMap or Secret as it was just read. Its values live only as long as one pass, and it has no `Debug`.
+//! A ConfigMap or Secret, which is a source of configuration.
+//!
+//! A [`SourceId`] names one within a namespace. A [`Source`] is one as it was just read. Its values live only as long as
+//! one reconcile, and it has no `Debug`, so that they can't reach a log.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -19,15 +22,17 @@ pub enum SourceKind {
 }
 
 impl SourceKind {
+    /// In the order of the variants, so that a kind is its own index.
     pub const ALL: [Self; 2] = [Self::ConfigMap, Self::Secret];
 
-    pub fn resource(self) -> &'static Resource {
+    pub const fn resource(self) -> &'static Resource {
         match self {
             Self::ConfigMap => CONFIG_MAPS,
             Self::Secret => SECRETS,
         }
     }
 
+    /// `configmap` or `secret`.
     pub fn lower_case(self) -> &'static str {
         self.resource().plural.trim_end_matches('s')
     }
@@ -74,6 +79,7 @@ pub struct Marks {
     pub ignore: Option<String>,
 }
 
+/// An entry of `managedFields`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Manager {
@@ -83,21 +89,22 @@ pub struct Manager {
 }
 
 impl Source {
+    /// Whether it offers itself to workloads that have the `search` annotation.
     pub fn matches(&self) -> bool {
         self.metadata.annotations.matches.as_deref().and_then(boolean) == Some(true)
     }
 
+    /// Whether it asks that no workload restart for it.
     pub fn is_ignored(&self) -> bool {
         self.metadata.annotations.ignore.as_deref().and_then(boolean) == Some(true)
     }
 
     /// Its annotations whose value is no boolean.
     pub fn unreadable_marks(&self) -> impl Iterator<Item = &'static str> {
-        let marks = [(MATCH, &self.metadata.annotations.matches), (IGNORE, &self.metadata.annotations.ignore)];
-        marks
-            .into_iter()
-            .filter(|(_, value)| value.as_deref().is_some_and(|value| boolean(value).is_none()))
-            .map(|(key, _)| key)
+        let Marks { matches, ignore } = &self.metadata.annotations;
+        let is_unreadable = |value: &Option<String>| value.as_deref().is_some_and(|value| boolean(value).is_none());
+        let marks = [(MATCH, is_unreadable(matches)), (IGNORE, is_unreadable(ignore))];
+        marks.into_iter().filter_map(|(key, unreadable)| unreadable.then_some(key))
     }
 
     pub fn has_key(&self, key: &str) -> bool {
@@ -106,11 +113,16 @@ impl Source {
 
     /// The last write by a manager of this key, or of any. Removing a key may leave no such trace.
     pub fn written_at(&self, key: Option<&str>) -> Option<Timestamp> {
-        let owns = |manager: &&Manager| {
-            let lists =
-                ["f:data", "f:binaryData", "f:stringData"].into_iter().filter_map(|list| manager.fields_v1.get(list));
-            lists.into_iter().any(|keys| key.is_none_or(|key| keys.get(format!("f:{key}")).is_some()))
-        };
-        self.metadata.managed_fields.iter().filter(owns).filter_map(|manager| manager.time).max()
+        let writers = self.metadata.managed_fields.iter().filter(|manager| manager.owns_data(key));
+        writers.filter_map(|manager| manager.time).max()
+    }
+}
+
+impl Manager {
+    /// Whether it has written this key of the content, or any key.
+    fn owns_data(&self, key: Option<&str>) -> bool {
+        let lists = ["f:data", "f:binaryData", "f:stringData"];
+        let mut owned = lists.into_iter().filter_map(|list| self.fields_v1.get(list));
+        owned.any(|keys| key.is_none_or(|key| keys.get(format!("f:{key}")).is_some()))
     }
 }

@@ -1,72 +1,107 @@
-//! Finds the ConfigMaps and Secrets that a pod template references.
+//! Finds the ConfigMaps and Secrets that a pod template uses.
+//!
+//! Each use is a [`Reference`] to a source or to one of its keys, and the [`Way`] says how it reaches the container.
 
 use serde_json::Value;
 
 use super::source::{SourceId, SourceKind};
 
+/// One use of a source.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reference {
     pub source: SourceId,
-    /// None for the whole of it.
+    /// `None` for the whole of it.
     pub key: Option<String>,
+    /// The pod starts without it.
     pub optional: bool,
     pub way: Way,
     /// The container that uses it, unless that is an init container, or none does.
     pub container: Option<String>,
 }
 
+/// How a container gets the content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Way {
     Environment,
     Volume,
+    /// A mount of one file, which the kubelet never updates.
     SubPath,
 }
 
+/// The elements of a list in an object. A list that is missing has none.
 pub fn items<'a>(object: &'a Value, list: &str) -> impl Iterator<Item = &'a Value> + Clone + use<'a> {
     object[list].as_array().into_iter().flatten()
 }
 
+/// Every use of a source: first the ConfigMaps and then the Secrets.
 pub fn references(template: &Value) -> Vec<Reference> {
     let pod = &template["spec"];
-    let main = items(pod, "containers").map(|container| (container, container["name"].as_str()));
-    let containers = main.chain(items(pod, "initContainers").map(|container| (container, None)));
-    let mut found: Vec<Reference> = Vec::new();
-    let mut add = |kind: SourceKind, selector: &Value, way: Way, container: Option<&str>| {
-        let Some(name) = selector["name"].as_str().or(selector["secretName"].as_str()).filter(|name| !name.is_empty())
-        else {
-            return;
-        };
-        let keys: Vec<&str> =
-            items(selector, "items").chain([selector]).filter_map(|item| item["key"].as_str()).collect();
-        found.extend(keys.iter().map(Some).chain(keys.is_empty().then_some(None)).map(|key| Reference {
-            source: SourceId { kind, name: name.to_owned() },
-            key: key.map(|key| (*key).to_owned()),
-            optional: selector["optional"] == true,
-            way,
-            container: container.map(str::to_owned),
-        }));
-    };
+    let mut found = Vec::new();
     for (kind, field) in [(SourceKind::ConfigMap, "configMap"), (SourceKind::Secret, "secret")] {
-        for (container, name) in containers.clone() {
-            items(container, "env")
-                .for_each(|entry| add(kind, &entry["valueFrom"][format!("{field}KeyRef")], Way::Environment, name));
-            items(container, "envFrom")
-                .for_each(|entry| add(kind, &entry[format!("{field}Ref")], Way::Environment, name));
+        for (container, name) in containers(pod) {
+            let user = User { way: Way::Environment, container: name };
+            for variable in items(container, "env") {
+                found.extend(read(kind, &variable["valueFrom"][format!("{field}KeyRef")], user));
+            }
+            for bulk in items(container, "envFrom") {
+                found.extend(read(kind, &bulk[format!("{field}Ref")], user));
+            }
         }
         for volume in items(pod, "volumes") {
-            let mut mounts: Vec<(Way, Option<&str>)> = Vec::new();
-            for (container, name) in containers.clone() {
-                let of_this_volume = items(container, "volumeMounts").filter(|mount| mount["name"] == volume["name"]);
-                let partial = |mount: &Value| mount.get("subPath").or(mount.get("subPathExpr")).is_some();
-                mounts.extend(
-                    of_this_volume.map(|mount| (if partial(mount) { Way::SubPath } else { Way::Volume }, name)),
-                );
-            }
-            mounts.extend(mounts.is_empty().then_some((Way::Volume, None)));
-            for selector in items(&volume["projected"], "sources").chain([volume]).map(|source| &source[field]) {
-                mounts.iter().for_each(|(way, container)| add(kind, selector, *way, *container));
+            let users = mounts(pod, volume);
+            for source in items(&volume["projected"], "sources").chain([volume]) {
+                for user in &users {
+                    found.extend(read(kind, &source[field], *user));
+                }
             }
         }
     }
     found
+}
+
+/// Who uses a source, and how.
+#[derive(Clone, Copy)]
+struct User<'a> {
+    way: Way,
+    container: Option<&'a str>,
+}
+
+/// Each container, with its name unless it is an init container.
+fn containers(pod: &Value) -> impl Iterator<Item = (&Value, Option<&str>)> {
+    let main = items(pod, "containers").map(|container| (container, container["name"].as_str()));
+    let init = items(pod, "initContainers").map(|container| (container, None));
+    main.chain(init)
+}
+
+/// The mounts of a volume. One that no container mounts counts once all the same.
+fn mounts<'a>(pod: &'a Value, volume: &Value) -> Vec<User<'a>> {
+    let mut users = Vec::new();
+    for (container, name) in containers(pod) {
+        for mount in items(container, "volumeMounts").filter(|mount| mount["name"] == volume["name"]) {
+            let partial = mount.get("subPath").is_some() || mount.get("subPathExpr").is_some();
+            users.push(User { way: if partial { Way::SubPath } else { Way::Volume }, container: name });
+        }
+    }
+    if users.is_empty() {
+        users.push(User { way: Way::Volume, container: None });
+    }
+    users
+}
+
+/// Reads a selector such as `secretKeyRef`. It gives a reference for each key that it names, or one for the whole.
+fn read(kind: SourceKind, selector: &Value, user: User) -> Vec<Reference> {
+    let name = selector["name"].as_str().or(selector["secretName"].as_str()).unwrap_or_default();
+    if name.is_empty() {
+        return Vec::new();
+    }
+    let reference = |key: Option<&str>| Reference {
+        source: SourceId { kind, name: name.to_owned() },
+        key: key.map(str::to_owned),
+        optional: selector["optional"] == true,
+        way: user.way,
+        container: user.container.map(str::to_owned),
+    };
+    let keys = items(selector, "items").chain([selector]).filter_map(|item| item["key"].as_str());
+    let of_keys: Vec<Reference> = keys.map(|key| reference(Some(key))).collect();
+    if of_keys.is_empty() { vec![reference(None)] } else { of_keys }
 }

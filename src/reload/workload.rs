@@ -1,4 +1,6 @@
 //! A Deployment, StatefulSet or DaemonSet, as far as restarts are concerned.
+//!
+//! A [`WorkloadId`] names one, and a [`Workload`] is one as it was just read. [`Stored`] tells what record it carries.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
@@ -7,11 +9,11 @@ use serde_json::Value;
 
 use super::annotations::{Annotations, Wishes};
 use super::record::{RECORD_ANNOTATION, Record, STAMP_ANNOTATION};
-use super::source::{Manager, SourceId};
+use super::source::Manager;
 use super::usage::{Reference, items, references};
 use crate::api::SetKind;
 use crate::cluster::FIELD_MANAGER;
-use crate::cluster::resource::{DAEMON_SETS, DEPLOYMENTS, Resource, STATEFUL_SETS};
+use crate::cluster::resource::{Address, DAEMON_SETS, DEPLOYMENTS, Resource, STATEFUL_SETS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkloadKind {
@@ -21,6 +23,7 @@ pub enum WorkloadKind {
 }
 
 impl WorkloadKind {
+    /// In the order of the variants, so that a kind is its own index.
     pub const ALL: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
 
     pub const fn resource(self) -> &'static Resource {
@@ -31,6 +34,7 @@ impl WorkloadKind {
         }
     }
 
+    /// `None` for a kind that no policy can target.
     pub fn as_set(self) -> Option<SetKind> {
         match self {
             Self::Deployment => None,
@@ -56,6 +60,13 @@ pub struct WorkloadId {
     pub name: String,
 }
 
+impl WorkloadId {
+    pub fn address(&self) -> Address {
+        self.kind.resource().named(&self.namespace, &self.name)
+    }
+}
+
+/// The three kinds differ little in what is read, so the spec and the status stay JSON.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Workload {
@@ -75,6 +86,7 @@ pub struct Metadata {
     pub managed_fields: Vec<Manager>,
 }
 
+/// The record that a workload carries.
 pub enum Stored {
     Absent,
     /// `kubectl rollout undo` has brought back an old one, or it can't be read.
@@ -99,60 +111,40 @@ impl Workload {
         self.spec["updateStrategy"]["type"] == "OnDelete"
     }
 
+    /// Whether its controller has seen its latest spec.
     pub fn is_observed(&self) -> bool {
         self.status["observedGeneration"].as_i64() >= Some(self.metadata.generation)
     }
 
+    /// The selector of its pods, as the text of a query.
     pub fn selector(&self) -> String {
-        let selector = LabelSelector::deserialize(&self.spec["selector"])
-            .ok()
-            .and_then(|selector| Selector::try_from(selector).ok());
-        selector.map(|selector| selector.to_string()).unwrap_or_default()
+        let Ok(selector) = LabelSelector::deserialize(&self.spec["selector"]) else { return String::new() };
+        Selector::try_from(selector).map(|selector| selector.to_string()).unwrap_or_default()
     }
 
     pub fn containers(&self) -> impl Iterator<Item = &Value> {
         items(&self.spec["template"]["spec"], "containers")
     }
 
+    /// Whether the template has this stamp, which is the annotation or the name of a variable.
     pub fn has_stamp(&self, stamp: &str) -> bool {
-        match stamp {
-            STAMP_ANNOTATION => self.spec["template"]["metadata"]["annotations"].get(stamp).is_some(),
-            variable => {
-                self.containers().flat_map(|container| items(container, "env")).any(|entry| entry["name"] == variable)
-            }
+        if stamp == STAMP_ANNOTATION {
+            return self.spec["template"]["metadata"]["annotations"].get(stamp).is_some();
         }
+        let mut variables = self.containers().flat_map(|container| items(container, "env"));
+        variables.any(|variable| variable["name"] == stamp)
     }
 
+    /// Reads the record. Its field manager tells whether it is ours.
     pub fn record(&self) -> Stored {
         let Some(text) = self.metadata.annotations.get(RECORD_ANNOTATION) else { return Stored::Absent };
         let field = format!("f:{RECORD_ANNOTATION}");
         let owns = |manager: &&Manager| manager.fields_v1["f:metadata"]["f:annotations"].get(&field).is_some();
         let owners: Vec<&Manager> = self.metadata.managed_fields.iter().filter(owns).collect();
         let ours = owners.is_empty() || owners.iter().any(|owner| owner.manager == FIELD_MANAGER);
-        serde_json::from_str(text).ok().filter(|_| ours).map_or(Stored::Foreign, Stored::Ours)
-    }
-}
-
-/// What the cache holds of a workload: enough to tell which events concern it.
-#[derive(Clone, Debug)]
-pub struct Interest {
-    pub wishes: Wishes,
-    pub referenced: Vec<SourceId>,
-    pub has_record: bool,
-    /// Of its UID, template and annotations.
-    pub fingerprint: u64,
-    pub template: u64,
-    pub version: u64,
-    /// The resource version of the write that last changed the template, if a watch saw it.
-    pub template_version: Option<u64>,
-}
-
-impl Interest {
-    pub fn matters(&self, auto_all: bool) -> bool {
-        self.has_record || self.wishes.opts_in(auto_all) || !self.wishes.problems.is_empty()
-    }
-
-    pub fn concerns(&self, source: &SourceId) -> bool {
-        self.referenced.contains(source) || self.wishes.lists(source)
+        match serde_json::from_str(text) {
+            Ok(record) if ours => Stored::Ours(record),
+            _ => Stored::Foreign,
+        }
     }
 }

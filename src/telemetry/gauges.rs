@@ -1,71 +1,219 @@
-//! The series about sets and policies. They are worked out from the cache at each scrape, so none outlives its object.
+//! The gauges about sets and policies.
+//!
+//! The [`CacheCollector`] works them out from the cache at each scrape, so no series outlives its object. A [`Scrape`]
+//! holds one [`Family`] of series for each name.
 
 use std::collections::HashMap;
-use std::fmt::Write;
+use std::sync::Arc;
 
 use jiff::Timestamp;
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
 use crate::api::{Mode, READY, SetKind};
-use crate::cluster::cache::Cache;
+use crate::cluster::cache::{Cache, Namespace};
 use crate::cluster::resource::PODS;
-use crate::model::Policy;
+use crate::cluster::watch::Watched;
+use crate::model::{Policy, Workload};
 use crate::plan::{Observations, Settings, Target};
 
-struct Family {
-    name: &'static str,
-    help: &'static str,
-    lines: String,
+const STATEFUL_SET: [&str; 2] = ["namespace", "statefulset"];
+
+/// Reads the cache when Prometheus asks.
+pub struct CacheCollector {
+    watched: Arc<Watched>,
+    /// Each scrape fills a copy of this.
+    empty: Scrape,
 }
 
-impl Family {
-    fn new(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, lines: String::new() }
-    }
-
-    fn add(&mut self, labels: &[(&str, &str)], value: usize) {
-        let escape = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-        let labels: Vec<String> = labels.iter().map(|(name, text)| format!("{name}=\"{}\"", escape(text))).collect();
-        let _ = writeln!(self.lines, "{}{{{}}} {value}", self.name, labels.join(","));
+impl CacheCollector {
+    pub fn new(watched: Arc<Watched>) -> prometheus::Result<Self> {
+        Ok(Self { watched, empty: Scrape::new()? })
     }
 }
 
-pub fn write(text: &mut String, cache: &Cache) {
-    let mut stale =
-        Family::new("ondelete_statefulset_stale_revision", "1 when verified but currentRevision is behind.");
-    let mut mismatch = Family::new("ondelete_statefulset_revision_mismatch", "1 when the two revisions differ.");
-    let mut outdated = Family::new("ondelete_statefulset_outdated_pods", "Pods that still need replacing.");
-    let mut daemons = Family::new("ondelete_daemonset_outdated_pods", "Pods that still need replacing.");
-    let mut state = Family::new("ondelete_policy_state", "1 for the policy's current reason.");
-    let now = Timestamp::now();
-    for held in cache.namespaces() {
-        let mut keepers: HashMap<String, &Policy> = HashMap::new();
-        for policy in held.policies() {
-            if let Some(ready) = policy.status.condition(READY) {
-                state.add(&[("namespace", &policy.namespace), ("policy", &policy.name), ("reason", &ready.reason)], 1);
+impl Collector for CacheCollector {
+    fn desc(&self) -> Vec<&Desc> {
+        let Scrape { stale_revision, revision_mismatch, outdated_pods, outdated_daemons, policy_state } = &self.empty;
+        vec![
+            &stale_revision.desc,
+            &revision_mismatch.desc,
+            &outdated_pods.desc,
+            &outdated_daemons.desc,
+            &policy_state.desc,
+        ]
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let mut scrape = self.empty.clone();
+        scrape.add_all(&self.watched.cache(), Timestamp::now());
+        scrape.finish()
+    }
+}
+
+#[derive(Clone)]
+struct Scrape {
+    stale_revision: Family<2>,
+    revision_mismatch: Family<2>,
+    outdated_pods: Family<2>,
+    outdated_daemons: Family<2>,
+    policy_state: Family<3>,
+}
+
+impl Scrape {
+    fn new() -> prometheus::Result<Self> {
+        Ok(Self {
+            stale_revision: Family::new(
+                "ondelete_statefulset_stale_revision",
+                "1 when verified but currentRevision is behind.",
+                STATEFUL_SET,
+            )?,
+            revision_mismatch: Family::new(
+                "ondelete_statefulset_revision_mismatch",
+                "1 when the two revisions differ.",
+                STATEFUL_SET,
+            )?,
+            outdated_pods: Family::new(
+                "ondelete_statefulset_outdated_pods",
+                "Pods that still need replacing.",
+                STATEFUL_SET,
+            )?,
+            outdated_daemons: Family::new(
+                "ondelete_daemonset_outdated_pods",
+                "Pods that still need replacing.",
+                ["namespace", "daemonset"],
+            )?,
+            policy_state: Family::new(
+                "ondelete_policy_state",
+                "1 for the policy's current reason.",
+                ["namespace", "policy", "reason"],
+            )?,
+        })
+    }
+
+    fn add_all(&mut self, cache: &Cache, now: Timestamp) {
+        for held in cache.namespaces() {
+            for policy in held.policies() {
+                if let Some(ready) = policy.status.condition(READY) {
+                    self.policy_state.add([&policy.namespace, &policy.name, &ready.reason], 1);
+                }
             }
-            keepers.extend(held.targets_of(policy).iter().map(|set| (set.uid.clone(), policy)));
-        }
-        for set in held.sets().filter(|set| set.on_delete() && cache.has(PODS, &set.namespace)) {
-            let (workload, implied) = (held.workload(set), Policy::implied(set, Mode::Observe));
-            let settings = Settings::or_default(keepers.get(&set.uid).copied().unwrap_or(&implied));
-            let target = Target::survey(&workload, &settings, &[], &Observations::default(), now);
-            if set.kind == SetKind::DaemonSet {
-                let count = target.count(|slot| slot.needs_removal());
-                workload
-                    .set
-                    .observed()
-                    .then(|| daemons.add(&[("namespace", &set.namespace), ("daemonset", &set.name)], count));
-                continue;
+            let policies = policies_by_set(held);
+            for set in held.sets() {
+                // Until its pods are listed, a set would seem to have none.
+                if set.on_delete() && cache.has(PODS, &set.namespace) {
+                    self.add_set(&held.workload(set), policies.get(&set.uid).copied(), now);
+                }
             }
-            let labels = [("namespace", set.namespace.as_str()), ("statefulset", &set.name)];
-            stale.add(&labels, usize::from(target.verified() && set.revisions_differ()));
-            mismatch.add(&labels, usize::from(set.revisions_differ()));
-            outdated.add(&labels, target.count(|slot| slot.needs_removal()));
         }
     }
-    for Family { name, help, lines } in [stale, mismatch, outdated, daemons, state] {
-        if !lines.is_empty() {
-            let _ = write!(text, "# HELP {name} {help}\n# TYPE {name} gauge\n{lines}");
+
+    fn add_set(&mut self, workload: &Workload, policy: Option<&Policy>, now: Timestamp) {
+        let set = &workload.set;
+        let labels = [set.namespace.as_str(), &set.name];
+        let progress = Progress::of(workload, policy, now);
+        match set.kind {
+            SetKind::StatefulSet => {
+                self.stale_revision.add(labels, usize::from(progress.verified && set.revisions_differ()));
+                self.revision_mismatch.add(labels, usize::from(set.revisions_differ()));
+                self.outdated_pods.add(labels, progress.outdated);
+            }
+            SetKind::DaemonSet if set.observed() => self.outdated_daemons.add(labels, progress.outdated),
+            SetKind::DaemonSet => {}
         }
+    }
+
+    fn finish(self) -> Vec<MetricFamily> {
+        vec![
+            self.stale_revision.finish(),
+            self.revision_mismatch.finish(),
+            self.outdated_pods.finish(),
+            self.outdated_daemons.finish(),
+            self.policy_state.finish(),
+        ]
+    }
+}
+
+/// The policy of each set that has one, by the set's UID.
+fn policies_by_set(held: &Namespace) -> HashMap<String, &Policy> {
+    let mut policies = HashMap::new();
+    for policy in held.policies() {
+        for set in held.targets_of(policy) {
+            policies.insert(set.uid.clone(), policy);
+        }
+    }
+    policies
+}
+
+/// How far a set's pods have come, as the planner sees it.
+struct Progress {
+    verified: bool,
+    outdated: usize,
+}
+
+impl Progress {
+    fn of(workload: &Workload, policy: Option<&Policy>, now: Timestamp) -> Self {
+        let implied = Policy::implied(&workload.set, Mode::Observe);
+        let settings = Settings::or_default(policy.unwrap_or(&implied));
+        let target = Target::survey(workload, &settings, &[], &Observations::default(), now);
+        Self { verified: target.verified(), outdated: target.count(|slot| slot.needs_removal()) }
+    }
+}
+
+/// The series of one gauge. They are built directly, since an `IntGaugeVec` takes several times the memory for each.
+#[derive(Clone)]
+struct Family<const LABELS: usize> {
+    desc: Desc,
+    series: Vec<Metric>,
+}
+
+impl<const LABELS: usize> Family<LABELS> {
+    fn new(name: &str, help: &str, labels: [&str; LABELS]) -> prometheus::Result<Self> {
+        let desc = Desc::new(name.into(), help.into(), labels.map(String::from).into(), HashMap::new())?;
+        Ok(Self { desc, series: Vec::new() })
+    }
+
+    fn add(&mut self, labels: [&str; LABELS], value: usize) {
+        let mut pairs = Vec::with_capacity(LABELS);
+        for (name, text) in self.desc.variable_labels.iter().zip(labels) {
+            let mut pair = LabelPair::default();
+            pair.set_name(name.clone());
+            pair.set_value(text.to_owned());
+            pairs.push(pair);
+        }
+        let mut gauge = Gauge::default();
+        gauge.set_value(value as f64);
+        let mut series = Metric::from_label(pairs);
+        series.set_gauge(gauge);
+        self.series.push(series);
+    }
+
+    fn finish(self) -> MetricFamily {
+        let mut family = MetricFamily::default();
+        family.set_name(self.desc.fq_name);
+        family.set_help(self.desc.help);
+        family.set_field_type(MetricType::GAUGE);
+        family.set_metric(self.series);
+        family
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prometheus::TextEncoder;
+
+    use super::*;
+
+    #[test]
+    fn a_series_keeps_the_order_of_its_labels_and_escapes_their_values() {
+        let mut family = Scrape::new().unwrap().outdated_daemons;
+        family.add(["apps", "a\"b\\c\nd"], 1200);
+        let text = TextEncoder::new().encode_to_string(&[family.finish()]).unwrap();
+        let expected = [
+            "# HELP ondelete_daemonset_outdated_pods Pods that still need replacing.",
+            "# TYPE ondelete_daemonset_outdated_pods gauge",
+            r#"ondelete_daemonset_outdated_pods{namespace="apps",daemonset="a\"b\\c\nd"} 1200"#,
+        ];
+        assert_eq!(text.lines().collect::<Vec<&str>>(), expected);
     }
 }

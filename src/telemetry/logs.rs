@@ -1,4 +1,4 @@
-//! Sets up logging.
+//! Sets up the log, which goes to stderr as text or as JSON.
 
 use std::io::IsTerminal;
 
@@ -23,11 +23,12 @@ enum Format {
 }
 
 impl LogOptions {
+    /// Sets the logger of the whole process.
     pub fn install(&self) {
         // Libraries are silent at every level: they log bodies, which may be Secrets.
         let own = Targets::new().with_target("ondelete", self.log_level);
-        let colour =
-            std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let colour = std::io::stderr().is_terminal() && !no_colour;
         let lines =
             tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
         let lines = match self.log_format {

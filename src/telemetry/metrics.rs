@@ -1,16 +1,16 @@
-//! Counters and histograms, and the text that a scrape gets.
+//! The counters and histograms that the operator updates as it works, and the registry that a scrape reads.
 
 use std::collections::HashMap;
 
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
-use super::gauges;
 use crate::cluster::Fence;
 use crate::cluster::cache::Cache;
 
 const REMOVAL_RESULTS: [&str; 3] = ["removed", "refused", "error"];
 
+/// The metrics of one process.
 pub struct Metrics {
     registry: Registry,
     pod_removals: IntCounterVec,
@@ -24,6 +24,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// Registers every metric. The fence tells whether this process leads.
     pub fn new(fence: Fence) -> prometheus::Result<Self> {
         let registry = Registry::new();
         let counter = |name: &str, help: &str, labels: &[&str]| {
@@ -72,38 +73,44 @@ impl Metrics {
             registry,
             fence,
         };
+        // A series that exists from the start lets `increase` see its first step.
         for result in ["corrected", "conflict", "error"] {
             metrics.status_corrections.with_label_values(&[result]);
         }
         Ok(metrics)
     }
 
+    /// Counts one attempt. The series of the other results are created too, at zero.
     pub fn count_removal(&self, namespace: &str, policy: &str, result: &str) {
         for each in REMOVAL_RESULTS {
             self.pod_removals.with_label_values(&[namespace, policy, each]).inc_by(u64::from(each == result));
         }
     }
 
-    /// A series goes when its object goes.
-    fn forget_deleted_policies(&self, cache: &Cache) {
+    /// Adds a collector that could not be built when the metrics were.
+    pub(super) fn register(&self, collector: impl Collector + 'static) -> prometheus::Result<()> {
+        self.registry.register(Box::new(collector))
+    }
+
+    /// Removes the series of each policy that the cache no longer has.
+    pub(super) fn forget_deleted_policies(&self, cache: &Cache) {
         for counter in [&self.pod_removals, &self.step_attempts] {
             for series in counter.collect().iter().flat_map(|family| family.get_metric()) {
                 let labels: HashMap<&str, &str> =
                     series.get_label().iter().map(|label| (label.name(), label.value())).collect();
                 let label = |name: &str| labels.get(name).copied().unwrap_or_default();
-                if cache.namespace(label("namespace")).and_then(|held| held.policy(label("policy"))).is_none() {
+                let policy = cache.namespace(label("namespace")).and_then(|held| held.policy(label("policy")));
+                if policy.is_none() {
                     let _ = counter.remove(&labels);
                 }
             }
         }
     }
 
-    pub fn render(&self, cache: &Cache) -> prometheus::Result<String> {
+    /// The text of a scrape. The cache must not be locked, since the gauges read it.
+    pub(super) fn render(&self) -> prometheus::Result<String> {
         self.leader.set(self.fence.allowance().is_some().into());
-        self.forget_deleted_policies(cache);
-        let mut text = TextEncoder::new().encode_to_string(&self.registry.gather())?;
-        gauges::write(&mut text, cache);
-        Ok(text)
+        TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 }
 

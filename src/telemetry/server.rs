@@ -9,25 +9,43 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
+use tracing::warn;
 
 use super::Metrics;
+use super::gauges::CacheCollector;
 use crate::cluster::watch::Watched;
 
+const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+/// These two keep a client that never finishes its request from holding on to memory.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_REQUEST: usize = 16 * 1024;
+
+/// Answers scrapes and probes for as long as the process runs.
 pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, watched: Arc<Watched>) {
+    if let Err(error) = CacheCollector::new(watched.clone()).and_then(|collector| metrics.register(collector)) {
+        warn!("the metrics about sets and policies are left out: {error}");
+    }
+    let mut server = http1::Builder::new();
+    server.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(LARGEST_REQUEST);
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely.
+            // The process has most likely run out of file descriptors.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (metrics, watched) = (metrics.clone(), watched.clone());
+        let metrics = metrics.clone();
+        let watched = watched.clone();
         let service = service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &metrics, &watched)))
+            let response = answer(request.uri().path(), &metrics, &watched);
+            std::future::ready(Ok::<_, Infallible>(response))
         });
-        let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(10)).max_buf_size(16 * 1024);
         tokio::spawn(server.serve_connection(TokioIo::new(stream), service));
     }
+}
+
+fn scrape(metrics: &Metrics, watched: &Watched) -> prometheus::Result<String> {
+    metrics.forget_deleted_policies(&watched.cache());
+    metrics.render()
 }
 
 fn answer(path: &str, metrics: &Metrics, watched: &Watched) -> Response<String> {
@@ -35,7 +53,7 @@ fn answer(path: &str, metrics: &Metrics, watched: &Watched) -> Response<String> 
         "/healthz" => (StatusCode::OK, "ok\n".into()),
         "/readyz" if watched.cache().filled() => (StatusCode::OK, "ok\n".into()),
         "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "the caches are not filled yet; the log says why\n".into()),
-        "/metrics" => match metrics.render(&watched.cache()) {
+        "/metrics" => match scrape(metrics, watched) {
             Ok(text) => (StatusCode::OK, text),
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
         },
@@ -43,8 +61,6 @@ fn answer(path: &str, metrics: &Metrics, watched: &Watched) -> Response<String> 
     };
     let mut response = Response::new(body);
     *response.status_mut() = code;
-    response
-        .headers_mut()
-        .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE));
     response
 }

@@ -1,4 +1,7 @@
-//! The slim views that the watches keep, and who is affected when one changes.
+//! The operator's picture of the cluster, which the watches keep. It may be behind.
+//!
+//! The [`Cache`] holds a [`Namespace`] for each namespace that has a policy, a set or a pod, and the labels of the
+//! nodes. Each update gives [`Change`]s, from which the operator tells which policies to reconcile.
 
 mod entries;
 mod packed;
@@ -9,32 +12,23 @@ use std::sync::Arc;
 use super::ApiError;
 use super::resource::{DAEMON_SETS, NODES, PODS, POLICIES, REVISIONS, Resource, STATEFUL_SETS};
 use super::slim::Revision;
+pub use super::store::LASTING_REFUSAL;
+use super::store::{Health, Store, Watches};
 use crate::api::SetKind;
 use crate::model::{Nodes, Policy, SetView, Workload};
-use crate::reload::source::SourceId;
-use crate::reload::workload::{Interest, WorkloadId};
 
-pub use entries::Cached;
+/// Every policy needs these.
+const ESSENTIAL: [&Resource; 3] = [POLICIES, STATEFUL_SETS, PODS];
 
+/// All that the watches have seen.
 #[derive(Default)]
 pub struct Cache {
     namespaces: BTreeMap<String, Namespace>,
     pub nodes: Arc<Nodes>,
-    pub reloadable: BTreeMap<WorkloadId, Interest>,
-    /// By resource, and by namespace unless the watch covers all.
-    feeds: BTreeMap<(&'static Resource, Option<String>), Health>,
+    watches: Watches,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Health {
-    /// It has been listed in full at least once.
-    pub filled: bool,
-    pub listing: bool,
-    pub error: Option<ApiError>,
-    /// How many tries in a row have ended in that error.
-    pub repeats: u32,
-}
-
+/// The objects of one namespace, by name.
 #[derive(Default)]
 pub struct Namespace {
     policies: BTreeMap<String, Arc<Policy>>,
@@ -47,43 +41,37 @@ pub struct Namespace {
 /// What a watch event has touched.
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// The sets are those that it targeted before or targets now, if that has changed.
-    Policy {
-        namespace: String,
-        name: String,
-        sets: Vec<Arc<SetView>>,
-    },
+    /// A policy has changed. If its spec has, `sets` are those that it targeted before or targets now.
+    Policy { namespace: String, name: String, sets: Vec<Arc<SetView>> },
+    /// A set has changed, or one of its pods or revisions.
     Set(Arc<SetView>),
-    Budget {
-        namespace: String,
-    },
+    /// Some disruption budget has changed.
+    Budget { namespace: String },
     /// A node has come, gone or been labelled.
     Zones,
-    /// A ConfigMap or Secret.
-    Source {
-        namespace: String,
-        source: SourceId,
-    },
-    /// A workload's template or annotations. `mattered` tells whether restarts concerned it before.
-    Reloadable {
-        id: WorkloadId,
-        mattered: bool,
-    },
     /// A list has ended, or a watch has failed or recovered.
     Everything,
 }
 
-/// An API server that is starting refuses everyone for a moment. Only a refusal that is repeated this often is RBAC's.
-pub const LASTING_REFUSAL: u32 = 3;
+impl Store for Cache {
+    type Change = Change;
+    const EVERYTHING: Change = Change::Everything;
 
-const ESSENTIAL: [&Resource; 3] = [POLICIES, STATEFUL_SETS, PODS];
+    fn watches_mut(&mut self) -> &mut Watches {
+        &mut self.watches
+    }
+}
 
-fn needs(policy: &Policy) -> impl Iterator<Item = &'static Resource> {
-    let of_daemon_sets = (policy.kind() == SetKind::DaemonSet).then_some([DAEMON_SETS, REVISIONS]);
-    ESSENTIAL
-        .into_iter()
-        .chain(of_daemon_sets.into_iter().flatten())
-        .chain(policy.spec.topology_key.as_ref().map(|_| NODES))
+/// The resources that must be cached before anything is decided for a policy.
+fn needs(policy: &Policy) -> Vec<&'static Resource> {
+    let mut resources = ESSENTIAL.to_vec();
+    if policy.kind() == SetKind::DaemonSet {
+        resources.extend([DAEMON_SETS, REVISIONS]);
+    }
+    if policy.spec.topology_key.is_some() {
+        resources.push(NODES);
+    }
+    resources
 }
 
 impl Cache {
@@ -95,86 +83,85 @@ impl Cache {
         self.namespaces.values()
     }
 
+    /// The state of the watch that covers a resource in this namespace.
     pub fn health(&self, resource: &'static Resource, namespace: &str) -> Option<&Health> {
-        self.feeds.get(&(resource, None)).or_else(|| self.feeds.get(&(resource, Some(namespace.to_owned()))))
+        self.watches.covering(resource, namespace)
     }
 
+    /// Whether a resource has been listed in full in this namespace.
     pub fn has(&self, resource: &'static Resource, namespace: &str) -> bool {
         self.health(resource, namespace).is_some_and(|health| health.filled)
     }
 
     /// Whether decisions can be made for this policy.
     pub fn covers(&self, policy: &Policy) -> bool {
-        needs(policy).all(|resource| self.has(resource, &policy.namespace))
+        needs(policy).into_iter().all(|resource| self.has(resource, &policy.namespace))
     }
 
+    /// A right that this policy needs, and that RBAC keeps refusing.
     pub fn denied(&self, policy: &Policy) -> Option<String> {
-        needs(policy).find_map(|resource| match self.health(resource, &policy.namespace)? {
-            Health { error: Some(ApiError::Forbidden(access)), repeats: LASTING_REFUSAL.., .. } => Some(access.clone()),
-            _ => None,
-        })
+        let denied = needs(policy).into_iter().find_map(|resource| self.health(resource, &policy.namespace)?.denied());
+        denied.map(str::to_owned)
     }
 
     /// The failure of any watch.
     pub fn error(&self) -> Option<&ApiError> {
-        self.feeds.values().find_map(|health| health.error.as_ref())
+        self.watches.iter().find_map(|(_, health)| health.error.as_ref())
     }
 
+    /// Whether the resources that every policy needs have been listed.
     pub fn filled(&self) -> bool {
-        self.feeds.iter().all(|((resource, _), health)| health.filled || !ESSENTIAL.contains(resource))
+        self.watches.iter().all(|(resource, health)| health.filled || !ESSENTIAL.contains(&resource))
     }
 
-    /// The watches that only some policies need count here too.
+    /// Whether every resource that is watched has been listed.
     pub fn wholly_filled(&self) -> bool {
-        self.feeds.values().all(|health| health.filled)
+        self.watches.all_filled()
+    }
+
+    pub(super) fn needs_nodes(&self) -> bool {
+        let mut policies = self.namespaces().flat_map(Namespace::policies);
+        policies.any(|policy| policy.spec.topology_key.is_some())
     }
 
     pub(super) fn forget_nodes(&mut self) {
         self.nodes = Arc::default();
-        self.feeds.remove(&(NODES, None));
+        self.watches.remove(NODES, None);
     }
 
-    pub(super) fn health_mut(&mut self, resource: &'static Resource, scope: Option<&str>) -> &mut Health {
-        self.feeds.entry((resource, scope.map(str::to_owned))).or_default()
-    }
-
-    /// Changes one namespace, which is held only while it holds something.
+    /// Changes one namespace, and drops it if that leaves it empty.
     fn within(&mut self, namespace: &str, change: impl FnOnce(&mut Namespace) -> Vec<Change>) -> Vec<Change> {
         let held = self.namespaces.entry(namespace.to_owned()).or_default();
         let changes = change(held);
-        if held.policies.is_empty() && held.sets().next().is_none() && held.pods.is_empty() && held.revisions.is_empty()
-        {
+        if held.is_empty() {
             self.namespaces.remove(namespace);
         }
         changes
     }
 
-    fn names_in<'a, T: 'a>(&'a self, map: fn(&Namespace) -> &BTreeMap<String, T>) -> Vec<(&'a str, &'a str)> {
-        let names = self
-            .namespaces
-            .iter()
-            .flat_map(|(namespace, held)| map(held).keys().map(move |name| (namespace.as_str(), name.as_str())));
-        names.collect()
-    }
-
-    /// A relist tells nothing of what was deleted meanwhile, so that is dropped here.
-    pub(super) fn sweep<T: Cached>(&mut self, scope: Option<&str>, listed: impl Fn(&str, &str) -> bool) {
-        let unlisted = T::names(self)
-            .into_iter()
-            .filter(|(namespace, name)| scope.is_none_or(|scope| scope == *namespace) && !listed(namespace, name));
-        let gone: Vec<(String, String)> =
-            unlisted.map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).collect();
-        for (namespace, name) in gone {
-            T::put(self, &namespace, &name, None);
+    /// The namespace and name of each object that `names` finds.
+    fn names_in<'a, Names>(&'a self, names: impl Fn(&'a Namespace) -> Names) -> Vec<(&'a str, &'a str)>
+    where
+        Names: Iterator<Item = &'a str>,
+    {
+        let mut all = Vec::new();
+        for (namespace, held) in &self.namespaces {
+            all.extend(names(held).map(|name| (namespace.as_str(), name)));
         }
+        all
     }
 }
 
 impl Namespace {
+    fn is_empty(&self) -> bool {
+        self.policies.is_empty() && self.sets().next().is_none() && self.pods.is_empty() && self.revisions.is_empty()
+    }
+
     pub fn policy(&self, name: &str) -> Option<&Arc<Policy>> {
         self.policies.get(name)
     }
 
+    /// Its policies, for a caller that keeps them after the cache is unlocked.
     pub fn shared_policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
         self.policies.values()
     }
@@ -190,24 +177,38 @@ impl Namespace {
         }
     }
 
+    /// Its StatefulSets, and then its DaemonSets.
     pub fn sets(&self) -> impl Iterator<Item = &Arc<SetView>> {
         self.stateful_sets.values().chain(self.daemon_sets.values())
     }
 
+    /// Gives a set its pods, and a DaemonSet its revision too.
     pub fn workload(&self, set: &Arc<SetView>) -> Workload {
         let pods = self.pods.of(set);
-        match set.kind {
-            SetKind::StatefulSet => Workload { set: set.clone(), pods },
-            SetKind::DaemonSet => {
-                Workload { set: Arc::new(Revision::apply(self.revisions.values().map(Arc::as_ref), set)), pods }
-            }
-        }
+        let set = match set.kind {
+            SetKind::StatefulSet => set.clone(),
+            SetKind::DaemonSet => Arc::new(Revision::apply(self.revisions.values().map(Arc::as_ref), set)),
+        };
+        Workload { set, pods }
     }
 
+    /// The sets that a policy names or selects.
     pub fn targets_of(&self, policy: &Policy) -> Vec<Arc<SetView>> {
         match &policy.spec.target_ref {
             Some(target) => self.set(target.kind, &target.name).into_iter().cloned().collect(),
             None => self.sets().filter(|set| policy.targets(set)).cloned().collect(),
         }
+    }
+
+    /// The set with this UID that controls a pod.
+    fn owner_of(&self, pod: &str, uid: &str) -> Option<&Arc<SetView>> {
+        // A StatefulSet owns only pods that are named after it, which saves a search.
+        if let Some((name, _)) = pod.rsplit_once('-')
+            && let Some(set) = self.stateful_sets.get(name)
+            && set.uid == uid
+        {
+            return Some(set);
+        }
+        self.daemon_sets.values().find(|set| set.uid == uid)
     }
 }

@@ -1,4 +1,7 @@
-//! Pods as the cache holds them. There are far more of them than of anything else, so each is a single allocation.
+//! Holds pods in little memory, since there are far more of them than of anything else.
+//!
+//! [`Pods`] are those of one namespace. Each is [`Packed`] into a single allocation, with a second one for the [`Rare`]
+//! fields if it has any. A pod is unpacked into a `PodView` only when its set is looked at.
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
@@ -11,10 +14,10 @@ use jiff::Timestamp;
 use crate::api::SetKind;
 use crate::model::{Containers, Hold, PodView, Restart, SetView};
 
-/// No name, UID or label value can hold it.
+/// Parts the strings of a pod. No name, UID or label value can hold it.
 const SEPARATOR: &str = "\n";
 
-/// Ordered by name.
+/// The pods of one namespace, ordered by name.
 #[derive(Default)]
 pub struct Pods(BTreeSet<Packed>);
 
@@ -45,7 +48,7 @@ struct Rare {
 }
 
 impl Pods {
-    /// Gives the UID of the owner that the pod has, or had.
+    /// Adds, replaces or removes a pod. Returns the UID of the owner that it has, or had.
     pub fn put(&mut self, name: &str, view: Option<PodView>) -> Option<String> {
         let old = self.0.take(name);
         let Some(view) = view else { return old.map(|old| old.owner().to_owned()) };

@@ -1,8 +1,10 @@
-//! Decodes objects straight into slim views. Fields that are not needed are never built.
+//! Decodes objects straight into slim views, so that fields that are not needed are never built.
+//!
+//! A [`View`] says which resource it is of, and which parts of the spec and the status it reads. [`Slim`] wraps one with
+//! the little metadata that kube's watcher needs.
 
 mod pod;
 mod policy;
-mod reload;
 mod set;
 
 use std::borrow::Cow;
@@ -17,24 +19,25 @@ use serde::{Deserialize, Deserializer};
 use super::resource::{BUDGETS, NODES, Resource};
 use crate::model::Labels;
 pub use pod::PodAndOwner;
-pub use reload::{Reloadable, Touched};
 pub use set::{DaemonSet, Revision, StatefulSet};
 
+/// What is kept of an object.
 pub trait View: Clone + Debug + Send + Sync + 'static {
     const RESOURCE: &'static Resource;
     /// A label selector that every object of interest matches.
     const LABELS: &'static str = "";
     /// The server need send nothing but the metadata.
     const METADATA_ONLY: bool = false;
-    /// Of the lists that fill the cache. Each page is held whole for a moment, and that sets the peak of memory.
+    /// The page size of the lists that fill a store. Each page is held whole for a moment, which sets the peak of memory.
     const PAGE_SIZE: u32 = 50;
     type Spec: DeserializeOwned + Default;
     type Status: DeserializeOwned + Default;
 
-    /// `None` for an object of no interest.
+    /// Builds the view, or gives `None` for an object of no interest.
     fn of(metadata: Metadata, spec: Self::Spec, status: Self::Status) -> Option<Self>;
 }
 
+/// The fields of `metadata` that some view reads.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Metadata {
@@ -49,11 +52,12 @@ pub struct Metadata {
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
     pub owner_references: Vec<Owner>,
-    /// Of a ControllerRevision, where it stands beside the metadata.
+    /// The number of a ControllerRevision, which is a top-level field of that object.
     #[serde(skip)]
     pub revision: i64,
 }
 
+/// An owner reference.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Owner {
@@ -63,6 +67,7 @@ pub struct Owner {
     pub controller: bool,
 }
 
+/// A decoded object. It has no view if it is of no interest.
 #[derive(Clone, Debug)]
 pub struct Slim<T> {
     /// Only the name, namespace and resource version.
@@ -98,7 +103,8 @@ impl<'de, T: View> Deserialize<'de> for Slim<T> {
             resource_version: Some(metadata.resource_version.clone()),
             ..ObjectMeta::default()
         };
-        Ok(Self { meta, view: T::of(metadata, spec.unwrap_or_default(), status.unwrap_or_default()) })
+        let view = T::of(metadata, spec.unwrap_or_default(), status.unwrap_or_default());
+        Ok(Self { meta, view })
     }
 }
 
@@ -150,6 +156,7 @@ impl View for Budget {
     }
 }
 
+/// The labels of a node.
 #[derive(Clone, Debug)]
 pub struct Node(pub Labels);
 

@@ -1,3 +1,8 @@
+//! Decodes a RolloutPolicy, even one that a later version has written.
+//!
+//! A spec or status that can't be decoded makes the policy [`Unreadable`]. The fields that were not understood are kept,
+//! so that a status write does not lose them.
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,27 +18,12 @@ impl View for Policy {
     type Spec = Value;
     type Status = Value;
 
-    fn of(metadata: Metadata, spec: Value, stored: Value) -> Option<Self> {
-        let status = Option::<PolicyStatus>::deserialize(&stored).map(Option::unwrap_or_default);
-        let (spec, status, unreadable) = match (PolicySpec::deserialize(&spec), status) {
-            (Ok(spec), Ok(status)) => (spec, status, None),
-            (Err(error), Ok(status)) => {
-                let (read, mut unread) = (json!(status), stored.as_object().cloned().unwrap_or_default());
-                unread.retain(|field, _| read.get(field).is_none());
-                (claim(&spec), status, Some(Unreadable { error: error.to_string(), in_status: false, unread }))
-            }
-            (_, Err(error)) => {
-                // Its conditions keep their times.
-                let status = PolicyStatus {
-                    observed_generation: field(&stored, "observedGeneration"),
-                    conditions: field(&stored, "conditions"),
-                    ..PolicyStatus::default()
-                };
-                let unread = stored.as_object().cloned().unwrap_or_default();
-                (claim(&spec), status, Some(Unreadable { error: error.to_string(), in_status: true, unread }))
-            }
+    fn of(metadata: Metadata, spec: Value, status: Value) -> Option<Self> {
+        let Decoded { spec, status, unreadable } = decode(&spec, &status);
+        let skips = match metadata.annotations.get(SKIP_ANNOTATION) {
+            Some(skips) => skips.split(',').map(|skip| skip.trim().to_owned()).collect(),
+            None => Default::default(),
         };
-        let skips = metadata.annotations.get(SKIP_ANNOTATION).into_iter().flat_map(|skips| skips.split(','));
         Some(Self {
             namespace: metadata.namespace,
             name: metadata.name,
@@ -43,7 +33,7 @@ impl View for Policy {
             deleting: metadata.deletion_timestamp.is_some(),
             finalizers: metadata.finalizers,
             approved: metadata.annotations.get(APPROVED_ANNOTATION).map(|approval| excerpt(approval, 100)),
-            skips: skips.map(|skip| skip.trim().to_owned()).collect(),
+            skips,
             spec,
             status,
             unreadable: unreadable.map(Box::new),
@@ -51,7 +41,40 @@ impl View for Policy {
     }
 }
 
-/// An unreadable policy still claims its set (rule 9).
+struct Decoded {
+    spec: PolicySpec,
+    status: PolicyStatus,
+    unreadable: Option<Unreadable>,
+}
+
+fn decode(stored_spec: &Value, stored_status: &Value) -> Decoded {
+    let stored_fields = || stored_status.as_object().cloned().unwrap_or_default();
+    let status = match Option::<PolicyStatus>::deserialize(stored_status) {
+        Ok(status) => status.unwrap_or_default(),
+        Err(error) => {
+            // The conditions are read by themselves, so that they keep their times.
+            let status = PolicyStatus {
+                observed_generation: field(stored_status, "observedGeneration"),
+                conditions: field(stored_status, "conditions"),
+                ..PolicyStatus::default()
+            };
+            let unreadable = Unreadable { error: error.to_string(), in_status: true, unread: stored_fields() };
+            return Decoded { spec: claim(stored_spec), status, unreadable: Some(unreadable) };
+        }
+    };
+    match PolicySpec::deserialize(stored_spec) {
+        Ok(spec) => Decoded { spec, status, unreadable: None },
+        Err(error) => {
+            let understood = json!(status);
+            let mut unread = stored_fields();
+            unread.retain(|field, _| understood.get(field).is_none());
+            let unreadable = Unreadable { error: error.to_string(), in_status: false, unread };
+            Decoded { spec: claim(stored_spec), status, unreadable: Some(unreadable) }
+        }
+    }
+}
+
+/// `[one-policy-per-set]` An unreadable policy still claims its sets, so the fields that say which are read alone.
 fn claim(spec: &Value) -> PolicySpec {
     PolicySpec {
         target_ref: field(spec, "targetRef"),

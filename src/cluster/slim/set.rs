@@ -10,6 +10,7 @@ use crate::api::{RELEASE_ANNOTATION, SetKind};
 use crate::cluster::resource::{DAEMON_SETS, REVISIONS, Resource, STATEFUL_SETS};
 use crate::model::{Restart, SetView};
 
+/// A set that was decoded from a StatefulSet.
 #[derive(Clone, Debug)]
 pub struct StatefulSet(pub SetView);
 
@@ -127,7 +128,7 @@ impl View for StatefulSet {
     }
 }
 
-/// Its status names no revision: `Revision::apply` fills that in.
+/// A set that was decoded from a DaemonSet. Its status names no revision, so `Revision::apply` fills that in.
 #[derive(Clone, Debug)]
 pub struct DaemonSet(pub SetView);
 
@@ -166,7 +167,8 @@ impl View for Revision {
 }
 
 impl Revision {
-    /// The highest number counts, not the newest object. There is no current revision that could be behind.
+    /// Gives a DaemonSet its revision: the one with the highest number, which need not be the newest object.
+    /// It has no current revision that could be behind, so both fields get the same.
     pub fn apply<'a>(revisions: impl Iterator<Item = &'a Self>, set: &SetView) -> SetView {
         let latest = revisions.filter(|revision| revision.owner == set.uid).max_by_key(|revision| revision.number);
         let hash = latest.map(|revision| revision.hash.clone()).unwrap_or_default();
