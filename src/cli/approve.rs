@@ -1,11 +1,11 @@
-//! `ondelete approve`
+//! `ondelete approve` annotates a policy, so that its rollout passes the checkpoint that it waits at.
 
 use serde_json::json;
 
 use super::names::{self, Name};
 use super::{Failure, Session, output};
 use crate::api::{APPROVED_ANNOTATION, READY};
-use crate::cluster::resource::POLICIES;
+use crate::model::Policy;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -14,14 +14,24 @@ pub struct Args {
 }
 
 /// Only the checkpoint that has been reached can be approved: nobody approves what they have not seen.
-pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
+pub async fn run(args: Args, session: Session) -> Result<(), Failure> {
     let policy = session.find_policy(&args.name).await?;
-    let reached = policy.status.open_rollout().and_then(|rollout| Some((rollout.id, rollout.checkpoint.as_ref()?)));
-    let Some((id, checkpoint)) = reached.filter(|(_, checkpoint)| checkpoint.approval) else {
-        let reason = policy.status.condition(READY).map_or("not yet seen by the operator", |ready| &ready.reason);
-        return Err(Failure::No(format!("policy {} awaits no approval: it is {reason}", policy.name)));
+    let Some(rollout) = policy.status.open_rollout() else {
+        return Err(awaits_no_approval(&policy));
     };
-    let patch = json!({"metadata": {"annotations": {APPROVED_ANNOTATION: format!("{id}/{}", checkpoint.name)}}});
-    session.writer.patch(POLICIES.named(&policy.namespace, &policy.name), &patch).await?;
-    output::line(&format!("approved checkpoint {} of rollout {id} of policy {}", checkpoint.name, policy.name))
+    let Some(checkpoint) = rollout.checkpoint.as_ref().filter(|checkpoint| checkpoint.approval) else {
+        return Err(awaits_no_approval(&policy));
+    };
+    let approval = format!("{}/{}", rollout.id, checkpoint.name);
+    let patch = json!({"metadata": {"annotations": {APPROVED_ANNOTATION: approval}}});
+    session.patch_policy(&policy, &patch).await?;
+    output::line(&format!(
+        "approved checkpoint {} of rollout {} of policy {}",
+        checkpoint.name, rollout.id, policy.name
+    ))
+}
+
+fn awaits_no_approval(policy: &Policy) -> Failure {
+    let reason = policy.status.condition(READY).map_or("not yet seen by the operator", |ready| &ready.reason);
+    Failure::No(format!("policy {} awaits no approval: it is {reason}", policy.name))
 }

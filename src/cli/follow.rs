@@ -1,14 +1,14 @@
-//! Reports that keep up with the cluster, through watches.
+//! Keeps reports up to date through watches, for `status --watch` and `wait`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::inventory::{FoundSet, Inventory};
 use super::names::Name;
-use super::report::Report;
-use super::session::{Scene, Session, Subject};
+use super::report::{Report, reports};
+use super::session::Session;
 use crate::api::SetKind;
 use crate::cluster::cache::Change;
 use crate::cluster::watch::Watched;
@@ -19,32 +19,26 @@ const GATHER: Duration = Duration::from_millis(100);
 /// Ages and timers move on by themselves. A tick asks nothing of the server.
 const TICK: Duration = Duration::from_secs(1);
 
+/// Watches the cluster, and reports from its cache.
 pub struct Follower {
     watched: Arc<Watched>,
     nodes: Arc<Nodes>,
     changes: UnboundedReceiver<Change>,
 }
 
-pub fn reports(subjects: &[Subject]) -> Vec<Report> {
-    subjects.iter().map(|subject| Report::of(subject, Timestamp::now())).collect()
-}
-
 impl Follower {
     /// `first` is what a live read has found. Its zones are kept, and DaemonSets are followed only if it has one.
-    pub fn start(session: &Session, scope: Option<&str>, first: &[Subject]) -> Self {
+    pub fn start(session: &Session, scope: Option<&str>, first: &[FoundSet]) -> Self {
         let (watched, changes) = Watched::new(session.cluster.clone());
         watched.watch_workloads(scope);
         if session.sees_policies == Some(true) {
             watched.watch_policies(scope);
         }
-        if first.iter().any(|subject| subject.workload.set.kind == SetKind::DaemonSet) {
+        if first.iter().any(|found| found.workload.set.kind == SetKind::DaemonSet) {
             watched.watch_daemon_sets(scope);
         }
-        Self {
-            watched,
-            changes,
-            nodes: first.first().map(|subject| subject.snapshot.nodes.clone()).unwrap_or_default(),
-        }
+        let nodes = first.first().map(|found| found.snapshot.nodes.clone()).unwrap_or_default();
+        Self { watched, changes, nodes }
     }
 
     /// Returns after a change or a tick.
@@ -56,7 +50,8 @@ impl Follower {
             }
             let cache = self.watched.cache();
             if cache.wholly_filled() {
-                return reports(&Scene { nodes: self.nodes.clone(), ..Scene::of(&cache) }.subjects(name));
+                let inventory = Inventory::from_cache(&cache, self.nodes.clone());
+                return reports(&inventory.select(name));
             }
         }
     }
@@ -64,6 +59,11 @@ impl Follower {
     /// Why the reports may be out of date.
     pub fn trouble(&self) -> Option<String> {
         let cache = self.watched.cache();
-        cache.error().filter(|error| error.code() != Some(410)).map(|error| format!("{error}; trying again"))
+        let error = cache.error()?;
+        // 410 Gone only asks for a new list, which is routine.
+        if error.code() == Some(410) {
+            return None;
+        }
+        Some(format!("{error}; trying again"))
     }
 }

@@ -1,9 +1,20 @@
-//! The command line: a file for each command, and what they share.
+//! The command line. Each command has a file of its name, and the other files hold what the commands share.
+//!
+//! A person types a `Name`, such as `sts/db` or `rop/db`. A `Session` is the connection to the cluster and the chosen
+//! namespace. It reads the sets, pods, policies and nodes that bear on the name into an `Inventory`. Each set that the
+//! name stands for becomes a `FoundSet`: the set and its pods, with the snapshot that its policy is planned from.
+//!
+//! A `Report` says where one `FoundSet` stands, as the operator's own planner judges it. A `Follower` keeps reports up
+//! to date through watches. `display` lays reports out, `render` puts the planner's preview into words, and `output`
+//! prints. A command that does not succeed returns a `Failure`, which decides the exit code.
 
 mod approve;
 mod display;
 mod doctor;
+mod failure;
 mod follow;
+mod inventory;
+mod lookup;
 mod names;
 mod native;
 mod output;
@@ -20,12 +31,13 @@ mod skip;
 mod status;
 mod wait;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cluster::Connection;
-use output::Failure;
+use failure::Failure;
 use session::Session;
 
 /// Rolls OnDelete StatefulSets safely, and keeps their status true.
@@ -74,20 +86,28 @@ enum Command {
 
 /// Runs `ondelete` with the arguments of this process.
 pub fn main() -> ExitCode {
-    let as_plugin =
-        std::env::args_os().next().is_some_and(|path| std::path::Path::new(&path).ends_with("kubectl-ondelete"));
-    let matches = Cli::command().bin_name(if as_plugin { "kubectl ondelete" } else { "ondelete" }).get_matches();
+    let matches = Cli::command().bin_name(program_name()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match execute(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+/// The help names the program as it was typed, which may be through kubectl.
+fn program_name() -> &'static str {
+    match std::env::args_os().next() {
+        Some(path) if Path::new(&path).ends_with("kubectl-ondelete") => "kubectl ondelete",
+        _ => "ondelete",
+    }
+}
+
+fn execute(cli: Cli) -> Result<(), Failure> {
     // One thread is ample for work that waits on a server, and keeps memory low.
-    let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-        Ok(runtime) => {
-            let outcome = runtime.block_on(dispatch(cli));
-            runtime.shutdown_background();
-            outcome
-        }
-        Err(error) => Err(Failure::Error(error.to_string())),
-    };
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::error)?;
+    let outcome = runtime.block_on(dispatch(cli));
+    runtime.shutdown_background();
+    outcome
 }
 
 async fn dispatch(Cli { command, connection, namespace }: Cli) -> Result<(), Failure> {
@@ -99,16 +119,18 @@ async fn dispatch(Cli { command, connection, namespace }: Cli) -> Result<(), Fai
         Command::Repair(args) => repair::run(args, session().await?).await,
         Command::Plan(args) => plan::run(args, &connection, namespace.clone()).await,
         Command::Restart(args) => restart::run(args, session().await?).await,
-        Command::Pause(args) => pause::run(args, session().await?, true).await,
-        Command::Resume(args) => pause::run(args, session().await?, false).await,
+        Command::Pause(args) => pause::pause(args, session().await?).await,
+        Command::Resume(args) => pause::resume(args, session().await?).await,
         Command::Approve(args) => approve::run(args, session().await?).await,
         Command::Skip(args) => skip::run(args, session().await?).await,
         Command::Doctor(args) => doctor::run(args, session().await?).await,
-        Command::Crd => output::print(&crate::api::crd_yaml().map_err(|error| error.to_string())?),
-        Command::Completions { shell } => {
-            let mut script: Vec<u8> = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "ondelete", &mut script);
-            output::print(&String::from_utf8_lossy(&script))
-        }
+        Command::Crd => output::print(&crate::api::crd_yaml().map_err(Failure::error)?),
+        Command::Completions { shell } => print_completions(shell),
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    let mut script: Vec<u8> = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "ondelete", &mut script);
+    output::print(&String::from_utf8_lossy(&script))
 }

@@ -1,14 +1,28 @@
-//! Parses the names that people type.
+//! Parses the names of workloads, policies and namespaces, in the spellings that kubectl takes.
 
 use std::fmt;
 use std::str::FromStr;
 
 use crate::api::SetKind;
 
+/// The help of a `Name` argument.
 pub const HELP: &str = "A StatefulSet, as NAME or sts/NAME, a DaemonSet, as ds/NAME, or a policy, as rop/NAME";
 
+/// The same, for the commands that also take a Deployment.
 pub const HELP_WITH_DEPLOYMENTS: &str = "A StatefulSet, as NAME or sts/NAME; or ds/NAME, deploy/NAME or rop/NAME";
 
+/// Why a typed name is refused.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum NameError {
+    #[error("a name has at most 253 lower-case letters, digits, dashes and dots")]
+    InvalidName,
+    #[error("expected NAME, sts/NAME, ds/NAME, deploy/NAME or rop/NAME")]
+    UnknownKind,
+    #[error("a namespace has at most 63 lower-case letters, digits and dashes")]
+    InvalidNamespace,
+}
+
+/// The object that a command is about.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Name {
     Set(SetKind, String),
@@ -17,14 +31,12 @@ pub enum Name {
 }
 
 impl FromStr for Name {
-    type Err = String;
+    type Err = NameError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, NameError> {
         let (kind, name) = text.split_once('/').unwrap_or(("sts", text));
-        let valid =
-            name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.split('.').all(|label| is_label(label, 253));
-        if !valid || name.len() > 253 {
-            return Err("a name has at most 253 lower-case letters, digits, dashes and dots".into());
+        if !is_object_name(name) {
+            return Err(NameError::InvalidName);
         }
         let kind = kind.to_lowercase();
         match kind.split_once('.').unwrap_or((&kind, "")) {
@@ -38,7 +50,7 @@ impl FromStr for Name {
             ("rop" | "rolloutpolicy" | "rolloutpolicies", "" | "ondelete.dev" | "v1.ondelete.dev") => {
                 Ok(Self::Policy(name.into()))
             }
-            _ => Err("expected NAME, sts/NAME, ds/NAME, deploy/NAME or rop/NAME".into()),
+            _ => Err(NameError::UnknownKind),
         }
     }
 }
@@ -53,12 +65,19 @@ impl fmt::Display for Name {
     }
 }
 
-/// Empty stands for the default.
-pub fn namespace(text: &str) -> Result<String, String> {
+/// Parses a namespace. An empty one stands for the default.
+pub fn namespace(text: &str) -> Result<String, NameError> {
     let name = text.trim();
-    is_label(name, 63)
-        .then(|| name.to_owned())
-        .ok_or("a namespace has at most 63 lower-case letters, digits and dashes".into())
+    if !is_label(name, 63) {
+        return Err(NameError::InvalidNamespace);
+    }
+    Ok(name.to_owned())
+}
+
+fn is_object_name(name: &str) -> bool {
+    name.len() <= 253
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.split('.').all(|label| is_label(label, 253))
 }
 
 fn is_label(text: &str, longest: usize) -> bool {

@@ -1,10 +1,9 @@
-//! `ondelete pause` and `ondelete resume`
+//! `ondelete pause` and `ondelete resume` set a policy's `spec.paused`.
 
 use serde_json::json;
 
 use super::names::{self, Name};
 use super::{Failure, Session, output};
-use crate::cluster::resource::POLICIES;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -12,9 +11,17 @@ pub struct Args {
     name: Name,
 }
 
-pub async fn run(args: Args, mut session: Session, paused: bool) -> Result<(), Failure> {
+pub async fn pause(args: Args, session: Session) -> Result<(), Failure> {
+    set_paused(args, session, true).await
+}
+
+pub async fn resume(args: Args, session: Session) -> Result<(), Failure> {
+    set_paused(args, session, false).await
+}
+
+async fn set_paused(args: Args, session: Session, paused: bool) -> Result<(), Failure> {
     let policy = session.find_policy(&args.name).await?;
-    session.writer.patch(POLICIES.named(&policy.namespace, &policy.name), &json!({"spec": {"paused": paused}})).await?;
+    session.patch_policy(&policy, &json!({"spec": {"paused": paused}})).await?;
     let outcome = match (policy.spec.paused, paused) {
         (false, true) => "paused",
         (true, false) => "resumed",

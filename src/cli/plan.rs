@@ -1,15 +1,14 @@
-//! `ondelete plan`
+//! `ondelete plan` prints the order of a rollout, under the cluster's policy or one from a file. It changes nothing.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::follow::reports;
+use super::inventory::FoundSet;
 use super::names::{self, Name};
-use super::policy_file::{self, FiledPolicy, LARGEST_FILE};
-use super::session::Subject;
+use super::policy_file::{self, FilePolicy};
+use super::report::Report;
 use super::{Failure, Session, output, render};
 use crate::api::Mode;
 use crate::cluster::{Connection, read};
@@ -28,22 +27,31 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: &Connection, namespace: Option<String>) -> Result<(), Failure> {
-    let filed = args.file.as_deref().map(read).transpose()?;
+    let from_file = match &args.file {
+        Some(path) => Some(policy_file::load(path).map_err(Failure::error)?),
+        None => None,
+    };
     // As kubectl does, it goes by the file where no namespace is given.
-    let filed_namespace = filed.iter().flatten().find_map(|policy| policy.namespace.as_deref());
-    let filed_namespace = filed_namespace.map(names::namespace).transpose()?;
-    let mut session = Session::open(connection, namespace.or(filed_namespace)).await?;
-    let subjects = match filed {
-        Some(filed) => with_filed_policy(&mut session, &args.name, filed).await?,
+    let file_namespace = namespace_in(from_file.as_deref().unwrap_or_default())?;
+    let mut session = Session::open(connection, namespace.or(file_namespace)).await?;
+    let sets = match from_file {
+        Some(policies) => find_under_file(&session, &args.name, policies).await?,
         None => session.find(&args.name).await?,
     };
-    let (Some(report), Some(Subject { snapshot, .. })) = (reports(&subjects).into_iter().next(), subjects.first())
-    else {
-        return Ok(());
-    };
-    if snapshot.workloads.iter().any(|workload| !workload.set.on_delete()) {
-        return Err(Failure::No(report.message));
+    // The sets of one name share a snapshot.
+    let Some(found) = sets.first() else { return Ok(()) };
+    if found.snapshot.workloads.iter().any(|workload| !workload.set.on_delete()) {
+        return Err(Failure::No(Report::of(found, Timestamp::now()).message));
     }
+    let mut lines: Vec<String> = vec![title(&args, &found.snapshot)];
+    lines.extend(rollout(&session, as_if_managed(&found.snapshot)).await?);
+    for line in &lines {
+        output::line(line)?;
+    }
+    Ok(())
+}
+
+fn title(args: &Args, snapshot: &Snapshot) -> String {
     let policy = &snapshot.policy;
     let source = match (&args.file, policy.spec.mode) {
         (Some(_), Mode::Manage) => format!("policy {} from the file", policy.name),
@@ -51,98 +59,115 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         (None, Mode::Manage) => format!("policy {}", policy.name),
         (_, mode) => format!("policy {} if its mode were Manage ({mode:?} removes nothing)", policy.name),
     };
-    let mut managed = Policy::clone(policy);
-    managed.spec.mode = Mode::Manage;
-    let mut snapshot = Snapshot { policy: Arc::new(managed), ..snapshot.clone() };
     let sets: Vec<&str> = snapshot.workloads.iter().map(|workload| workload.set.name.as_str()).collect();
-    let mut lines = vec![format!("Plan for {}, under {source}", sets.join(", "))];
-    // Unlike progress, the order can't be told without the zones.
-    if policy.spec.topology_key.is_some() && snapshot.nodes.is_empty() {
+    format!("Plan for {}, under {source}", sets.join(", "))
+}
+
+/// The lines below the title.
+async fn rollout(session: &Session, mut snapshot: Snapshot) -> Result<Vec<String>, Failure> {
+    // The order can't be told without the zones. This read fails with the reason why there are none.
+    if snapshot.policy.spec.topology_key.is_some() && snapshot.nodes.is_empty() {
         read::nodes(&session.cluster).await?;
     }
-    lines.extend(likely_typos(&snapshot).split("; ").skip(1).map(|note| format!("Note: {note}.")));
-    if suppose_a_change(&mut snapshot) {
+    let mut lines = typo_notes(&snapshot);
+    if !has_outdated_pods(&snapshot) {
+        outdate_every_pod(&mut snapshot);
         lines.push("No pod is outdated. This is what the next change of the template would bring.".into());
     }
     let now = Timestamp::now();
-    let mut roles = Roles::new();
-    for workload in snapshot.workloads.iter().filter(|_| policy.spec.roles.iter().any(|role| role.selector.is_some())) {
-        roles.extend(
-            roles_by_label(
-                &session.cluster,
-                &workload.set,
-                &crate::policy::compile(&policy.spec, crate::policy::Capabilities::ALL)
-                    .map(|it| it.roles)
-                    .unwrap_or_default(),
-            )
-            .await?,
-        );
-    }
-    let preview = preview(&snapshot, &roles, now).map_err(|error| format!("policy {}: {error}", policy.name))?;
-    lines.extend(render::describe(&preview, &policy.spec, policy.kind()));
+    let roles = read_roles(session, &snapshot).await?;
+    lines.extend(describe(&snapshot, &roles, now)?);
     let first = plan(&snapshot, &Observations::default(), now);
     if first.actions.is_empty() {
         lines.push(format!("Nothing would be removed just now. {}: {}", first.reason.code(), first.reason));
     }
-    lines.iter().try_for_each(|line| output::line(line))
+    Ok(lines)
 }
 
-fn read(path: &Path) -> Result<Vec<FiledPolicy>, Failure> {
-    let (from_stdin, mut bytes) = (path == Path::new("-"), Vec::new());
-    let source = if from_stdin { "standard input".into() } else { path.display().to_string() };
-    let reader: std::io::Result<Box<dyn Read>> = if from_stdin {
-        Ok(Box::new(std::io::stdin()))
-    } else {
-        std::fs::File::open(path).map(|file| Box::new(file) as _)
-    };
-    reader
-        .and_then(|reader| reader.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("{source}: {error}"))?;
-    match policy_file::policies(&bytes).map_err(|error| format!("{source}: {}", crate::text::excerpt(&error, 400)))? {
-        filed if filed.is_empty() => Err(format!("{source} holds no RolloutPolicy").into()),
-        filed => Ok(filed),
+fn describe(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Vec<String>, Failure> {
+    let policy = &snapshot.policy;
+    match preview(snapshot, roles, now) {
+        Ok(preview) => Ok(render::describe(&preview, &policy.spec, policy.kind())),
+        Err(error) => Err(Failure::Error(format!("policy {}: {error}", policy.name))),
     }
+}
+
+fn typo_notes(snapshot: &Snapshot) -> Vec<String> {
+    // Each note comes after a "; ", so the first piece is empty.
+    likely_typos(snapshot).split("; ").skip(1).map(|note| format!("Note: {note}.")).collect()
+}
+
+/// Reads the roles that labels tell. Only the operator runs the probes for the others.
+async fn read_roles(session: &Session, snapshot: &Snapshot) -> Result<Roles, Failure> {
+    let declared = &snapshot.policy.spec.roles;
+    let mut roles = Roles::new();
+    if declared.iter().any(|role| role.selector.is_some()) {
+        for workload in &snapshot.workloads {
+            roles.extend(roles_by_label(&session.cluster, &workload.set, declared).await?);
+        }
+    }
+    Ok(roles)
+}
+
+fn as_if_managed(snapshot: &Snapshot) -> Snapshot {
+    let mut policy = Policy::clone(&snapshot.policy);
+    policy.spec.mode = Mode::Manage;
+    Snapshot { policy: Arc::new(policy), ..snapshot.clone() }
+}
+
+fn has_outdated_pods(snapshot: &Snapshot) -> bool {
+    snapshot
+        .workloads
+        .iter()
+        .any(|workload| workload.pods.iter().any(|pod| pod.revision != workload.set.update_revision))
+}
+
+fn outdate_every_pod(snapshot: &mut Snapshot) {
+    for workload in &mut snapshot.workloads {
+        workload.set = Arc::new(SetView { update_revision: "next".into(), ..SetView::clone(&workload.set) });
+    }
+}
+
+/// The first namespace that the file names.
+fn namespace_in(policies: &[FilePolicy]) -> Result<Option<String>, Failure> {
+    let Some(text) = policies.iter().find_map(|policy| policy.namespace.as_deref()) else { return Ok(None) };
+    let namespace = names::namespace(text).map_err(Failure::error)?;
+    Ok(Some(namespace))
 }
 
 /// The file's policies take the place of the cluster's.
-async fn with_filed_policy(
-    session: &mut Session,
-    name: &Name,
-    filed: Vec<FiledPolicy>,
-) -> Result<Vec<Subject>, Failure> {
-    let namespace = session.namespace.clone();
-    let (filed, elsewhere): (Vec<FiledPolicy>, Vec<FiledPolicy>) =
-        filed.into_iter().partition(|policy| policy.namespace.as_ref().is_none_or(|own| *own == namespace));
-    if let Some(FiledPolicy { name, namespace: Some(own), .. }) = elsewhere.first().filter(|_| filed.is_empty()) {
-        return Err(format!("policy {name} of the file is in namespace {own}, not {namespace}\npass -n {own}").into());
-    }
-    let policy = |FiledPolicy { name, spec, .. }| Policy {
-        namespace: namespace.clone(),
-        uid: name.clone(),
-        name,
-        spec,
-        ..Policy::default()
+async fn find_under_file(session: &Session, name: &Name, from_file: Vec<FilePolicy>) -> Result<Vec<FoundSet>, Failure> {
+    let policies = policies_in(&session.namespace, from_file)?;
+    let inventory = session.read_named_under(&session.namespace, name, policies).await?;
+    let sets = inventory.select(Some(name));
+    let Some(first) = sets.first() else {
+        return Err(session.not_found(name, &inventory.policies));
     };
-    let policies: Vec<Arc<Policy>> = filed.into_iter().map(policy).map(Arc::new).collect();
-    let scene = session.among(&namespace, name, policies).await?;
-    let subjects = scene.subjects(Some(name));
-    match subjects.first() {
-        None => Err(session.not_found(name, &scene)),
-        Some(subject) if subject.snapshot.policy.is_implied() => {
-            Err(format!("no policy in the file targets {name}\ncheck its spec.targetRef.name").into())
-        }
-        Some(_) => Ok(subjects),
+    if first.snapshot.policy.is_implied() {
+        return Err(Failure::Error(format!("no policy in the file targets {name}\ncheck its spec.targetRef.name")));
     }
+    Ok(sets)
 }
 
-/// If no pod is outdated, makes all of them so.
-fn suppose_a_change(snapshot: &mut Snapshot) -> bool {
-    let settled = snapshot
-        .workloads
-        .iter()
-        .all(|workload| workload.pods.iter().all(|pod| pod.revision == workload.set.update_revision));
-    for workload in snapshot.workloads.iter_mut().filter(|_| settled) {
-        workload.set = Arc::new(SetView { update_revision: "next".into(), ..SetView::clone(&workload.set) });
+/// The file's policies that are in this namespace, or name none. It fails if all are elsewhere.
+fn policies_in(namespace: &str, from_file: Vec<FilePolicy>) -> Result<Vec<Arc<Policy>>, Failure> {
+    let mut here: Vec<Arc<Policy>> = Vec::new();
+    let mut elsewhere: Vec<(String, String)> = Vec::new();
+    for FilePolicy { name, namespace: own, spec } in from_file {
+        match own {
+            Some(own) if own != namespace => elsewhere.push((name, own)),
+            _ => {
+                let policy =
+                    Policy { namespace: namespace.to_owned(), uid: name.clone(), name, spec, ..Policy::default() };
+                here.push(Arc::new(policy));
+            }
+        }
     }
-    settled
+    if here.is_empty()
+        && let Some((name, own)) = elsewhere.first()
+    {
+        let message = format!("policy {name} of the file is in namespace {own}, not {namespace}\npass -n {own}");
+        return Err(Failure::Error(message));
+    }
+    Ok(here)
 }

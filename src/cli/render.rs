@@ -1,123 +1,185 @@
-//! Puts a preview into words.
+//! Puts the planner's preview of a rollout into words: all of it for `plan`, and single pieces for reports.
 
 use jiff::ZonedDateTime;
 
 use crate::api::{AmountText, Checkpoint, Each, PolicySpec, Removal, SetKind, Step};
 use crate::plan::preview::{Preview, Stop};
+use crate::text::excerpt;
 
+/// A step's action is cut to this many bytes, so that it fits its line.
+const LONGEST_ACTION: usize = 48;
+
+/// The whole rollout in order, a line for each removal, step and checkpoint.
 pub fn describe(preview: &Preview, spec: &PolicySpec, kind: SetKind) -> Vec<String> {
-    let budget = preview.budgets.iter().max().unwrap_or(&1);
-    let several = preview.budgets.len() > 1;
-    let within = [several.then_some(", in one set"), spec.topology_key.as_ref().map(|_| ", in one zone")];
-    let mut lines =
-        vec![format!("At most {budget} unavailable at a time{}.", within.into_iter().flatten().collect::<String>())];
-    lines.extend(preview.next_window.iter().map(|opens| format!("The next window opens {}.", opening(opens))));
-    let probed = spec.roles.iter().any(|role| role.selector.is_none());
-    if probed {
-        let order: Vec<&str> = spec.roles.iter().map(|role| role.name.as_str()).collect();
-        lines.push(format!(
-            "The operator asks the pods for their roles, and reorders them: no role, {}.",
-            order.join(", ")
-        ));
-    }
+    let mut lines = introduction(preview, spec);
     lines.push(String::new());
-    lines.extend(steps("beforeRollout", &spec.hooks.before_rollout, |_| true));
+    lines.extend(steps("beforeRollout", &spec.hooks.before_rollout));
     for (index, stop) in preview.stops.iter().enumerate() {
-        let applies = |step: &Step| probed || step.when_role.is_none() || step.when_role == stop.role;
-        lines.extend(stop.checkpoints.iter().map(|point| format!("     checkpoint {}", checkpoint(point))));
-        lines.extend((several && stop.first_of_set).then(|| format!("  set {}", stop.set)));
-        let zone = spec.topology_key.as_ref().filter(|_| stop.first_of_zone);
-        lines.extend(zone.map(|key| {
-            stop.zone.as_ref().map_or(format!("  unknown zone: no node label {key}"), |zone| format!("  zone {zone}"))
-        }));
-        let is_asked = |gate: &Step| match gate.each {
-            Some(Each::Set) => stop.first_of_set,
-            Some(Each::Zone) => stop.first_of_zone,
-            Some(Each::Pod) | None => true,
-        };
-        if !stop.broken {
-            lines.extend(steps("gate", &spec.gates, is_asked).chain(steps(
-                "beforePod",
-                &spec.hooks.before_pod,
-                applies,
-            )));
-        }
-        lines.push(format!("{:>3}. {}", index + 1, removal(stop)));
-        lines.extend(steps("afterStart", &spec.hooks.after_start, applies).chain(steps(
-            "afterPod",
-            &spec.hooks.after_pod,
-            applies,
-        )));
+        lines.extend(headings(preview, spec, stop));
+        lines.extend(turn(spec, stop, index + 1));
     }
-    if !preview.left_alone.is_empty() {
-        lines.push(format!("     once they are Ready or broken: {}", preview.left_alone.join(", ")));
+    lines.extend(ending(preview, spec, kind));
+    lines
+}
+
+fn introduction(preview: &Preview, spec: &PolicySpec) -> Vec<String> {
+    let budget = preview.budgets.iter().max().unwrap_or(&1);
+    let in_one_set = if has_several_sets(preview) { ", in one set" } else { "" };
+    let in_one_zone = if spec.topology_key.is_some() { ", in one zone" } else { "" };
+    let mut lines: Vec<String> = vec![format!("At most {budget} unavailable at a time{in_one_set}{in_one_zone}.")];
+    if let Some(opens) = &preview.next_window {
+        lines.push(format!("The next window opens {}.", opening(opens)));
     }
-    if preview.held.is_empty() {
-        lines.extend(steps("afterRollout", &spec.hooks.after_rollout, |_| true).chain(steps(
-            "gate",
-            &spec.gates,
-            |_| true,
-        )));
-        lines.extend(
-            (kind == SetKind::StatefulSet).then(|| "     correct currentRevision, once every pod is verified".into()),
-        );
-    } else {
-        lines.push(format!("     held by the partition: {}", preview.held.join(", ")));
+    if probes_roles(spec) {
+        let roles: Vec<&str> = spec.roles.iter().map(|role| role.name.as_str()).collect();
+        let order = roles.join(", ");
+        lines.push(format!("The operator asks the pods for their roles, and reorders them: no role, {order}."));
     }
     lines
 }
 
-pub fn checkpoint(checkpoint: &Checkpoint) -> String {
-    let needs = [
-        checkpoint.wait.as_ref().map(|wait| format!("wait {}", wait.0)),
-        checkpoint.approval.then(|| "approval".into()),
-    ];
-    format!("{}: {}", checkpoint.name, needs.into_iter().flatten().collect::<Vec<String>>().join(", then "))
+/// The checkpoints before a pod, and the set and zone that begin with it.
+fn headings(preview: &Preview, spec: &PolicySpec, stop: &Stop) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for point in &stop.checkpoints {
+        lines.push(format!("     checkpoint {}", checkpoint(point)));
+    }
+    if stop.first_of_set && has_several_sets(preview) {
+        lines.push(format!("  set {}", stop.set));
+    }
+    if stop.first_of_zone
+        && let Some(key) = &spec.topology_key
+    {
+        match &stop.zone {
+            Some(zone) => lines.push(format!("  zone {zone}")),
+            None => lines.push(format!("  unknown zone: no node label {key}")),
+        }
+    }
+    lines
 }
 
+/// One removal with its gates and hooks. A broken pod goes without the steps before it.
+fn turn(spec: &PolicySpec, stop: &Stop, number: usize) -> Vec<String> {
+    // A role that only a probe can tell is not known here, so every hook is shown.
+    let applies = |hook: &&Step| probes_roles(spec) || hook.when_role.is_none() || hook.when_role == stop.role;
+    let mut lines: Vec<String> = Vec::new();
+    if !stop.broken {
+        lines.extend(steps("gate", spec.gates.iter().filter(|gate| is_asked(gate, stop))));
+        lines.extend(steps("beforePod", spec.hooks.before_pod.iter().filter(applies)));
+    }
+    lines.push(format!("{number:>3}. {}", removal(stop)));
+    lines.extend(steps("afterStart", spec.hooks.after_start.iter().filter(applies)));
+    lines.extend(steps("afterPod", spec.hooks.after_pod.iter().filter(applies)));
+    lines
+}
+
+/// What follows the last removal. A rollout that the partition holds does not end.
+fn ending(preview: &Preview, spec: &PolicySpec, kind: SetKind) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    if !preview.left_alone.is_empty() {
+        lines.push(format!("     once they are Ready or broken: {}", preview.left_alone.join(", ")));
+    }
+    if !preview.held.is_empty() {
+        lines.push(format!("     held by the partition: {}", preview.held.join(", ")));
+        return lines;
+    }
+    lines.extend(steps("afterRollout", &spec.hooks.after_rollout));
+    lines.extend(steps("gate", &spec.gates));
+    if kind == SetKind::StatefulSet {
+        lines.push("     correct currentRevision, once every pod is verified".into());
+    }
+    lines
+}
+
+fn has_several_sets(preview: &Preview) -> bool {
+    preview.budgets.len() > 1
+}
+
+fn probes_roles(spec: &PolicySpec) -> bool {
+    spec.roles.iter().any(|role| role.selector.is_none())
+}
+
+fn is_asked(gate: &Step, stop: &Stop) -> bool {
+    match gate.each {
+        Some(Each::Set) => stop.first_of_set,
+        Some(Each::Zone) => stop.first_of_zone,
+        Some(Each::Pod) | None => true,
+    }
+}
+
+/// A checkpoint's name, and what it takes to pass it.
+pub fn checkpoint(checkpoint: &Checkpoint) -> String {
+    let mut needs: Vec<String> = Vec::new();
+    if let Some(wait) = &checkpoint.wait {
+        needs.push(format!("wait {}", wait.0));
+    }
+    if checkpoint.approval {
+        needs.push("approval".into());
+    }
+    format!("{}: {}", checkpoint.name, needs.join(", then "))
+}
+
+/// When a window opens, in its own time zone.
 pub fn opening(opens: &ZonedDateTime) -> String {
     opens.strftime("%a %Y-%m-%d %H:%M %Q").to_string()
 }
 
+/// A pod's name, with its node if it is of a DaemonSet.
 pub fn pod(stop: &Stop) -> String {
-    stop.node.as_ref().map_or(stop.pod.clone(), |node| format!("{} on {node}", stop.pod))
+    match &stop.node {
+        Some(node) => format!("{} on {node}", stop.pod),
+        None => stop.pod.clone(),
+    }
 }
 
 fn removal(stop: &Stop) -> String {
     let verb = if stop.by == Removal::Evict { "evict" } else { "delete" };
-    let note = stop.broken.then_some("broken").or(stop.role.as_deref()).map(|note| format!(" ({note})"));
-    format!("{verb} {}{}", pod(stop), note.unwrap_or_default())
+    let note = if stop.broken { Some("broken") } else { stop.role.as_deref() };
+    match note {
+        Some(note) => format!("{verb} {} ({note})", pod(stop)),
+        None => format!("{verb} {}", pod(stop)),
+    }
 }
 
-fn steps<'a>(
-    list: &'a str,
-    steps: &'a [Step],
-    applies: impl Fn(&Step) -> bool + 'a,
-) -> impl Iterator<Item = String> + 'a {
-    steps.iter().filter(move |step| applies(step)).map(move |step| {
-        let notes = [
-            step.check.pods.map(|pods| format!("on {pods:?}")),
-            step.when_role.as_ref().map(|role| format!("if {role}")),
-            step.always.then(|| "always".into()),
-            step.optional.then(|| "optional".into()),
-        ];
-        let notes: String = notes.into_iter().flatten().map(|note| format!(", {note}")).collect();
-        format!("       {list} {}: {}{notes}", step.name, action(step))
-    })
+fn steps<'a>(list: &str, steps: impl IntoIterator<Item = &'a Step>) -> Vec<String> {
+    steps.into_iter().map(|step| step_line(list, step)).collect()
+}
+
+fn step_line(list: &str, step: &Step) -> String {
+    let mut parts: Vec<String> = vec![excerpt(&action(step), LONGEST_ACTION)];
+    if let Some(pods) = step.check.pods {
+        parts.push(format!("on {pods:?}"));
+    }
+    if let Some(role) = &step.when_role {
+        parts.push(format!("if {role}"));
+    }
+    if step.always {
+        parts.push("always".into());
+    }
+    if step.optional {
+        parts.push("optional".into());
+    }
+    format!("       {list} {}: {}", step.name, parts.join(", "))
 }
 
 fn action(step: &Step) -> String {
-    let http = step.check.http.as_ref().map(|http| {
+    if let Some(http) = &step.check.http {
         let port = match &http.port {
             AmountText::Number(number) => number.to_string(),
             AmountText::Text(name) => name.clone(),
         };
-        format!("{} :{port}{}", http.method.as_deref().unwrap_or("GET"), http.path.as_deref().unwrap_or("/"))
-    });
-    let exec = || step.check.exec.as_ref().map(|exec| format!("exec {}", exec.command.join(" ")));
-    let query = || step.check.prometheus.as_ref().map(|action| format!("query {}", action.query));
-    let job = || step.job.as_ref().map(|job| format!("Job from {}", job.from_cron_job));
-    let delay = || step.delay.as_ref().map(|delay| format!("wait {}", delay.0));
-    let action = http.or_else(exec).or_else(query).or_else(job).or_else(delay);
-    crate::text::excerpt(&action.unwrap_or_else(|| format!("any of {} checks", step.any_of.len())), 48)
+        let method = http.method.as_deref().unwrap_or("GET");
+        let path = http.path.as_deref().unwrap_or("/");
+        format!("{method} :{port}{path}")
+    } else if let Some(exec) = &step.check.exec {
+        format!("exec {}", exec.command.join(" "))
+    } else if let Some(prometheus) = &step.check.prometheus {
+        format!("query {}", prometheus.query)
+    } else if let Some(job) = &step.job {
+        format!("Job from {}", job.from_cron_job)
+    } else if let Some(delay) = &step.delay {
+        format!("wait {}", delay.0)
+    } else {
+        format!("any of {} checks", step.any_of.len())
+    }
 }

@@ -1,11 +1,11 @@
-//! `ondelete repair`
+//! `ondelete repair` corrects a stale `currentRevision` once, without an operator. `[correct-only-when-verified]`
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::inventory::FoundSet;
 use super::names::{self, Name};
-use super::session::Subject;
 use super::{Failure, Session, output};
 use crate::api::{Mode, SetKind};
 use crate::cluster::ApiError;
@@ -30,103 +30,146 @@ pub struct Args {
     dry_run: bool,
 }
 
+/// The state of one set's `currentRevision`.
 enum Finding {
     Right,
+    /// It is behind, and the set is verified.
     Stale(Arc<SetView>),
-    InTheWay(String),
+    /// It must stay as it is, for this reason.
+    NotVerified(String),
+}
+
+/// What has come of the sets so far.
+#[derive(Default)]
+struct Tally {
+    stale: usize,
+    right: usize,
+    skipped: usize,
+    failure: Option<Failure>,
 }
 
 pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
-    let scope = (!args.all_namespaces).then(|| session.namespace.clone());
-    let subjects = match &args.name {
-        Some(name) => session.find(name).await?,
-        None => session.everything(scope.as_deref()).await?.subjects(None),
-    };
-    if !args.all && !subjects.iter().all(has_status) {
-        return Err("a DaemonSet has no currentRevision to repair\nto check its pods, use `ondelete wait --timeout 0`"
-            .to_owned()
-            .into());
-    }
-    if subjects.is_empty() {
-        output::note_no_sets(scope.as_deref());
-    }
-    let verb = if args.dry_run { "would correct" } else { "corrected" };
-    let (mut stale, mut right, mut skipped) = (0, 0, 0);
-    let mut failure: Option<Failure> = None;
-    for subject in
-        subjects.iter().filter(|subject| !args.all || (subject.workload.set.on_delete() && has_status(subject)))
-    {
-        let name = format!("{}/{}", subject.workload.set.namespace, subject.workload.set.name);
-        let finding = match examine(subject) {
+    let mut tally = Tally::default();
+    for found in sets_to_repair(&args, &mut session).await? {
+        let outcome = match examine(&found) {
             Finding::Stale(set) if !args.dry_run => correct(&mut session, &set).await,
             finding => Ok(finding),
         };
-        match finding {
-            Ok(Finding::Stale(set)) => {
-                stale += 1;
-                output::line(&format!(
-                    "{name}: {verb} currentRevision from {} to {}",
-                    set.current_revision, set.update_revision
-                ))?;
+        tally.record(&args, &found.workload.set, outcome)?;
+    }
+    let Tally { stale, right, skipped, failure } = tally;
+    if args.all {
+        output::line(&format!("{} {stale}, skipped {skipped}, right already {right}", verb(&args)))?;
+    }
+    match failure {
+        Some(failure) => Err(failure),
+        None => Ok(()),
+    }
+}
+
+async fn sets_to_repair(args: &Args, session: &mut Session) -> Result<Vec<FoundSet>, Failure> {
+    let scope = (!args.all_namespaces).then(|| session.namespace.clone());
+    let mut sets = session.find_or_list(args.name.as_ref(), scope.as_deref()).await?;
+    if sets.is_empty() {
+        output::note_no_sets(scope.as_deref());
+    }
+    if args.all {
+        sets.retain(|found| found.workload.set.on_delete() && has_current_revision(found));
+    } else if !sets.iter().all(has_current_revision) {
+        let message =
+            "a DaemonSet has no currentRevision to repair\nto check its pods, use `ondelete wait --timeout 0`";
+        return Err(Failure::error(message));
+    }
+    Ok(sets)
+}
+
+impl Tally {
+    /// Counts and prints the outcome for one set. A failure is kept for the end, so that the other sets are still tried.
+    fn record(&mut self, args: &Args, set: &SetView, outcome: Result<Finding, ApiError>) -> Result<(), Failure> {
+        let name = format!("{}/{}", set.namespace, set.name);
+        match outcome {
+            Ok(Finding::Stale(live)) => {
+                self.stale += 1;
+                let change = format!("from {} to {}", live.current_revision, live.update_revision);
+                output::line(&format!("{name}: {} currentRevision {change}", verb(args)))?;
             }
-            Ok(Finding::Right) if args.all => right += 1,
+            Ok(Finding::Right) if args.all => self.right += 1,
             Ok(Finding::Right) => output::line(&format!("{name}: currentRevision is right already"))?,
-            Ok(Finding::InTheWay(cause)) if args.all => {
-                skipped += 1;
+            Ok(Finding::NotVerified(cause)) if args.all => {
+                self.skipped += 1;
                 output::line(&format!("{name}: skipped: {cause}"))?;
             }
-            Ok(Finding::InTheWay(cause)) => {
-                failure = failure.or(Some(Failure::No(format!("{name} is not verified: {cause}"))))
+            Ok(Finding::NotVerified(cause)) => {
+                if self.failure.is_none() {
+                    self.failure = Some(Failure::No(format!("{name} is not verified: {cause}")));
+                }
             }
             Err(error) => {
                 if args.all {
                     output::line(&format!("{name}: failed: {error}"))?;
                 }
-                failure = Some(error.into());
+                self.failure = Some(error.into());
             }
         }
-    }
-    if args.all {
-        output::line(&format!("{verb} {stale}, skipped {skipped}, right already {right}"))?;
-    }
-    failure.map_or(Ok(()), Err)
-}
-
-fn has_status(subject: &Subject) -> bool {
-    subject.workload.set.kind == SetKind::StatefulSet
-}
-
-/// Asks the planner what a StatusOnly policy would do. The set's own policy still says what is available, and what is owed.
-fn examine(Subject { workload, snapshot }: &Subject) -> Finding {
-    let (stored, spec) = (&snapshot.policy.status, &snapshot.policy.spec);
-    let in_a_turn = !stored.turns.is_empty() && spec.hooks.around_a_pod().next().is_some();
-    if in_a_turn || stored.owes_clean_up() || stored.rollout_hooks.is_some() {
-        return Finding::InTheWay(format!("policy {} still has hooks to run", snapshot.policy.name));
-    }
-    let mut policy = Policy::implied(&workload.set, Mode::StatusOnly);
-    policy.spec.min_ready_seconds = Settings::or_default(&snapshot.policy).spec.min_ready_seconds;
-    policy.status.turns.clone_from(&snapshot.policy.status.turns);
-    let alone = Snapshot::new(Arc::new(policy), vec![workload.clone()], std::iter::empty());
-    let decided = plan(&alone, &Observations::default(), Timestamp::now());
-    match (decided.actions.into_iter().next(), decided.reason) {
-        (Some(Action::Correct(set)), _) => Finding::Stale(set),
-        (_, Reason::UpToDate) => Finding::Right,
-        (_, reason) => Finding::InTheWay(reason.to_string()),
+        Ok(())
     }
 }
 
-/// Each write rests on a read of its own, however long the list took.
+fn verb(args: &Args) -> &'static str {
+    if args.dry_run { "would correct" } else { "corrected" }
+}
+
+fn has_current_revision(found: &FoundSet) -> bool {
+    found.workload.set.kind == SetKind::StatefulSet
+}
+
+/// Asks the planner what a StatusOnly policy would do. The set's own policy still says what is owed.
+fn examine(found: &FoundSet) -> Finding {
+    let own = &found.snapshot.policy;
+    if has_hooks_to_run(own) {
+        return Finding::NotVerified(format!("policy {} still has hooks to run", own.name));
+    }
+    let policy = status_only_policy(&found.workload.set, own);
+    let snapshot = Snapshot::new(Arc::new(policy), vec![found.workload.clone()], std::iter::empty());
+    let decided = plan(&snapshot, &Observations::default(), Timestamp::now());
+    if let Some(Action::Correct(set)) = decided.actions.into_iter().next() {
+        return Finding::Stale(set);
+    }
+    match decided.reason {
+        Reason::UpToDate => Finding::Right,
+        reason => Finding::NotVerified(reason.to_string()),
+    }
+}
+
+fn has_hooks_to_run(policy: &Policy) -> bool {
+    let status = &policy.status;
+    let in_a_turn = !status.turns.is_empty() && policy.spec.hooks.around_a_pod().next().is_some();
+    in_a_turn || status.owes_clean_up() || status.rollout_hooks.is_some()
+}
+
+/// It takes from the set's own policy what decides whether a pod is available.
+fn status_only_policy(set: &SetView, own: &Policy) -> Policy {
+    let mut policy = Policy::implied(set, Mode::StatusOnly);
+    policy.spec.min_ready_seconds = Settings::or_default(own).spec.min_ready_seconds;
+    policy.status.turns.clone_from(&own.status.turns);
+    policy
+}
+
+/// Each write rests on a read of its own, however long the list took. `[act-on-a-live-read]`
 async fn correct(session: &mut Session, set: &SetView) -> Result<Finding, ApiError> {
     let name = Name::Set(set.kind, set.name.clone());
-    let mut attempt = 0;
+    let mut attempt = 1;
     loop {
-        attempt += 1;
-        let subjects = session.around(&set.namespace, &name).await?.subjects(Some(&name));
-        let finding = subjects.first().map_or(Finding::InTheWay("it has been deleted".into()), examine);
+        let inventory = session.read_named(&set.namespace, &name).await?;
+        let finding = match inventory.select(Some(&name)).first() {
+            Some(found) => examine(found),
+            None => Finding::NotVerified("it has been deleted".into()),
+        };
         let Finding::Stale(live) = &finding else { return Ok(finding) };
         match session.writer.correct(live).await {
-            Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
-            outcome => return outcome.map(|()| finding),
+            Ok(()) => return Ok(finding),
+            Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
+            Err(error) => return Err(error),
         }
     }
 }

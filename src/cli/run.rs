@@ -1,4 +1,4 @@
-//! `ondelete run`
+//! `ondelete run` puts the operator together from its flags, and runs it until a signal or the loss of the Lease.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -55,25 +55,32 @@ pub struct Args {
     logs: LogOptions,
 }
 
+/// Why the value of a flag is refused.
+#[derive(Debug, thiserror::Error)]
+enum FlagError {
+    #[error("expected whole seconds from 1s to 1h")]
+    LeaseDuration,
+    #[error("expected an address and a port, such as 127.0.0.1:8080")]
+    Address,
+}
+
 pub async fn run(args: Args, connection: &Connection, namespace: Option<String>) -> Result<(), Failure> {
     if namespace.is_some() {
-        return Err("`run` takes no -n\nname the namespaces to watch with --watch-namespace".to_owned().into());
+        return Err(Failure::error("`run` takes no -n\nname the namespaces to watch with --watch-namespace"));
     }
     args.logs.install();
-    let stop = stop_signal().map_err(|error| format!("signals can't be handled: {error}"))?;
-    let cluster = connection.open().await?;
+    let stop = stop_signal().map_err(|error| Failure::Error(format!("signals can't be handled: {error}")))?;
+    let cluster = connection.open().await.map_err(Failure::error)?;
     let fence = if args.leader_elect { Fence::standby() } else { Fence::default() };
-    let metrics = Arc::new(Metrics::new(fence.clone()).map_err(|error| error.to_string())?);
-    let listener = TcpListener::bind(args.listen)
-        .await
-        .map_err(|error| format!("can't listen on {}: {error}\nchoose another address with --listen", args.listen))?;
+    let metrics = Arc::new(Metrics::new(fence.clone()).map_err(Failure::error)?);
+    let listener = listen(args.listen).await?;
     let address = listener.local_addr().unwrap_or(args.listen);
 
     let (watched, changes) = Watched::new(cluster.clone());
-    let namespaces: BTreeSet<&String> = args.watch_namespace.iter().filter(|name| !name.is_empty()).collect();
-    let mut scopes: Vec<Option<String>> = namespaces.into_iter().cloned().map(Some).collect();
-    scopes.extend(scopes.is_empty().then_some(None));
-    scopes.iter().for_each(|scope| watched.watch_everything(scope.as_deref()));
+    let scopes = scopes(&args.watch_namespace);
+    for scope in &scopes {
+        watched.watch_everything(scope.as_deref());
+    }
     tokio::spawn(telemetry::serve(listener, metrics.clone(), watched.clone()));
     info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
 
@@ -114,6 +121,22 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
     Ok(())
 }
 
+async fn listen(address: SocketAddr) -> Result<TcpListener, Failure> {
+    TcpListener::bind(address).await.map_err(|error| {
+        Failure::Error(format!("can't listen on {address}: {error}\nchoose another address with --listen"))
+    })
+}
+
+/// Each namespace once, or else a single `None` for the whole cluster.
+fn scopes(namespaces: &[String]) -> Vec<Option<String>> {
+    let distinct: BTreeSet<&String> = namespaces.iter().filter(|name| !name.is_empty()).collect();
+    if distinct.is_empty() {
+        return vec![None];
+    }
+    distinct.into_iter().cloned().map(Some).collect()
+}
+
+/// Runs the operator, and the reloader beside it, until `stop`.
 async fn work(
     operator: Operator,
     reloader: Option<Reloader>,
@@ -125,6 +148,7 @@ async fn work(
     futures::join!(operator.run(changes, stop.clone()), reloads);
 }
 
+/// Waits for the Lease, and works for as long as it holds it.
 async fn lead(
     mut election: Election,
     operator: Operator,
@@ -152,13 +176,17 @@ async fn lead(
     Ok(())
 }
 
-fn lease_duration(text: &str) -> Result<Duration, String> {
-    let whole = |duration: &Duration| duration.subsec_nanos() == 0 && (1..=3600).contains(&duration.as_secs());
-    DurationText::flag(text).ok().filter(whole).ok_or_else(|| "expected whole seconds from 1s to 1h".into())
+fn lease_duration(text: &str) -> Result<Duration, FlagError> {
+    let duration = DurationText::flag(text).map_err(|_| FlagError::LeaseDuration)?;
+    if duration.subsec_nanos() != 0 || !(1..=3600).contains(&duration.as_secs()) {
+        return Err(FlagError::LeaseDuration);
+    }
+    Ok(duration)
 }
 
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -168,15 +196,17 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 }
 
 /// Also takes `:8080`, and an IPv6 address without brackets, which is what `$(POD_IP):8080` expands to.
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let loose = || {
-        let (host, port) = text.rsplit_once(':')?;
-        let host = match host {
-            "" => "0.0.0.0",
-            "localhost" => "127.0.0.1",
-            host => host,
-        };
-        Some(SocketAddr::new(host.parse().ok()?, port.parse().ok()?))
+fn address(text: &str) -> Result<SocketAddr, FlagError> {
+    if let Ok(address) = text.parse() {
+        return Ok(address);
+    }
+    let (host, port) = text.rsplit_once(':').ok_or(FlagError::Address)?;
+    let host = match host {
+        "" => "0.0.0.0",
+        "localhost" => "127.0.0.1",
+        host => host,
     };
-    text.parse().ok().or_else(loose).ok_or_else(|| "expected an address and a port, such as 127.0.0.1:8080".into())
+    let ip = host.parse().map_err(|_| FlagError::Address)?;
+    let port = port.parse().map_err(|_| FlagError::Address)?;
+    Ok(SocketAddr::new(ip, port))
 }

@@ -1,11 +1,11 @@
-//! `ondelete skip`
+//! `ondelete skip` annotates a policy, so that its present rollout passes over one gate or hook.
 
 use serde_json::json;
 
 use super::names::{self, Name};
 use super::{Failure, Session, output};
-use crate::api::SKIP_ANNOTATION;
-use crate::cluster::resource::POLICIES;
+use crate::api::{SKIP_ANNOTATION, Step};
+use crate::model::Policy;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -15,28 +15,47 @@ pub struct Args {
     step: String,
 }
 
-pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
+pub async fn run(args: Args, session: Session) -> Result<(), Failure> {
     let policy = session.find_policy(&args.name).await?;
-    let (spec, status) = (&policy.spec, &policy.status);
-    let runs = status.turns.iter().map(|turn| &turn.hooks).chain(status.rollout_hooks.iter().map(|run| &run.hooks));
-    let mut steps: Vec<&str> =
-        spec.steps().chain(runs.flat_map(|run| &run.owed)).map(|step| step.name.as_str()).collect();
-    if !steps.contains(&args.step.as_str()) {
-        steps.sort_unstable();
-        steps.dedup();
-        let known = if steps.is_empty() {
-            "it has no gates or hooks".into()
-        } else {
-            format!("its steps are: {}", steps.join(", "))
-        };
-        return Err(format!("policy {} has no step {:?}\n{known}", policy.name, args.step).into());
-    }
-    let rollout =
-        status.open_rollout().ok_or_else(|| Failure::No(format!("policy {} has no rollout under way", policy.name)))?;
-    let (prefix, entry) = (format!("{}/", rollout.id), format!("{}/{}", rollout.id, args.step));
-    let earlier = policy.skips.iter().filter(|skip| skip.starts_with(&prefix) && **skip != entry).map(String::as_str);
-    let skips: Vec<&str> = earlier.chain([entry.as_str()]).collect();
+    require_step(&policy, &args.step)?;
+    let Some(rollout) = policy.status.open_rollout() else {
+        return Err(Failure::No(format!("policy {} has no rollout under way", policy.name)));
+    };
+    // The skips of this rollout stay, and those of earlier ones are dropped.
+    let prefix = format!("{}/", rollout.id);
+    let entry = format!("{prefix}{}", args.step);
+    let mut skips: Vec<&str> = policy.skips.iter().map(String::as_str).collect();
+    skips.retain(|skip| skip.starts_with(&prefix) && *skip != entry);
+    skips.push(&entry);
     let patch = json!({"metadata": {"annotations": {SKIP_ANNOTATION: skips.join(",")}}});
-    session.writer.patch(POLICIES.named(&policy.namespace, &policy.name), &patch).await?;
+    session.patch_policy(&policy, &patch).await?;
     output::line(&format!("step {} is skipped for rollout {} of policy {}", args.step, rollout.id, policy.name))
+}
+
+fn require_step(policy: &Policy, step: &str) -> Result<(), Failure> {
+    let names = step_names(policy);
+    if names.contains(&step) {
+        return Ok(());
+    }
+    let known = if names.is_empty() {
+        "it has no gates or hooks".into()
+    } else {
+        format!("its steps are: {}", names.join(", "))
+    };
+    Err(Failure::Error(format!("policy {} has no step {step:?}\n{known}", policy.name)))
+}
+
+/// The steps of the spec, and the owed ones, which an edit may have taken out of the spec.
+fn step_names(policy: &Policy) -> Vec<&str> {
+    let mut steps: Vec<&Step> = policy.spec.steps().collect();
+    for turn in &policy.status.turns {
+        steps.extend(&turn.hooks.owed);
+    }
+    if let Some(rollout) = &policy.status.rollout_hooks {
+        steps.extend(&rollout.hooks.owed);
+    }
+    let mut names: Vec<&str> = steps.iter().map(|step| step.name.as_str()).collect();
+    names.sort_unstable();
+    names.dedup();
+    names
 }

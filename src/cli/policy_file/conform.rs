@@ -1,135 +1,115 @@
 //! Checks a YAML document against the CRD's schema, and names the line of what is wrong.
 
-use std::fmt;
-
-use serde::de::{MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-/// YAML that remembers where its keys stood.
-#[derive(Debug)]
-pub enum Node {
-    Map(Vec<(Spanned<String>, Node)>),
-    List(Vec<Node>),
-    Leaf(Value),
+use super::node::Node;
+
+/// A known field is suggested for an unknown one that is at most this many edits away.
+const MOST_EDITS: usize = 3;
+
+/// The first place where a document departs from the schema.
+#[derive(Debug, thiserror::Error)]
+pub enum SchemaError {
+    #[error("line {line}: unknown field {path}{hint}")]
+    UnknownField { line: u64, path: String, hint: String },
+    #[error("line {line}: {parent} needs {field}")]
+    MissingField { line: u64, parent: String, field: String },
+    #[error("line {line}: {path} must be {expected}")]
+    WrongValue { line: u64, path: String, expected: String },
 }
 
-impl Node {
-    pub fn field(&self, name: &str) -> Option<&Self> {
-        let Self::Map(fields) = self else { return None };
-        fields.iter().find(|(key, _)| key.value == name).map(|(_, node)| node)
-    }
-
-    pub fn text(&self, name: &str) -> Option<&str> {
-        match self.field(name)? {
-            Self::Leaf(value) => value.as_str(),
-            _ => None,
-        }
-    }
-
-    /// A null field is an absent one, as it is to the API server.
-    pub fn to_value(&self) -> Value {
-        match self {
-            Self::Map(fields) => {
-                let fields = fields.iter().map(|(key, node)| (key.value.clone(), node.to_value()));
-                Value::Object(fields.filter(|(_, value)| !value.is_null()).collect())
-            }
-            Self::List(items) => items.iter().map(Self::to_value).collect(),
-            Self::Leaf(value) => value.clone(),
-        }
-    }
-}
-
-/// `path` and `line` say where `node` stands.
-pub fn conform(node: &Node, schema: &Value, path: &str, line: u64) -> Result<(), String> {
-    let wrong = |expected: &str| Err(format!("line {line}: {path} must be {expected}"));
+/// Checks a node and all below it. `path` and `line` say where the node stands.
+pub fn conform(node: &Node, schema: &Value, path: &str, line: u64) -> Result<(), SchemaError> {
     match (node, schema["type"].as_str()) {
         (Node::Leaf(Value::Null), _) => Ok(()),
         (Node::Map(fields), Some("object")) => {
-            for (key, field) in fields {
-                let (line, name) = (key.referenced.line(), key.value.as_str());
-                let path = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
-                let Some(known) = schema["properties"].get(name).or(schema.get("additionalProperties")) else {
-                    return Err(format!("line {line}: unknown field {path}{}", suggestion(name, schema)));
-                };
-                conform(field, known, &path, line)?;
+            check_fields(fields, schema, path)?;
+            check_required(node, schema, path, line)
+        }
+        (Node::List(items), Some("array")) => {
+            for (index, item) in items.iter().enumerate() {
+                conform(item, &schema["items"], &format!("{path}[{index}]"), line)?;
             }
-            let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-            let missing = required.find(|name| matches!(node.field(name), None | Some(Node::Leaf(Value::Null))));
-            missing.map_or(Ok(()), |name| {
-                Err(format!("line {line}: {} needs {name}", if path.is_empty() { "it" } else { path }))
-            })
-        }
-        (Node::List(items), Some("array")) => items
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, item)| conform(item, &schema["items"], &format!("{path}[{index}]"), line)),
-        (Node::Leaf(value), _) if schema["enum"].as_array().is_some_and(|allowed| !allowed.contains(value)) => {
-            let allowed: Vec<&str> =
-                schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-            wrong(&format!("one of {}", allowed.join(", ")))
-        }
-        (Node::Leaf(Value::String(_)), Some("string")) | (Node::Leaf(Value::Bool(_)), Some("boolean")) | (_, None) => {
             Ok(())
         }
-        (Node::Leaf(Value::Number(number)), Some(kind))
-            if kind == "number" || (kind == "integer" && number.is_i64()) =>
-        {
-            Ok(())
-        }
-        (_, Some("object")) => wrong("a map of fields"),
-        (_, Some("array")) => wrong("a list"),
-        (_, Some("boolean")) => wrong("true or false"),
-        (_, Some("integer")) => wrong("a whole number"),
-        (_, Some("number")) => wrong("a number"),
-        _ if schema.to_string().contains("1h30m") => wrong("a duration such as 90s or 1h30m"),
-        _ => wrong("text; put it in quotes"),
+        _ => match unmet_expectation(node, schema) {
+            Some(expected) => Err(SchemaError::WrongValue { line, path: path.to_owned(), expected }),
+            None => Ok(()),
+        },
     }
+}
+
+fn check_fields(fields: &[(Spanned<String>, Node)], schema: &Value, parent: &str) -> Result<(), SchemaError> {
+    for (key, field) in fields {
+        let line = key.referenced.line();
+        let name = key.value.as_str();
+        let path = if parent.is_empty() { name.to_owned() } else { format!("{parent}.{name}") };
+        let Some(known) = schema["properties"].get(name).or(schema.get("additionalProperties")) else {
+            return Err(SchemaError::UnknownField { line, path, hint: suggestion(name, schema) });
+        };
+        conform(field, known, &path, line)?;
+    }
+    Ok(())
+}
+
+fn check_required(node: &Node, schema: &Value, path: &str, line: u64) -> Result<(), SchemaError> {
+    for field in strings(&schema["required"]) {
+        if matches!(node.field(field), None | Some(Node::Leaf(Value::Null))) {
+            let parent = if path.is_empty() { "it" } else { path };
+            return Err(SchemaError::MissingField { line, parent: parent.to_owned(), field: field.to_owned() });
+        }
+    }
+    Ok(())
+}
+
+/// What the value must be, if it is something else.
+fn unmet_expectation(node: &Node, schema: &Value) -> Option<String> {
+    if let Node::Leaf(value) = node
+        && let Some(allowed) = schema["enum"].as_array()
+        && !allowed.contains(value)
+    {
+        return Some(format!("one of {}", strings(&schema["enum"]).join(", ")));
+    }
+    let kind = schema["type"].as_str()?;
+    if is_scalar_of_kind(node, kind) {
+        return None;
+    }
+    let expected = match kind {
+        "object" => "a map of fields",
+        "array" => "a list",
+        "boolean" => "true or false",
+        "integer" => "a whole number",
+        "number" => "a number",
+        // The schema has no type for a duration, but gives this example wherever it wants one.
+        _ if schema.to_string().contains("1h30m") => "a duration such as 90s or 1h30m",
+        _ => "text; put it in quotes",
+    };
+    Some(expected.into())
+}
+
+fn is_scalar_of_kind(node: &Node, kind: &str) -> bool {
+    let Node::Leaf(value) = node else { return false };
+    match kind {
+        "string" => value.is_string(),
+        "boolean" => value.is_boolean(),
+        "number" => value.is_number(),
+        "integer" => value.is_i64(),
+        _ => false,
+    }
+}
+
+fn strings(list: &Value) -> Vec<&str> {
+    let Some(items) = list.as_array() else { return Vec::new() };
+    items.iter().filter_map(Value::as_str).collect()
 }
 
 fn suggestion(name: &str, schema: &Value) -> String {
-    let known = schema["properties"].as_object().into_iter().flat_map(|fields| fields.keys());
-    let distances =
-        known.map(|known| (strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase()), known));
-    let nearest = distances.min().filter(|(distance, _)| *distance <= 3);
-    nearest.map(|(_, known)| format!("; did you mean {known}?")).unwrap_or_default()
-}
-
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(NodeVisitor)
-    }
-}
-
-struct NodeVisitor;
-
-macro_rules! leaves {
-    ($($visit:ident: $kind:ty),*) => {
-        $(fn $visit<E>(self, value: $kind) -> Result<Node, E> {
-            Ok(Node::Leaf(value.into()))
-        })*
-    };
-}
-
-impl<'de> Visitor<'de> for NodeVisitor {
-    type Value = Node;
-
-    leaves!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("YAML or JSON")
-    }
-
-    fn visit_unit<E>(self) -> Result<Node, E> {
-        Ok(Node::Leaf(Value::Null))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| fields.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Map)
+    let Some(fields) = schema["properties"].as_object() else { return String::new() };
+    let edits = |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase());
+    let nearest = fields.keys().map(|known| (edits(known), known)).min();
+    match nearest {
+        Some((edits, known)) if edits <= MOST_EDITS => format!("; did you mean {known}?"),
+        _ => String::new(),
     }
 }

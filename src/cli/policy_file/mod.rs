@@ -1,47 +1,121 @@
-//! Reads policies from a file as people save them.
+//! Reads policies from a file as people save them, for `plan -f`.
+//!
+//! The file is parsed into `Node`s, which remember their lines. `conform` checks each policy against the CRD's schema,
+//! as the API server would. One that passes becomes a `FilePolicy`.
 
 mod conform;
+mod node;
 
-use serde_json::json;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde_json::{Value, json};
 
 use crate::api::{API_VERSION, POLICY_KIND, PolicySpec};
-use conform::{Node, conform};
+use crate::text::excerpt;
+use conform::{SchemaError, conform};
+use node::Node;
 
-pub const LARGEST_FILE: u64 = 4 << 20;
+const LARGEST_FILE: u64 = 4 << 20;
 
+/// A RolloutPolicy as a file gives it.
 #[derive(Debug)]
-pub struct FiledPolicy {
+pub struct FilePolicy {
     pub name: String,
     pub namespace: Option<String>,
     pub spec: PolicySpec,
 }
 
-/// Objects of other kinds are passed over.
-pub fn policies(bytes: &[u8]) -> Result<Vec<FiledPolicy>, String> {
-    if bytes.len() as u64 > LARGEST_FILE {
-        return Err(format!("it is larger than {} MiB", LARGEST_FILE >> 20));
+/// Why a file gives no policy.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("{file}: {error}")]
+    Unreadable { file: String, error: io::Error },
+    /// The error may quote the file, so it is cut short and made printable.
+    #[error("{file}: {}", excerpt(&.error.to_string(), 400))]
+    Invalid { file: String, error: ParseError },
+    #[error("{file} holds no RolloutPolicy")]
+    NoPolicy { file: String },
+}
+
+/// What is wrong with a file's content.
+#[derive(Debug, thiserror::Error)]
+pub enum ParseError {
+    #[error("it is larger than {} MiB", LARGEST_FILE >> 20)]
+    TooLarge,
+    #[error("it is not text in UTF-8 or UTF-16")]
+    NotText,
+    #[error("it is not valid YAML or JSON: {0}")]
+    Syntax(String),
+    #[error(transparent)]
+    Schema(#[from] SchemaError),
+    #[error("line {line}: policy {name}: {error}")]
+    Spec { line: u64, name: String, error: serde_json::Error },
+}
+
+/// The policies of a file, of which there is at least one. The path `-` is standard input.
+pub fn load(path: &Path) -> Result<Vec<FilePolicy>, LoadError> {
+    let file = if is_stdin(path) { "standard input".into() } else { path.display().to_string() };
+    let bytes = match read_bytes(path) {
+        Ok(bytes) => bytes,
+        Err(error) => return Err(LoadError::Unreadable { file, error }),
+    };
+    match parse(&bytes) {
+        Ok(policies) if policies.is_empty() => Err(LoadError::NoPolicy { file }),
+        Ok(policies) => Ok(policies),
+        Err(error) => Err(LoadError::Invalid { file, error }),
     }
-    let documents: Vec<Node> = serde_saphyr::from_multiple(&decode(bytes)?)
-        .map_err(|error| format!("it is not valid YAML or JSON: {}", error.without_snippet()))?;
-    let objects = documents.iter().flat_map(|document| match document.field("items").unwrap_or(document) {
-        Node::List(items) => items.as_slice(),
-        _ => std::slice::from_ref(document),
-    });
-    objects.filter(|object| is_meant_as_policy(object)).map(read).collect()
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// Reads one byte past the limit at most, which is enough to tell that a file is too large.
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let reader: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes: Vec<u8> = Vec::new();
+    reader.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Objects of other kinds are passed over.
+fn parse(bytes: &[u8]) -> Result<Vec<FilePolicy>, ParseError> {
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(ParseError::TooLarge);
+    }
+    let text = decode(bytes).ok_or(ParseError::NotText)?;
+    let documents: Vec<Node> =
+        serde_saphyr::from_multiple(&text).map_err(|error| ParseError::Syntax(error.without_snippet().to_string()))?;
+    documents.iter().flat_map(objects).filter(|object| is_meant_as_policy(object)).map(to_policy).collect()
 }
 
 /// Windows tools write a byte-order mark, and some write UTF-16.
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<u16>>()).ok().filter(|_| odd.is_empty())
-    };
+fn decode(bytes: &[u8]) -> Option<String> {
     let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok()?,
     };
-    text.filter(|text| !text.contains('\0')).ok_or_else(|| "it is not text in UTF-8 or UTF-16".into())
+    if text.contains('\0') { None } else { Some(text) }
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
+    let (pairs, odd) = bytes.as_chunks::<2>();
+    if !odd.is_empty() {
+        return None;
+    }
+    let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+    String::from_utf16(&units).ok()
+}
+
+/// A document is one object, a list of them, or a `List` with `items`.
+fn objects(document: &Node) -> &[Node] {
+    match document.field("items").unwrap_or(document) {
+        Node::List(items) => items,
+        _ => std::slice::from_ref(document),
+    }
 }
 
 fn is_meant_as_policy(object: &Node) -> bool {
@@ -49,25 +123,31 @@ fn is_meant_as_policy(object: &Node) -> bool {
         || object.text("apiVersion").is_some_and(|version| version.starts_with("ondelete.dev"))
 }
 
-fn read(object: &Node) -> Result<FiledPolicy, String> {
+fn to_policy(object: &Node) -> Result<FilePolicy, ParseError> {
+    let line = object.first_line().unwrap_or(1);
+    conform(object, &schema(), "", line)?;
+    let metadata = |field: &str| object.field("metadata")?.text(field).map(str::to_owned);
+    let name = metadata("name").unwrap_or("unnamed".into());
+    let namespace = metadata("namespace");
+    match serde_json::from_value(object.to_value()["spec"].take()) {
+        Ok(spec) => Ok(FilePolicy { name, namespace, spec }),
+        Err(error) => Err(ParseError::Spec { line, name, error }),
+    }
+}
+
+/// The CRD's schema of the spec, within an object whose metadata and status may be anything.
+fn schema() -> Value {
     let spec = crate::api::crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take();
-    let schema = json!({
+    json!({
         "type": "object",
         "required": ["apiVersion", "kind", "spec"],
-        "properties": {"apiVersion": {"enum": [API_VERSION]}, "kind": {"enum": [POLICY_KIND]}, "metadata": {}, "status": {}, "spec": spec},
-    });
-    let first_line = match object {
-        Node::Map(fields) => fields.first().map_or(1, |(key, _)| key.referenced.line()),
-        _ => 1,
-    };
-    conform(object, &schema, "", first_line)?;
-    let metadata = |field: &str| object.field("metadata")?.text(field).map(str::to_owned);
-    let (name, namespace) = (metadata("name").unwrap_or("unnamed".into()), metadata("namespace"));
-    let spec = serde_json::from_value(object.to_value()["spec"].take());
-    Ok(FiledPolicy {
-        spec: spec.map_err(|error| format!("line {first_line}: policy {name}: {error}"))?,
-        name,
-        namespace,
+        "properties": {
+            "apiVersion": {"enum": [API_VERSION]},
+            "kind": {"enum": [POLICY_KIND]},
+            "metadata": {},
+            "status": {},
+            "spec": spec,
+        },
     })
 }
 
@@ -78,6 +158,10 @@ mod tests {
 
     const POLICY: &str = "# ours\napiVersion: ondelete.dev/v1\nkind: RolloutPolicy\nmetadata: {name: db}\nspec:\n  \
                           targetRef:\n    name: db # the set\n  order: Ascending\n  release:\n";
+
+    fn policies(bytes: &[u8]) -> Result<Vec<FilePolicy>, String> {
+        parse(bytes).map_err(|error| error.to_string())
+    }
 
     #[test]
     fn a_policy_is_read_however_it_was_saved() {

@@ -1,0 +1,105 @@
+//! Checks whether a new pod template would reach the pods at all.
+
+use serde_json::json;
+
+use super::Finding;
+use super::evidence::Evidence;
+use crate::api::{API_VERSION, Mode, POLICY_KIND};
+use crate::cli::report::Report;
+use crate::reload::workload::WorkloadId;
+
+/// The first thing that holds a new template back.
+pub(super) fn check(evidence: &Evidence) -> Option<Finding> {
+    if evidence.workload.spec["paused"] == true {
+        return Some(Finding {
+            text: "The Deployment is paused, so no new template reaches its pods.".into(),
+            fix: format!("kubectl rollout resume {}", evidence.workload_args()),
+        });
+    }
+    if let Some(finding) = held_by_partition(evidence) {
+        return Some(finding);
+    }
+    let report = evidence.report.as_ref()?;
+    match (&report.policy, report.mode) {
+        (Some(policy), Some(Mode::Manage)) => held_by_policy(evidence, report, policy),
+        (Some(_), Some(Mode::StatusOnly)) => left_to_others(evidence, report),
+        _ => unmanaged(evidence, report),
+    }
+}
+
+/// This is the partition of a RollingUpdate StatefulSet, not that of a policy.
+fn held_by_partition(evidence: &Evidence) -> Option<Finding> {
+    let workload = evidence.workload;
+    let partition = workload.spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
+    let updated = workload.status["updatedReplicas"].as_i64().unwrap_or(0);
+    let replicas = workload.spec["replicas"].as_i64().unwrap_or(1);
+    if partition <= 0 || updated >= replicas {
+        return None;
+    }
+    let patch = r#"{"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}"#;
+    Some(Finding {
+        text: format!("Its partition of {partition} holds the new template back from the pods below it."),
+        fix: format!("kubectl patch {} -p '{patch}'", evidence.workload_args()),
+    })
+}
+
+fn held_by_policy(evidence: &Evidence, report: &Report, policy: &str) -> Option<Finding> {
+    let outdated = outdated_pods(report);
+    if outdated == 0 && !report.rolls_nothing() {
+        return None;
+    }
+    let Report { reason, message, .. } = report;
+    let text = format!("Policy {policy} holds a new template back (outdated pods: {outdated}). {reason}: {message}");
+    let workload = evidence.workload_args();
+    let fix = match reason.as_str() {
+        "Paused" => format!("ondelete resume {workload}"),
+        "AwaitingApproval" => format!("ondelete approve {workload}"),
+        "Partitioned" => patch_policy(evidence.id, policy, r#""partition":0"#),
+        _ => format!("ondelete status {workload}"),
+    };
+    Some(Finding { text, fix })
+}
+
+fn left_to_others(evidence: &Evidence, report: &Report) -> Option<Finding> {
+    let outdated = outdated_pods(report);
+    if outdated == 0 {
+        return None;
+    }
+    let text =
+        format!("It is OnDelete, and its policy leaves the removal of pods to others (outdated pods: {outdated}).");
+    Some(Finding { text, fix: format!("ondelete status {}", evidence.workload_args()) })
+}
+
+/// The set has no policy, or one that only observes.
+fn unmanaged(evidence: &Evidence, report: &Report) -> Option<Finding> {
+    let outdated = outdated_pods(report);
+    if outdated == 0 && !evidence.wishes.opts_in(false) {
+        return None;
+    }
+    let text = format!(
+        "It is OnDelete and no RolloutPolicy manages it, so a new template restarts no pod (outdated pods: {outdated})."
+    );
+    let fix = match &report.policy {
+        Some(policy) => patch_policy(evidence.id, policy, r#""mode":"Manage""#),
+        None => create_policy(evidence.id),
+    };
+    Some(Finding { text, fix })
+}
+
+fn outdated_pods(report: &Report) -> usize {
+    report.pods.iter().filter(|pod| pod.outdated).count()
+}
+
+fn create_policy(id: &WorkloadId) -> String {
+    let manifest = json!({
+        "apiVersion": API_VERSION,
+        "kind": POLICY_KIND,
+        "metadata": {"name": id.name},
+        "spec": {"targetRef": {"kind": id.kind.resource().kind, "name": id.name}},
+    });
+    format!("echo '{manifest}' | kubectl apply -n {} -f -", id.namespace)
+}
+
+fn patch_policy(id: &WorkloadId, policy: &str, field: &str) -> String {
+    format!(r#"kubectl patch rop/{policy} -n {} --type merge -p '{{"spec":{{{field}}}}}'"#, id.namespace)
+}

@@ -1,0 +1,90 @@
+//! What has been read from the cluster, and which of its sets a name stands for. It does no I/O.
+
+use std::sync::Arc;
+
+use super::names::Name;
+use crate::api::Mode;
+use crate::cluster::cache::Cache;
+use crate::model::{Nodes, Policy, SetView, Snapshot, Workload};
+
+/// The sets that were asked for, with the rest of their policies' sets.
+pub struct Inventory {
+    pub workloads: Vec<Workload>,
+    pub policies: Vec<Arc<Policy>>,
+    pub nodes: Arc<Nodes>,
+}
+
+/// One set that a command is about, with the snapshot that its policy would be planned from.
+pub struct FoundSet {
+    pub workload: Workload,
+    pub snapshot: Snapshot,
+}
+
+impl Inventory {
+    /// Everything in the cache. The CLI does not watch nodes, so they come from an earlier read.
+    pub fn from_cache(cache: &Cache, nodes: Arc<Nodes>) -> Self {
+        let mut workloads: Vec<Workload> = Vec::new();
+        let mut policies: Vec<Arc<Policy>> = Vec::new();
+        for namespace in cache.namespaces() {
+            workloads.extend(namespace.sets().map(|set| namespace.workload(set)));
+            policies.extend(namespace.shared_policies().cloned());
+        }
+        Self { workloads, policies, nodes }
+    }
+
+    /// The sets that the name stands for. With no name, every OnDelete set and every set with a policy.
+    pub fn select(&self, name: Option<&Name>) -> Vec<FoundSet> {
+        let mut sets: Vec<FoundSet> = Vec::new();
+        for workload in &self.workloads {
+            if let Some(policy) = self.policy_if_selected(&workload.set, name) {
+                sets.push(FoundSet { workload: workload.clone(), snapshot: self.snapshot(policy) });
+            }
+        }
+        sets
+    }
+
+    /// The policy to judge the set by, or `None` if the name does not stand for the set.
+    fn policy_if_selected(&self, set: &SetView, name: Option<&Name>) -> Option<Arc<Policy>> {
+        let selected = match name {
+            Some(Name::Policy(name)) => {
+                return self.policies.iter().find(|policy| policy.name == *name && policy.targets(set)).cloned();
+            }
+            Some(Name::Set(kind, name)) => set.kind == *kind && set.name == *name,
+            Some(Name::Deployment(_)) => false,
+            None => is_listed(&self.policies, set),
+        };
+        if !selected {
+            return None;
+        }
+        match policy_of(&self.policies, set) {
+            Some(policy) => Some(policy.clone()),
+            None => Some(Arc::new(Policy::implied(set, Mode::Observe))),
+        }
+    }
+
+    fn snapshot(&self, policy: Arc<Policy>) -> Snapshot {
+        let targeted =
+            |workload: &&Workload| workload.set.namespace == policy.namespace && policy.targets(&workload.set);
+        let workloads: Vec<Workload> = self.workloads.iter().filter(targeted).cloned().collect();
+        let neighbours = self.policies.iter().map(Arc::as_ref).filter(|other| other.namespace == policy.namespace);
+        let mut snapshot = Snapshot::new(policy.clone(), workloads, neighbours);
+        snapshot.nodes = self.nodes.clone();
+        snapshot
+    }
+}
+
+/// Whether a command with no name is about this set.
+pub fn is_listed(policies: &[Arc<Policy>], set: &SetView) -> bool {
+    set.on_delete() || policy_of(policies, set).is_some()
+}
+
+/// The policy that targets the set. One that acts comes before one that observes.
+pub fn policy_of<'a>(policies: &'a [Arc<Policy>], set: &SetView) -> Option<&'a Arc<Policy>> {
+    let claiming = policies.iter().filter(|policy| policy.namespace == set.namespace && policy.targets(set));
+    claiming.min_by_key(|policy| policy.spec.mode == Mode::Observe)
+}
+
+/// The policy of that name, among those of one namespace.
+pub fn policy_named<'a>(policies: &'a [Arc<Policy>], name: &str) -> Option<&'a Arc<Policy>> {
+    policies.iter().find(|policy| policy.name == name)
+}

@@ -1,0 +1,97 @@
+//! A YAML document that keeps the lines of its keys, so that an error can name one.
+
+use std::fmt;
+
+use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+/// YAML that remembers where its keys stood.
+#[derive(Debug)]
+pub enum Node {
+    Map(Vec<(Spanned<String>, Node)>),
+    List(Vec<Node>),
+    Leaf(Value),
+}
+
+impl Node {
+    /// The line of a map's first key.
+    pub fn first_line(&self) -> Option<u64> {
+        let Self::Map(fields) = self else { return None };
+        let (key, _) = fields.first()?;
+        Some(key.referenced.line())
+    }
+
+    /// A field of a map.
+    pub fn field(&self, name: &str) -> Option<&Self> {
+        let Self::Map(fields) = self else { return None };
+        fields.iter().find(|(key, _)| key.value == name).map(|(_, node)| node)
+    }
+
+    /// A field of a map, if it is a string.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        match self.field(name)? {
+            Self::Leaf(value) => value.as_str(),
+            _ => None,
+        }
+    }
+
+    /// A null field is an absent one, as it is to the API server.
+    pub fn to_value(&self) -> Value {
+        match self {
+            Self::Map(fields) => {
+                let fields = fields.iter().map(|(key, node)| (key.value.clone(), node.to_value()));
+                Value::Object(fields.filter(|(_, value)| !value.is_null()).collect())
+            }
+            Self::List(items) => items.iter().map(Self::to_value).collect(),
+            Self::Leaf(value) => value.clone(),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(NodeVisitor)
+    }
+}
+
+struct NodeVisitor;
+
+macro_rules! leaves {
+    ($($visit:ident: $kind:ty),*) => {
+        $(fn $visit<E>(self, value: $kind) -> Result<Node, E> {
+            Ok(Node::Leaf(value.into()))
+        })*
+    };
+}
+
+impl<'de> Visitor<'de> for NodeVisitor {
+    type Value = Node;
+
+    leaves!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("YAML or JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Node, E> {
+        Ok(Node::Leaf(Value::Null))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+        let mut list: Vec<Node> = Vec::new();
+        while let Some(item) = items.next_element()? {
+            list.push(item);
+        }
+        Ok(Node::List(list))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Node, A::Error> {
+        let mut map: Vec<(Spanned<String>, Node)> = Vec::new();
+        while let Some(field) = fields.next_entry()? {
+            map.push(field);
+        }
+        Ok(Node::Map(map))
+    }
+}
