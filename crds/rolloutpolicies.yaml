@@ -5449,6 +5449,9 @@ spec:
                     description: When the turn was given up.
                     format: date-time
                     type: string
+                  cause:
+                    description: "The cause of that turn: Outdated if absent, or Requested."
+                    type: string
                   error:
                     description: Its last failure.
                     type: string
@@ -5675,6 +5678,9 @@ spec:
                     broken:
                       description: The pod that leaves was broken, so no gate was asked for it.
                       type: boolean
+                    cause:
+                      description: "Why the pod must go: Outdated if absent, or Requested."
+                      type: string
                     hooks:
                       description: The progress of its hooks.
                       properties:

@@ -10,6 +10,7 @@ mod model;
 mod operator;
 mod plan;
 mod policy;
+mod reconcile;
 mod reload;
 mod runner;
 #[cfg(test)]

@@ -19,6 +19,10 @@ pub struct Turn {
     pub slot: String,
     /// The pod that leaves. Any other pod in the slot is its replacement.
     pub pod_uid: String,
+    /// Why the pod must go: Outdated if absent, or Requested.
+    #[serde(default, skip_serializing_if = "Cause::is_default")]
+    #[schemars(with = "String")]
+    pub cause: Cause,
     /// The revision that the replacement should run.
     pub revision: String,
     /// When the removal was last about to be sent; before that, when the turn last made progress.
@@ -50,6 +54,24 @@ pub struct Turn {
     /// The progress of its hooks.
     #[serde(default, skip_serializing_if = "HookRun::is_empty")]
     pub hooks: HookRun,
+}
+
+/// Why a pod must go. What each cause means is in `plan/cause.rs`.
+///
+/// The CRD takes any string here, so that a new cause needs no new CRD.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Cause {
+    /// It does not run the update revision. The first format has no other cause, so this one is not stored.
+    #[default]
+    Outdated,
+    /// Its annotation `ondelete.dev/restart` asks for it.
+    Requested,
+}
+
+impl Cause {
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -121,6 +143,10 @@ pub struct HookFailure {
     /// The slot whose turn it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<String>,
+    /// The cause of that turn: Outdated if absent, or Requested.
+    #[serde(default, skip_serializing_if = "Cause::is_default")]
+    #[schemars(with = "String")]
+    pub cause: Cause,
     /// Its last failure.
     pub error: String,
     /// When the turn was given up.

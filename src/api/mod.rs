@@ -30,7 +30,7 @@ pub const API_VERSION: &str = "ondelete.dev/v1";
 pub const POLICY_KIND: &str = "RolloutPolicy";
 /// On a target; compared with `spec.release`.
 pub const RELEASE_ANNOTATION: &str = "ondelete.dev/release";
-/// On a policy: `<rollout id>/<step>`, separated by commas.
+/// On a policy: `<rollout id>/<step>` or `<pod UID>/<step>`, separated by commas.
 pub const SKIP_ANNOTATION: &str = "ondelete.dev/skip";
 /// On a pod: asks for a restart of that pod.
 pub const RESTART_ANNOTATION: &str = "ondelete.dev/restart";

@@ -59,6 +59,14 @@ impl PolicyStatus {
         runs.any(|run| !run.owed.is_empty())
     }
 
+    /// Whether it has a field that the first CRD lacks. Such a CRD would drop the field in silence.
+    pub fn outgrows_first_format(&self) -> bool {
+        let of_turns = self.turns.iter().map(|turn| turn.cause);
+        let of_a_failure = self.hook_failure.iter().map(|failure| failure.cause);
+        of_turns.chain(of_a_failure).any(|cause| !cause.is_default())
+    }
+
+    /// The rollout, unless it has finished.
     pub fn open_rollout(&self) -> Option<&Rollout> {
         self.rollout.as_ref().filter(|rollout| rollout.finished_at.is_none())
     }

@@ -7,7 +7,6 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::inventory::{FoundSet, Inventory};
 use super::names::Name;
-use super::report::{Report, reports};
 use super::session::Session;
 use crate::api::SetKind;
 use crate::cluster::cache::Change;
@@ -41,8 +40,8 @@ impl Follower {
         Self { watched, changes, nodes }
     }
 
-    /// Returns after a change or a tick.
-    pub async fn next(&mut self, name: Option<&Name>) -> Vec<Report> {
+    /// The sets that the name stands for, after a change or a tick.
+    pub async fn next(&mut self, name: Option<&Name>) -> Vec<FoundSet> {
         loop {
             if tokio::time::timeout(TICK, self.changes.recv()).await.is_ok() {
                 tokio::time::sleep(GATHER).await;
@@ -51,7 +50,7 @@ impl Follower {
             let cache = self.watched.cache();
             if cache.wholly_filled() {
                 let inventory = Inventory::from_cache(&cache, self.nodes.clone());
-                return reports(&inventory.select(name));
+                return inventory.select(name);
             }
         }
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::names::Name;
 use crate::api::Mode;
 use crate::cluster::cache::Cache;
-use crate::model::{Nodes, Policy, SetView, Snapshot, Workload};
+use crate::model::{Nodes, PodView, Policy, SetView, Snapshot, Workload};
+use crate::policy::Capabilities;
 
 /// The sets that were asked for, with the rest of their policies' sets.
 pub struct Inventory {
@@ -18,6 +19,12 @@ pub struct Inventory {
 pub struct FoundSet {
     pub workload: Workload,
     pub snapshot: Snapshot,
+}
+
+/// One pod that a command is about, with its set.
+pub struct FoundPod {
+    pub pod: PodView,
+    pub set: FoundSet,
 }
 
 impl Inventory {
@@ -67,7 +74,9 @@ impl Inventory {
             |workload: &&Workload| workload.set.namespace == policy.namespace && policy.targets(&workload.set);
         let workloads: Vec<Workload> = self.workloads.iter().filter(targeted).cloned().collect();
         let neighbours = self.policies.iter().map(Arc::as_ref).filter(|other| other.namespace == policy.namespace);
-        let mut snapshot = Snapshot::new(policy.clone(), workloads, neighbours);
+        // Only the operator knows which actions it was started with.
+        let compiled = policy.compile(Capabilities::ALL);
+        let mut snapshot = Snapshot::new(policy.clone(), compiled, workloads, neighbours);
         snapshot.nodes = self.nodes.clone();
         snapshot
     }

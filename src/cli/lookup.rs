@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::inventory::{FoundSet, policy_named, policy_of};
+use super::inventory::{FoundPod, FoundSet, policy_named, policy_of};
 use super::names::Name;
 use super::{Failure, Session, output};
 use crate::api::SetKind;
@@ -31,6 +31,19 @@ impl Session {
             output::note(&format!("warning: not allowed to {access}, so any policy is left out of account"));
         }
         Ok(sets)
+    }
+
+    /// A pod of a StatefulSet or DaemonSet. For any other pod the answer is no.
+    pub async fn find_pod(&mut self, name: &str) -> Result<FoundPod, Failure> {
+        let Some(found) = read::pod(&self.cluster, &self.namespace, name).await? else {
+            let missing = format!("pod {name} was not found in namespace {}", self.namespace);
+            return Err(Failure::Error(format!("{missing}\ncheck its name, or choose a namespace with -n")));
+        };
+        let has_no_set = || Failure::No(format!("{name} belongs to no StatefulSet or DaemonSet, and so to no policy"));
+        let (pod, (kind, set)) = found.pod.zip(found.owner).ok_or_else(has_no_set)?;
+        let mut sets = self.find(&Name::Set(kind, set)).await?.into_iter();
+        let set = sets.find(|found| found.workload.set.uid == pod.owner).ok_or_else(has_no_set)?;
+        Ok(FoundPod { pod, set })
     }
 
     /// The sets that the name stands for or, with no name, all those in `scope`.

@@ -66,7 +66,7 @@ enum Command {
     Repair(repair::Args),
     /// Show the order in which pods would be removed; changes nothing
     Plan(plan::Args),
-    /// Stamp the pod template, so that every pod is replaced
+    /// Restart every pod of a workload, or one pod through its gates and hooks
     Restart(restart::Args),
     /// Stop removing pods
     Pause(pause::Args),
@@ -74,7 +74,7 @@ enum Command {
     Resume(pause::Args),
     /// Let a rollout pass the checkpoint that it waits at
     Approve(approve::Args),
-    /// Pass over one gate or hook for the present rollout
+    /// Pass over one gate or hook for the present rollout, or for one pod's restart
     Skip(skip::Args),
     /// Explain why a change of a ConfigMap, Secret or template has not reached the pods
     Doctor(doctor::Args),

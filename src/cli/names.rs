@@ -18,6 +18,8 @@ pub enum NameError {
     InvalidName,
     #[error("expected NAME, sts/NAME, ds/NAME, deploy/NAME or rop/NAME")]
     UnknownKind,
+    #[error("expected NAME, sts/NAME, ds/NAME, deploy/NAME, rop/NAME or pod/NAME")]
+    NeitherKnownKindNorPod,
     #[error("a namespace has at most 63 lower-case letters, digits and dashes")]
     InvalidNamespace,
 }
@@ -51,6 +53,32 @@ impl FromStr for Name {
                 Ok(Self::Policy(name.into()))
             }
             _ => Err(NameError::UnknownKind),
+        }
+    }
+}
+
+/// The same, for the commands that also take one pod.
+#[derive(Clone, Debug, PartialEq)]
+pub enum NameOrPod {
+    Pod(String),
+    Other(Name),
+}
+
+impl FromStr for NameOrPod {
+    type Err = NameError;
+
+    fn from_str(text: &str) -> Result<Self, NameError> {
+        let error = match text.parse() {
+            Ok(name) => return Ok(Self::Other(name)),
+            Err(error) => error,
+        };
+        if error != NameError::UnknownKind {
+            return Err(error);
+        }
+        let (kind, name) = text.split_once('/').unwrap_or_default();
+        match kind.to_lowercase().as_str() {
+            "po" | "pod" | "pods" => Ok(Self::Pod(name.into())),
+            _ => Err(NameError::NeitherKnownKindNorPod),
         }
     }
 }
@@ -96,6 +124,17 @@ mod tests {
         assert_eq!("rolloutpolicy.ondelete.dev/db".parse(), Ok(Name::Policy("db".into())));
         for text in ["", "..", "pod/db", "sts/", "sts/a/b", "DB", "db?watch"] {
             assert!(text.parse::<Name>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_pod_is_named_with_its_kind() {
+        for text in ["pod/db-1", "po/db-1", "Pods/db-1"] {
+            assert_eq!(text.parse(), Ok(NameOrPod::Pod("db-1".into())));
+        }
+        assert_eq!("db-1".parse(), Ok(NameOrPod::Other(Name::Set(SetKind::StatefulSet, "db-1".into()))));
+        for text in ["pod/", "pod/../secrets", "node/db-1"] {
+            assert!(text.parse::<NameOrPod>().is_err(), "{text}");
         }
     }
 }

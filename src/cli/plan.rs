@@ -10,11 +10,12 @@ use super::names::{self, Name};
 use super::policy_file::{self, FilePolicy};
 use super::report::Report;
 use super::{Failure, Session, output, render};
-use crate::api::Mode;
+use crate::api::{Cause, Mode};
 use crate::cluster::{Connection, read};
 use crate::model::{Policy, SetView, Snapshot};
 use crate::plan::preview::preview;
-use crate::plan::{Observations, Roles, likely_typos, plan};
+use crate::plan::{Observations, Roles, notes, plan, spec_of};
+use crate::policy::Capabilities;
 use crate::runner::roles_by_label;
 
 #[derive(clap::Args, Debug)]
@@ -69,8 +70,8 @@ async fn rollout(session: &Session, mut snapshot: Snapshot) -> Result<Vec<String
     if snapshot.policy.spec.topology_key.is_some() && snapshot.nodes.is_empty() {
         read::nodes(&session.cluster).await?;
     }
-    let mut lines = typo_notes(&snapshot);
-    if !has_outdated_pods(&snapshot) {
+    let mut lines: Vec<String> = notes(&snapshot).iter().map(|note| format!("Note: {note}.")).collect();
+    if !has_work(&snapshot) {
         outdate_every_pod(&mut snapshot);
         lines.push("No pod is outdated. This is what the next change of the template would bring.".into());
     }
@@ -92,16 +93,11 @@ fn describe(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Vec<St
     }
 }
 
-fn typo_notes(snapshot: &Snapshot) -> Vec<String> {
-    // Each note comes after a "; ", so the first piece is empty.
-    likely_typos(snapshot).split("; ").skip(1).map(|note| format!("Note: {note}.")).collect()
-}
-
 /// Reads the roles that labels tell. Only the operator runs the probes for the others.
 async fn read_roles(session: &Session, snapshot: &Snapshot) -> Result<Roles, Failure> {
-    let declared = &snapshot.policy.spec.roles;
+    let declared = &spec_of(snapshot).roles;
     let mut roles = Roles::new();
-    if declared.iter().any(|role| role.selector.is_some()) {
+    if snapshot.policy.spec.roles.iter().any(|role| role.selector.is_some()) {
         for workload in &snapshot.workloads {
             roles.extend(roles_by_label(&session.cluster, &workload.set, declared).await?);
         }
@@ -112,14 +108,11 @@ async fn read_roles(session: &Session, snapshot: &Snapshot) -> Result<Roles, Fai
 fn as_if_managed(snapshot: &Snapshot) -> Snapshot {
     let mut policy = Policy::clone(&snapshot.policy);
     policy.spec.mode = Mode::Manage;
-    Snapshot { policy: Arc::new(policy), ..snapshot.clone() }
+    Snapshot { compiled: policy.compile(Capabilities::ALL), policy: Arc::new(policy), ..snapshot.clone() }
 }
 
-fn has_outdated_pods(snapshot: &Snapshot) -> bool {
-    snapshot
-        .workloads
-        .iter()
-        .any(|workload| workload.pods.iter().any(|pod| pod.revision != workload.set.update_revision))
+fn has_work(snapshot: &Snapshot) -> bool {
+    snapshot.members().any(|(set, pod)| !Cause::all_for(pod, set, spec_of(snapshot)).is_empty())
 }
 
 fn outdate_every_pod(snapshot: &mut Snapshot) {

@@ -2,7 +2,7 @@
 
 use jiff::ZonedDateTime;
 
-use crate::api::{AmountText, Checkpoint, Each, PolicySpec, Removal, SetKind, Step};
+use crate::api::{AmountText, Cause, Checkpoint, Each, HOLD_ANNOTATION, PolicySpec, Removal, SetKind, Step};
 use crate::plan::preview::{Preview, Stop};
 use crate::text::excerpt;
 
@@ -13,12 +13,24 @@ const LONGEST_ACTION: usize = 48;
 pub fn describe(preview: &Preview, spec: &PolicySpec, kind: SetKind) -> Vec<String> {
     let mut lines = introduction(preview, spec);
     lines.push(String::new());
-    lines.extend(steps("beforeRollout", &spec.hooks.before_rollout));
-    for (index, stop) in preview.stops.iter().enumerate() {
-        lines.extend(headings(preview, spec, stop));
-        lines.extend(turn(spec, stop, index + 1));
+    // Pods that are not outdated may go before the rollout begins, or with no rollout at all.
+    let rollout_begins_at = preview.stops.iter().take_while(|stop| !stop.outdated).count();
+    let (before, within) = preview.stops.split_at(rollout_begins_at);
+    lines.extend(turns(preview, spec, before, 1));
+    if preview.any_outdated {
+        lines.extend(steps("beforeRollout", &spec.hooks.before_rollout));
     }
+    lines.extend(turns(preview, spec, within, before.len() + 1));
     lines.extend(ending(preview, spec, kind));
+    lines
+}
+
+fn turns(preview: &Preview, spec: &PolicySpec, stops: &[Stop], first_number: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for (number, stop) in (first_number..).zip(stops) {
+        lines.extend(headings(preview, spec, stop));
+        lines.extend(turn(spec, stop, number));
+    }
     lines
 }
 
@@ -64,7 +76,7 @@ fn turn(spec: &PolicySpec, stop: &Stop, number: usize) -> Vec<String> {
     let applies = |hook: &&Step| probes_roles(spec) || hook.when_role.is_none() || hook.when_role == stop.role;
     let mut lines: Vec<String> = Vec::new();
     if !stop.broken {
-        lines.extend(steps("gate", spec.gates.iter().filter(|gate| is_asked(gate, stop))));
+        lines.extend(steps("gate", spec.gates.iter().filter(|gate| !stop.skips_gates && is_asked(gate, stop))));
         lines.extend(steps("beforePod", spec.hooks.before_pod.iter().filter(applies)));
     }
     lines.push(format!("{number:>3}. {}", removal(stop)));
@@ -73,7 +85,7 @@ fn turn(spec: &PolicySpec, stop: &Stop, number: usize) -> Vec<String> {
     lines
 }
 
-/// What follows the last removal. A rollout that the partition holds does not end.
+/// What follows the last removal. A rollout with a pod that is held does not end.
 fn ending(preview: &Preview, spec: &PolicySpec, kind: SetKind) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     if !preview.left_alone.is_empty() {
@@ -81,6 +93,11 @@ fn ending(preview: &Preview, spec: &PolicySpec, kind: SetKind) -> Vec<String> {
     }
     if !preview.held.is_empty() {
         lines.push(format!("     held by the partition: {}", preview.held.join(", ")));
+    }
+    if !preview.held_by_annotation.is_empty() {
+        lines.push(format!("     held by {HOLD_ANNOTATION}: {}", preview.held_by_annotation.join(", ")));
+    }
+    if !preview.any_outdated || !preview.held.is_empty() || !preview.held_by_annotation.is_empty() {
         return lines;
     }
     lines.extend(steps("afterRollout", &spec.hooks.after_rollout));
@@ -134,11 +151,22 @@ pub fn pod(stop: &Stop) -> String {
 
 fn removal(stop: &Stop) -> String {
     let verb = if stop.by == Removal::Evict { "evict" } else { "delete" };
-    let note = if stop.broken { Some("broken") } else { stop.role.as_deref() };
-    match note {
-        Some(note) => format!("{verb} {} ({note})", pod(stop)),
-        None => format!("{verb} {}", pod(stop)),
+    let mut notes: Vec<String> = Vec::new();
+    if !stop.cause.answers().scheduled {
+        notes.push(cause(stop.cause, stop.skips_gates));
     }
+    notes.extend(if stop.broken { Some("broken".to_owned()) } else { stop.role.clone() });
+    if notes.is_empty() {
+        return format!("{verb} {}", pod(stop));
+    }
+    format!("{verb} {} ({})", pod(stop), notes.join(", "))
+}
+
+/// Why a pod goes outside the rollout's schedule, as in "restart requested".
+pub fn cause(cause: Cause, skips_gates: bool) -> String {
+    let answers = cause.answers();
+    let how = if skips_gates { " without gates" } else { "" };
+    format!("{} {}{how}", answers.noun, answers.adjective)
 }
 
 fn steps<'a>(list: &str, steps: impl IntoIterator<Item = &'a Step>) -> Vec<String> {

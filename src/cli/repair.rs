@@ -10,7 +10,8 @@ use super::{Failure, Session, output};
 use crate::api::{Mode, SetKind};
 use crate::cluster::ApiError;
 use crate::model::{Policy, SetView, Snapshot};
-use crate::plan::{Action, Observations, Reason, Settings, plan};
+use crate::plan::{Action, Observations, Reason, plan};
+use crate::policy::Capabilities;
 
 /// The set's own controller may write its status between our read and our write.
 const ATTEMPTS: u32 = 5;
@@ -129,8 +130,9 @@ fn examine(found: &FoundSet) -> Finding {
     if has_hooks_to_run(own) {
         return Finding::NotVerified(format!("policy {} still has hooks to run", own.name));
     }
-    let policy = status_only_policy(&found.workload.set, own);
-    let snapshot = Snapshot::new(Arc::new(policy), vec![found.workload.clone()], std::iter::empty());
+    let policy = status_only_policy(found);
+    let compiled = policy.compile(Capabilities::ALL);
+    let snapshot = Snapshot::new(Arc::new(policy), compiled, vec![found.workload.clone()], std::iter::empty());
     let decided = plan(&snapshot, &Observations::default(), Timestamp::now());
     if let Some(Action::Correct(set)) = decided.actions.into_iter().next() {
         return Finding::Stale(set);
@@ -148,9 +150,12 @@ fn has_hooks_to_run(policy: &Policy) -> bool {
 }
 
 /// It takes from the set's own policy what decides whether a pod is available.
-fn status_only_policy(set: &SetView, own: &Policy) -> Policy {
-    let mut policy = Policy::implied(set, Mode::StatusOnly);
-    policy.spec.min_ready_seconds = Settings::or_default(own).spec.min_ready_seconds;
+fn status_only_policy(found: &FoundSet) -> Policy {
+    let own = &found.snapshot.policy;
+    let mut policy = Policy::implied(&found.workload.set, Mode::StatusOnly);
+    if found.snapshot.compiled.is_ok() {
+        policy.spec.min_ready_seconds = own.spec.min_ready_seconds;
+    }
     policy.status.turns.clone_from(&own.status.turns);
     policy
 }

@@ -103,14 +103,14 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         template_versions: Default::default(),
         recent: Default::default(),
     });
-    let asker = Arc::new(StepRunner::new(args.steps, cluster.clone(), writer.clone(), metrics.clone()));
+    let runner = Arc::new(StepRunner::new(args.steps, cluster.clone(), writer.clone(), metrics.clone()));
     let operator = Operator {
         cluster,
         writer,
         watched,
         metrics,
         repair_unmanaged: args.repair_unmanaged,
-        asker,
+        runner,
         stopping: false.into(),
     };
     match election {

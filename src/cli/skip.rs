@@ -1,35 +1,151 @@
-//! `ondelete skip` annotates a policy, so that its present rollout passes over one gate or hook.
+//! `ondelete skip` annotates a policy, so that one gate or hook is passed over: for the present rollout, or for the
+//! turn of one pod that is outside the rollout's schedule.
 
+use std::sync::Arc;
+
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::names::{self, Name};
+use super::names::{self, Name, NameOrPod};
 use super::{Failure, Session, output};
-use crate::api::{SKIP_ANNOTATION, Step};
-use crate::model::Policy;
+use crate::api::{SKIP_ANNOTATION, Step, Turn};
+use crate::cluster::ApiError;
+use crate::model::{Policy, Snapshot};
+use crate::plan::{Observations, SkipScope, Target};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    #[arg(help = names::HELP)]
-    name: Name,
+    #[arg(help = format!("{}; or a pod that is being restarted, as pod/NAME", names::HELP))]
+    name: NameOrPod,
     /// The name of a gate or hook
     step: String,
 }
 
-pub async fn run(args: Args, session: Session) -> Result<(), Failure> {
-    let policy = session.find_policy(&args.name).await?;
-    require_step(&policy, &args.step)?;
-    let Some(rollout) = policy.status.open_rollout() else {
-        return Err(Failure::No(format!("policy {} has no rollout under way", policy.name)));
+/// A turn that is open, or due.
+struct Candidate {
+    slot: String,
+    /// The pod that the slot holds now.
+    pod: Option<String>,
+    scope: SkipScope,
+    /// `None` until it has begun.
+    turn: Option<Turn>,
+}
+
+pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
+    let step = args.step.as_str();
+    let (policy, snapshot) = read(&mut session, &args.name).await?;
+    require_step(&policy, step)?;
+    let candidates = candidates(&policy, snapshot.as_ref());
+    let chosen = match &args.name {
+        _ if is_rollout_hook(&policy, step) => None,
+        NameOrPod::Pod(name) => Some(of_pod(&candidates, &policy, name, step)?),
+        NameOrPod::Other(_) => waiting_for(&candidates, &policy, step)?,
     };
-    // The skips of this rollout stay, and those of earlier ones are dropped.
-    let prefix = format!("{}/", rollout.id);
-    let entry = format!("{prefix}{}", args.step);
-    let mut skips: Vec<&str> = policy.skips.iter().map(String::as_str).collect();
-    skips.retain(|skip| skip.starts_with(&prefix) && *skip != entry);
-    skips.push(&entry);
+    let (scope, lasts_for) = match (chosen, policy.status.open_rollout()) {
+        (Some(Candidate { scope: scope @ SkipScope::Pod(_), slot, .. }), _) => (scope, format!("the turn of {slot}")),
+        (_, Some(rollout)) => (&SkipScope::Rollout, format!("rollout {}", rollout.id)),
+        (_, None) => return Err(Failure::No(format!("policy {} has no rollout under way", policy.name))),
+    };
+
+    let entry = scope.entry(&policy.status, step);
+    let mut skips = still_in_force(&policy, &candidates);
+    skips.retain(|skip| Some(skip) != entry.as_ref());
+    skips.extend(entry);
     let patch = json!({"metadata": {"annotations": {SKIP_ANNOTATION: skips.join(",")}}});
     session.patch_policy(&policy, &patch).await?;
-    output::line(&format!("step {} is skipped for rollout {} of policy {}", args.step, rollout.id, policy.name))
+    output::line(&format!("step {step} is skipped for {lasts_for} of policy {}", policy.name))
+}
+
+/// Without a set, or without leave to read it, there is no snapshot. The policy's status is then all that is known.
+async fn read(session: &mut Session, name: &NameOrPod) -> Result<(Arc<Policy>, Option<Snapshot>), Failure> {
+    let policy = match name {
+        NameOrPod::Other(name) => session.find_policy(name).await?,
+        NameOrPod::Pod(name) => {
+            let set = session.find_pod(name).await?.set.workload.set;
+            session.find_policy(&Name::Set(set.kind, set.name.clone())).await?
+        }
+    };
+    let name = Name::Policy(policy.name.clone());
+    let snapshot = match session.read_named_under(&policy.namespace, &name, vec![policy.clone()]).await {
+        Ok(inventory) => inventory.select(Some(&name)).pop().map(|found| found.snapshot),
+        Err(ApiError::Forbidden(_)) => None,
+        Err(error) => return Err(error.into()),
+    };
+    Ok((policy, snapshot))
+}
+
+/// The open turns, and then those that are due.
+fn candidates(policy: &Policy, snapshot: Option<&Snapshot>) -> Vec<Candidate> {
+    let targets = snapshot.map(|snapshot| Target::survey_all(snapshot, &Observations::default(), Timestamp::now()));
+    let slots = || targets.iter().flatten().flat_map(|target| &target.slots);
+    let mut candidates: Vec<Candidate> = Vec::new();
+    for turn in &policy.status.turns {
+        let pod = slots().find(|slot| slot.name == turn.slot).and_then(|slot| slot.pod);
+        candidates.push(Candidate {
+            slot: turn.slot.clone(),
+            pod: pod.map(|pod| pod.name.clone()),
+            scope: SkipScope::of(turn.cause, &turn.pod_uid),
+            turn: Some(turn.clone()),
+        });
+    }
+    for slot in slots().filter(|slot| slot.needs_removal() && !slot.held() && !slot.awaits_removal()) {
+        let pod = slot.pod.map(|pod| pod.name.clone());
+        candidates.push(Candidate { slot: slot.name.clone(), pod, scope: SkipScope::of_slot(slot), turn: None });
+    }
+    candidates
+}
+
+impl Candidate {
+    /// A turn that has begun is past its gates.
+    fn may_yet_run(&self, policy: &Policy, step: &str) -> bool {
+        self.turn.is_none() || policy.spec.gates.iter().all(|gate| gate.name != step)
+    }
+
+    fn has_started(&self, step: &str) -> bool {
+        self.turn.iter().flat_map(|turn| &turn.hooks.started).any(|started| started.step == step)
+    }
+}
+
+fn of_pod<'c>(candidates: &'c [Candidate], policy: &Policy, pod: &str, step: &str) -> Result<&'c Candidate, Failure> {
+    let mut own = candidates.iter().filter(|candidate| candidate.pod.as_deref() == Some(pod));
+    let Some(candidate) = own.find(|candidate| candidate.may_yet_run(policy, step)) else {
+        return Err(Failure::No(format!("{pod} has no turn that waits for step {step}")));
+    };
+    if candidate.scope == SkipScope::Rollout {
+        let command = format!("ondelete skip rop/{} {step} -n {}", policy.name, policy.namespace);
+        return Err(Failure::No(format!("{pod} goes with the rollout\nto skip the step for all its pods: {command}")));
+    }
+    Ok(candidate)
+}
+
+/// The turn that is most likely meant. `None` stands for the rollout.
+fn waiting_for<'c>(candidates: &'c [Candidate], policy: &Policy, step: &str) -> Result<Option<&'c Candidate>, Failure> {
+    let mut meant: Vec<&Candidate> = candidates.iter().filter(|candidate| candidate.has_started(step)).collect();
+    if meant.is_empty() {
+        // These go before the rollout's pods.
+        let unscheduled = candidates.iter().filter(|candidate| candidate.scope != SkipScope::Rollout);
+        meant = unscheduled.filter(|candidate| candidate.may_yet_run(policy, step)).collect();
+    }
+    let Some(first) = meant.first() else { return Ok(None) };
+    if meant.iter().all(|candidate| candidate.scope == first.scope) {
+        return Ok(Some(first));
+    }
+    let pods: Vec<&str> = meant.iter().map(|candidate| candidate.pod.as_deref().unwrap_or(&candidate.slot)).collect();
+    let command = format!("ondelete skip pod/{} {step} -n {}", pods[0], policy.namespace);
+    Err(Failure::Error(format!("step {step} may be that of {}\nname one: {command}", pods.join(" or "))))
+}
+
+/// The skips of this rollout and of these turns stay, and those of earlier ones are dropped.
+fn still_in_force(policy: &Policy, candidates: &[Candidate]) -> Vec<String> {
+    let scopes = candidates.iter().map(|candidate| &candidate.scope).chain([&SkipScope::Rollout]);
+    let prefixes: Vec<String> = scopes.filter_map(|scope| scope.entry(&policy.status, "")).collect();
+    policy.skips.iter().filter(|skip| prefixes.iter().any(|prefix| skip.starts_with(prefix))).cloned().collect()
+}
+
+fn is_rollout_hook(policy: &Policy, step: &str) -> bool {
+    let hooks = &policy.spec.hooks;
+    let owed = policy.status.rollout_hooks.iter().flat_map(|rollout| &rollout.hooks.owed);
+    hooks.before_rollout.iter().chain(&hooks.after_rollout).chain(owed).any(|hook| hook.name == step)
 }
 
 fn require_step(policy: &Policy, step: &str) -> Result<(), Failure> {

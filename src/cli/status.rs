@@ -69,7 +69,7 @@ async fn keep_drawing(
             lines.extend(picture(args, &reports, canvas));
             lines
         });
-        reports = follower.next(args.name.as_ref()).await;
+        reports = super::report::reports(&follower.next(args.name.as_ref()).await);
     }
 }
 
@@ -90,7 +90,7 @@ async fn keep_printing(args: &Args, mut reports: Vec<Report>, mut follower: Foll
             output::print(entry)?;
         }
         last_entries = entries;
-        reports = follower.next(args.name.as_ref()).await;
+        reports = super::report::reports(&follower.next(args.name.as_ref()).await);
     }
 }
 

@@ -41,29 +41,42 @@ pub async fn wait(mut session: Session, name: &Name, options: &WaitOptions) -> R
     {
         return native::wait(&session, &id, workload, options.timeout).await;
     }
+    until(session, name, options, |_, reports| judge_rollout(reports)).await
+}
+
+/// How a wait ends.
+pub enum Verdict {
+    /// With the lines to print.
+    Yes(Vec<String>),
+    No(String),
+}
+
+/// Follows the sets that the name stands for, until `judge` has a verdict on a live read or the time is up.
+pub async fn until(
+    mut session: Session,
+    name: &Name,
+    options: &WaitOptions,
+    mut judge: impl FnMut(&[FoundSet], &[Report]) -> Option<Verdict>,
+) -> Result<(), Failure> {
     let deadline = tokio::time::Instant::now() + options.timeout;
     let first = session.find(name).await?;
     let mut progress =
         Progress { screen: Screen::open(Term::stderr()), reports: reports(&first), trouble: None, said: Vec::new() };
-    if !is_final(&progress.reports) && !options.timeout.is_zero() {
-        let followed = tokio::time::timeout_at(deadline, follow(&mut session, name, &first, &mut progress)).await;
-        match followed {
-            Ok(outcome) => outcome?,
-            Err(_elapsed) => return Err(progress.timed_out()),
+    let verdict = match judge(&first, &progress.reports) {
+        Some(verdict) => verdict,
+        None if options.timeout.is_zero() => Verdict::No(format!("not done: {}", outstanding(&progress.reports))),
+        None => {
+            let following = follow(&mut session, name, &first, &mut progress, judge);
+            match tokio::time::timeout_at(deadline, following).await {
+                Ok(verdict) => verdict?,
+                Err(_elapsed) => return Err(progress.timed_out()),
+            }
         }
+    };
+    match verdict {
+        Verdict::Yes(lines) => lines.iter().try_for_each(|line| output::line(line)),
+        Verdict::No(why) => Err(Failure::No(why)),
     }
-    conclude(&progress.reports)
-}
-
-fn conclude(reports: &[Report]) -> Result<(), Failure> {
-    if !all_done(reports) {
-        let outcome = if is_final(reports) { "stalled" } else { "not done" };
-        return Err(Failure::No(format!("{outcome}: {}", outstanding(reports))));
-    }
-    for report in reports {
-        output::line(&verdict(report))?;
-    }
-    Ok(())
 }
 
 /// Watches may lag behind one another, so only a live read ends the wait.
@@ -72,14 +85,16 @@ async fn follow(
     name: &Name,
     first: &[FoundSet],
     progress: &mut Progress,
-) -> Result<(), Failure> {
+    mut judge: impl FnMut(&[FoundSet], &[Report]) -> Option<Verdict>,
+) -> Result<Verdict, Failure> {
     let namespace = session.namespace.clone();
     let mut follower = Follower::start(session, Some(&namespace), first);
     loop {
         progress.show();
-        let seen = follower.next(Some(name)).await;
+        let watched = follower.next(Some(name)).await;
+        let seen = reports(&watched);
         progress.trouble = follower.trouble();
-        if !is_final(&seen) {
+        if !watched.is_empty() && judge(&watched, &seen).is_none() {
             progress.reports = seen;
             continue;
         }
@@ -90,24 +105,25 @@ async fn follow(
                 continue;
             }
         };
-        progress.reports = reports(&inventory.select(Some(name)));
+        let live = inventory.select(Some(name));
+        progress.reports = reports(&live);
         progress.trouble = None;
-        if progress.reports.is_empty() {
+        if live.is_empty() {
             return Err(session.not_found(name, &inventory.policies));
         }
-        if is_final(&progress.reports) {
+        if let Some(verdict) = judge(&live, &progress.reports) {
             progress.draw();
-            return Ok(());
+            return Ok(verdict);
         }
     }
 }
 
-fn all_done(reports: &[Report]) -> bool {
-    reports.iter().all(|report| report.done)
-}
-
-fn is_final(reports: &[Report]) -> bool {
-    all_done(reports) || reports.iter().any(|report| report.stalled)
+fn judge_rollout(reports: &[Report]) -> Option<Verdict> {
+    if reports.iter().all(|report| report.done) {
+        return Some(Verdict::Yes(reports.iter().map(verified).collect()));
+    }
+    let stalled = reports.iter().any(|report| report.stalled);
+    stalled.then(|| Verdict::No(format!("stalled: {}", outstanding(reports))))
 }
 
 /// The summary of the first stalled set, or else of the first that is not done.
@@ -116,7 +132,7 @@ fn outstanding(reports: &[Report]) -> String {
     worst.map(Report::summary).unwrap_or_default()
 }
 
-fn verdict(report: &Report) -> String {
+fn verified(report: &Report) -> String {
     let stale =
         if report.stale_revision { "; its currentRevision is behind, which `ondelete repair` corrects" } else { "" };
     format!("{} is verified: {1}/{1} pods run {2}{stale}", report.name, report.replicas, report.update_revision)

@@ -17,8 +17,9 @@ use tracing::{info, warn};
 
 use super::resource::POLICIES;
 use super::slim::Slim;
-use super::store::{Changes, Health, LASTING_REFUSAL, Store, Stored};
+use super::store::{Changes, Health, Store, Stored};
 use super::{ApiError, Cluster};
+use crate::reconcile::LASTING_REFUSAL;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// The pauses between tries. Jitter may double one, so they stop growing at half of the longest.

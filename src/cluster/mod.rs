@@ -24,9 +24,9 @@ pub mod watch;
 mod writer;
 
 pub use client::{Cluster, SMALL_PAGE_SIZE};
-pub use connect::{ConnectError, Connection};
+pub use connect::Connection;
 pub use error::{ApiError, root_cause};
 pub use event::Event;
-pub use fence::{Fence, Moment};
+pub use fence::Fence;
 pub use lease::Election;
 pub use writer::{FIELD_MANAGER, StatusWrite, Writer};

@@ -8,9 +8,7 @@ use std::collections::BTreeMap;
 use super::ApiError;
 use super::resource::Resource;
 use super::slim::View;
-
-/// An API server that is starting refuses everyone for a moment. Only a refusal that is repeated this often is RBAC's.
-pub const LASTING_REFUSAL: u32 = 3;
+use crate::reconcile::LASTING_REFUSAL;
 
 /// Memory that watches keep up to date.
 pub trait Store: Default + Send + 'static {

@@ -55,6 +55,19 @@ pub struct Containers {
 }
 
 impl PodView {
+    /// Whether it runs another revision than its set's template: `[work-from-pods]`.
+    pub fn is_outdated(&self, set: &SetView) -> bool {
+        self.revision != set.update_revision
+    }
+
+    /// Whether someone has asked for its restart.
+    ///
+    /// A request that it has from its template is none, since its replacement would have it too: `[restart-once]`.
+    pub fn asks_restart(&self, set: &SetView) -> bool {
+        let from_its_template = set.template_asks_restart && !self.is_outdated(set);
+        matches!(self.restart, Some(Restart::WholeTurn | Restart::SkipGates)) && !from_its_template
+    }
+
     /// Whether the container that does the pod's work is ready, whatever its sidecars do.
     ///
     /// The pod's own first container may be an injected one, so the set's template says which is first.

@@ -1,8 +1,15 @@
 //! A RolloutPolicy, as it is stored.
 
+use std::sync::Arc;
+
 use super::SetView;
 use crate::api::{FINALIZER, Mode, PolicySpec, PolicyStatus, SetKind, TargetRef};
+use crate::policy::{Capabilities, CompiledPolicy, SpecError, compile};
 
+/// A policy's spec as values, or what is wrong with it.
+pub type Compiled = Result<Arc<CompiledPolicy>, Arc<SpecError>>;
+
+/// A RolloutPolicy.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
     pub namespace: String,
@@ -23,6 +30,7 @@ pub struct Policy {
     pub unreadable: Option<Box<Unreadable>>,
 }
 
+/// Why a stored policy could not be decoded.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unreadable {
     pub error: String,
@@ -43,18 +51,35 @@ impl Policy {
         }
     }
 
+    /// Checks and parses its spec. Keep the result for as long as [`Self::has_the_spec_of`] holds.
+    pub fn compile(&self, capabilities: Capabilities) -> Compiled {
+        if let Some(unreadable) = &self.unreadable {
+            return Err(Arc::new(SpecError::Unreadable(unreadable.error.clone())));
+        }
+        compile(&self.spec, capabilities).map(Arc::new).map_err(Arc::new)
+    }
+
+    /// Whether the two compile to the same.
+    pub fn has_the_spec_of(&self, other: &Self) -> bool {
+        self.spec == other.spec && self.unreadable == other.unreadable
+    }
+
+    /// Whether it can't be deleted before its clean-up has run.
     pub fn has_finalizer(&self) -> bool {
         self.finalizers.iter().any(|finalizer| finalizer == FINALIZER)
     }
 
+    /// The kind of its sets.
     pub fn kind(&self) -> SetKind {
         self.spec.target_ref.as_ref().map_or(SetKind::StatefulSet, |target| target.kind)
     }
 
+    /// Whether it only stands in, and is stored nowhere.
     pub fn is_implied(&self) -> bool {
         self.uid.is_empty()
     }
 
+    /// Whether this set of its namespace is one of its own.
     pub fn targets(&self, set: &SetView) -> bool {
         match (&self.spec.target_ref, &self.spec.selector) {
             (Some(target), _) => target.kind == set.kind && target.name == set.name,

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Labels, Policy, Workload};
+use super::{Compiled, Labels, PodView, Policy, SetView, Workload};
 use crate::api::Mode;
-use crate::policy::Capabilities;
 
 /// The labels of each node, by its name.
 pub type Nodes = BTreeMap<String, Arc<Labels>>;
@@ -21,12 +20,12 @@ pub struct Rival {
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub policy: Arc<Policy>,
+    pub compiled: Compiled,
     /// In the order of their names.
     pub workloads: Vec<Workload>,
     pub rivals: Vec<Rival>,
     /// A read that RBAC refused. The rest of the snapshot may then be incomplete.
     pub denied: Option<String>,
-    pub lacking: Capabilities,
     /// Filled only for a policy with a `topologyKey`.
     pub nodes: Arc<Nodes>,
 }
@@ -35,23 +34,37 @@ impl Snapshot {
     /// `neighbours` are the policies of the namespace; they may include `policy`.
     pub fn new<'a>(
         policy: Arc<Policy>,
+        compiled: Compiled,
         workloads: Vec<Workload>,
         neighbours: impl Iterator<Item = &'a Policy>,
     ) -> Self {
         let rivals = rivals(&policy, &workloads, neighbours);
-        Self { policy, workloads, rivals, denied: None, lacking: Capabilities::ALL, nodes: Arc::default() }
+        Self { policy, compiled, workloads, rivals, denied: None, nodes: Arc::default() }
+    }
+
+    /// Each pod that one of its sets controls, with that set.
+    pub fn members(&self) -> impl Iterator<Item = (&SetView, &Arc<PodView>)> {
+        self.workloads.iter().flat_map(|Workload { set, pods }| {
+            pods.iter().filter(|pod| pod.owner == set.uid).map(|pod| (set.as_ref(), pod))
+        })
     }
 }
 
-/// Rule 9. An implied policy yields even to one that only observes.
+/// The other policies that act on these sets: `[one-policy-per-set]`. An implied policy yields even to one that only
+/// observes.
 pub fn rivals<'a>(policy: &Policy, workloads: &[Workload], neighbours: impl Iterator<Item = &'a Policy>) -> Vec<Rival> {
     if policy.spec.mode == Mode::Observe {
         return Vec::new();
     }
-    neighbours
-        .filter(|other| other.spec.mode != Mode::Observe || policy.is_implied())
-        .filter_map(|other| Some((other, workloads.iter().find(|workload| other.targets(&workload.set))?)))
-        .filter(|(other, _)| other.name != policy.name)
-        .map(|(other, workload)| Rival { policy: other.name.clone(), set: workload.set.name.clone() })
-        .collect()
+    let mut rivals: Vec<Rival> = Vec::new();
+    for other in neighbours {
+        let counts = other.spec.mode != Mode::Observe || policy.is_implied();
+        if counts
+            && let Some(shared) = workloads.iter().find(|workload| other.targets(&workload.set))
+            && other.name != policy.name
+        {
+            rivals.push(Rival { policy: other.name.clone(), set: shared.set.name.clone() });
+        }
+    }
+    rivals
 }

@@ -1,15 +1,23 @@
-//! The loop: snapshot, plan, execute, report.
+//! Runs the reconcilers against a real cluster.
+//!
+//! The watches report each [`Change`]. The [`Operator`] finds the policies that it concerns, and wakes each in the
+//! `queue`. A `worker` then drives that policy's reconciler: it lends it the cache (`cached`), sends its `requests`,
+//! runs its `steps` in the background, and publishes its `news`. No rule is in here; they are all in `reconcile` and
+//! `plan`.
 
-mod execute;
-mod inquiries;
-mod pass;
+mod cached;
+mod news;
 mod queue;
+mod requests;
+mod steps;
+mod worker;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use crate::api::READY;
 use crate::cluster::cache::{Cache, Change};
 use crate::cluster::watch::Watched;
 use crate::cluster::{Cluster, Writer};
@@ -18,13 +26,14 @@ use crate::runner::StepRunner;
 use crate::telemetry::Metrics;
 use queue::{Queue, Wake};
 
+/// What all workers share.
 pub struct Operator {
     pub cluster: Cluster,
     pub writer: Writer,
     pub watched: Arc<Watched>,
     pub metrics: Arc<Metrics>,
     pub repair_unmanaged: bool,
-    pub asker: Arc<StepRunner>,
+    pub runner: Arc<StepRunner>,
     pub stopping: AtomicBool,
 }
 
@@ -56,7 +65,9 @@ impl Operator {
                     operator.watched.watch_nodes_if_needed();
                 }
                 let keys = operator.affected(&operator.watched.cache(), &change);
-                keys.into_iter().for_each(|key| queue.wake(key, wake));
+                for key in keys {
+                    queue.wake(key, wake);
+                }
                 next = changes.recv().await;
             }
         };
@@ -71,6 +82,7 @@ impl Operator {
         self.stopping.load(Ordering::Relaxed) || self.writer.fence.is_closed()
     }
 
+    /// The keys that a change concerns.
     fn affected(&self, cache: &Cache, change: &Change) -> Vec<Key> {
         match change {
             Change::Policy { namespace, name, sets } => {
@@ -80,8 +92,8 @@ impl Operator {
             Change::Set(set) => self.keepers(cache, set),
             Change::Budget { namespace } => {
                 let policies = cache.namespace(namespace).into_iter().flat_map(|held| held.policies());
-                let rolling = policies.filter(|policy| policy.status.open_rollout().is_some());
-                rolling.map(|policy| Key::policy(namespace, &policy.name)).collect()
+                let at_work = policies.filter(|policy| !policy.status.holds(READY));
+                at_work.map(|policy| Key::policy(namespace, &policy.name)).collect()
             }
             Change::Zones => {
                 let policies = cache.namespaces().flat_map(|held| held.policies());
@@ -97,6 +109,7 @@ impl Operator {
         }
     }
 
+    /// The keys that look after a set.
     fn keepers(&self, cache: &Cache, set: &SetView) -> Vec<Key> {
         let policies = cache.namespace(&set.namespace).into_iter().flat_map(|held| held.policies());
         let keys =

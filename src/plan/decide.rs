@@ -1,179 +1,219 @@
-//! The order in which a policy's questions are settled.
+//! The order in which a policy's questions are settled, and which answer becomes its reason.
 
-use jiff::SignedDuration;
-
-use super::reason::Blocker;
-use super::slots::Target;
-use super::steps::{gates, hooks, rollout_hooks};
-use super::turns::PolicyState;
-use super::{Action, Draft, Reason, ReasonClass, Refusal, Settings};
-use super::{progress, removals, report, rollout, safety, turns};
+use super::reasons::{Backlog, Blocker};
+use super::removals::{self, Admit};
+use super::rollout::{self, correction};
+use super::slots::all_slots;
+use super::steps::{checks, finalizer, gates, hooks};
+use super::turn::{self, PolicyState};
+use super::{Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, old_crd, progress, report, safety};
 use crate::api::Mode;
 
-fn survey<'a>(draft: &mut Draft<'a>, settings: &Settings) -> Vec<Target<'a>> {
-    let targets = Target::survey_all(draft.snapshot, settings, draft.answers, draft.now);
-    for moment in targets.iter().flat_map(|target| &target.slots).filter_map(|slot| slot.changes_at) {
-        draft.reached(moment);
+/// Plans for a policy that is valid, and whose sets could be read.
+pub fn decide(draft: &mut Draft) -> Reason {
+    let mut targets = survey(draft);
+    let obstacle = obstacle(draft, &targets);
+    let policy_state = policy_state(draft, obstacle.as_ref());
+    if draft.status.observed_generation != Some(draft.snapshot.policy.generation) {
+        draft.status.hook_failure = None;
+    }
+
+    // What has begun goes on, whatever keeps the policy from beginning more.
+    turn::advance(draft, &mut targets, policy_state);
+    rollout::hooks::advance(draft, &targets, policy_state);
+    checks::evaluate(draft, &targets);
+    let reason = match obstacle {
+        Some(obstacle) => {
+            correct_despite(draft, &targets, &obstacle);
+            obstacle
+        }
+        None => {
+            let reason = roll(draft, &mut targets, policy_state);
+            with_hooks(draft, reason)
+        }
+    };
+    turn::give_up_unsent_removals(draft, &targets);
+
+    report::targets(draft, &targets);
+    let reason = finalizer::follow_the_status(draft).unwrap_or(reason);
+    let reason = awaited_release(draft, &targets).unwrap_or(reason);
+    let reason = progress::bound(draft, &targets, reason);
+    close_the_rollout(draft, &targets, &reason);
+    old_crd::overrule(draft, reason)
+}
+
+/// A spec that can't be used stops everything but the clean-up: `[clean-up-is-owed]`.
+pub fn only_clean_up(draft: &mut Draft) {
+    let status_is_unreadable = draft.snapshot.policy.unreadable.as_ref().is_some_and(|unreadable| unreadable.in_status);
+    if draft.snapshot.denied.is_some() || status_is_unreadable {
+        return;
+    }
+    if draft.status.owes_clean_up() {
+        let mut targets = survey(draft);
+        turn::advance(draft, &mut targets, PolicyState::Invalid);
+        rollout::hooks::advance(draft, &targets, PolicyState::Invalid);
+    }
+    finalizer::follow_the_status(draft);
+}
+
+fn survey<'a>(draft: &mut Draft<'a>) -> Vec<Target<'a>> {
+    let targets = Target::survey_all(draft.snapshot, draft.observations, draft.now);
+    for moment in all_slots(&targets).filter_map(|slot| slot.changes_at) {
+        draft.wake_at(moment);
     }
     targets
 }
 
-pub fn decide(draft: &mut Draft, settings: &Settings) -> Reason {
-    let mut targets = survey(draft, settings);
-    let obstacle = obstacle(draft, settings, &targets);
-    let stance = match &obstacle {
-        _ if draft.snapshot.policy.deleting || settings.spec.mode != Mode::Manage => PolicyState::Leaving,
-        None | Some(Reason::NotObserved { .. }) if !settings.spec.paused => PolicyState::Rolling,
-        _ => PolicyState::Held,
-    };
-    if draft.status.observed_generation != Some(draft.snapshot.policy.generation) {
-        draft.status.hook_failure = None;
-    }
-    turns::advance(draft, settings, &mut targets, stance);
-    rollout_hooks::advance(draft, settings, &targets, stance);
-    gates::check_after_edit(draft, settings, &targets);
-    if settings.spec.mode == Mode::StatusOnly
-        && matches!(obstacle, Some(Reason::NotOnDelete { .. } | Reason::NotObserved { .. }))
-    {
-        correct_all(draft, settings, &targets);
-    }
-    let reason = obstacle.unwrap_or_else(|| {
-        let reason = roll(draft, settings, &mut targets, stance);
-        with_hooks(draft, reason)
-    });
-    turns::give_up_unused(draft, &targets);
-    report::targets(draft, settings, &targets);
-    let reason = hooks::keep_finalizer(draft).unwrap_or(reason);
-    let reason = progress::bound(draft, settings, &targets, awaited_release(settings, &targets).unwrap_or(reason));
-    match &reason {
-        Reason::UpToDate => rollout::finish(draft, &targets),
-        Reason::Partitioned { .. } => rollout_hooks::give_up(draft),
-        Reason::ProgressDeadlineExceeded { cause, .. }
-            if matches!(**cause, Reason::Replacing { .. } | Reason::PodUnavailable(_)) =>
-        {
-            rollout_hooks::give_up(draft);
-        }
-        _ => {}
-    }
-    reason
-}
-
-/// A spec that can't be used stops everything but the clean-up that is owed.
-pub fn only_clean_up(draft: &mut Draft) {
-    let policy = &draft.snapshot.policy;
-    if draft.snapshot.denied.is_some() || policy.unreadable.as_ref().is_some_and(|unreadable| unreadable.in_status) {
-        return;
-    }
-    if draft.status.owes_clean_up() {
-        let settings = Settings::or_default(policy);
-        let mut targets = survey(draft, &settings);
-        turns::advance(draft, &settings, &mut targets, PolicyState::Blind);
-        rollout_hooks::advance(draft, &settings, &targets, PolicyState::Blind);
-    }
-    hooks::keep_finalizer(draft);
-}
-
 /// What keeps the policy from acting at all.
-fn obstacle(draft: &Draft, settings: &Settings, targets: &[Target]) -> Option<Reason> {
-    let mut sets = targets.iter().map(|target| target.set);
-    let deleting = sets.clone().find(|set| set.deleting);
-    if targets.is_empty() || deleting.is_some() {
-        return Some(Reason::TargetNotFound {
-            target: deleting
-                .map_or_else(|| report::describe_target(settings.spec), |set| format!("{:?} {}", set.kind, set.name)),
-            deleting: !targets.is_empty(),
-        });
+fn obstacle(draft: &Draft, targets: &[Target]) -> Option<Reason> {
+    let sets = || targets.iter().map(|target| target.set);
+    if targets.is_empty() {
+        let target = report::describe_target(&draft.snapshot.policy.spec);
+        return Some(Reason::TargetNotFound { target, deleting: false });
     }
+    if let Some(set) = sets().find(|set| set.deleting) {
+        return Some(Reason::TargetNotFound { target: format!("{:?} {}", set.kind, set.name), deleting: true });
+    }
+    // [one-policy-per-set]
     if !draft.snapshot.rivals.is_empty() {
         return Some(Reason::Conflict(draft.snapshot.rivals.clone()));
     }
-    if let Some(set) = sets.clone().find(|set| !set.on_delete()) {
-        let (namespace, strategy) = (set.namespace.clone(), set.strategy.clone());
-        return Some(Reason::NotOnDelete { kind: set.kind, namespace, set: set.name.clone(), strategy });
+    if let Some(set) = sets().find(|set| !set.on_delete()) {
+        return Some(Reason::NotOnDelete {
+            kind: set.kind,
+            namespace: set.namespace.clone(),
+            set: set.name.clone(),
+            strategy: set.strategy.clone(),
+        });
     }
-    sets.find(|set| !set.observed()).map(|set| Reason::NotObserved { set: set.name.clone() })
+    // [work-from-pods] Until then, the update revision may be an old one.
+    sets().find(|set| !set.observed()).map(|set| Reason::NotObserved { set: set.name.clone() })
+}
+
+fn policy_state(draft: &Draft, obstacle: Option<&Reason>) -> PolicyState {
+    if draft.snapshot.policy.deleting || draft.spec.mode != Mode::Manage {
+        return PolicyState::Leaving;
+    }
+    // A set is unobserved for a moment after each edit, which is not worth giving up a turn for.
+    let lasting_obstacle = obstacle.is_some_and(|obstacle| !matches!(obstacle, Reason::NotObserved { .. }));
+    if draft.spec.paused || lasting_obstacle { PolicyState::Suspended } else { PolicyState::Active }
+}
+
+/// A policy that only corrects does so for each set that it can, whatever is amiss with another.
+fn correct_despite(draft: &mut Draft, targets: &[Target], obstacle: &Reason) {
+    let concerns_one_set = matches!(obstacle, Reason::NotOnDelete { .. } | Reason::NotObserved { .. });
+    if draft.spec.mode == Mode::StatusOnly && concerns_one_set {
+        correction::correct_all(draft, targets);
+    }
 }
 
 /// A hook that has failed for good outranks all but another stall, and one that runs outranks an ordinary wait.
 fn with_hooks(draft: &Draft, reason: Reason) -> Reason {
-    let failed = draft.hook_waits.iter().find(|wait| wait.class() == ReasonClass::Stalled).cloned();
-    match (failed.or_else(|| hooks::earlier_failure(draft)), draft.hook_waits.first()) {
-        _ if reason.class() == ReasonClass::Stalled => reason,
-        (Some(failed), _) => failed,
-        (None, Some(running)) => running.clone(),
-        (None, None) => reason,
+    if reason.class() == ReasonClass::Stalled {
+        return reason;
     }
+    let failed = draft.hook_waits.iter().find(|wait| wait.class() == ReasonClass::Stalled).cloned();
+    let running = draft.hook_waits.first().cloned();
+    failed.or_else(|| hooks::earlier_failure(draft)).or(running).unwrap_or(reason)
 }
 
-fn roll(draft: &mut Draft, settings: &Settings, targets: &mut [Target], stance: PolicyState) -> Reason {
+/// Removes what must go, or else ends the rollout.
+fn roll(draft: &mut Draft, targets: &mut [Target], policy_state: PolicyState) -> Reason {
     rollout::track(draft, targets);
-    let slots = || targets.iter().flat_map(|target| &target.slots);
-    let outdated: Vec<String> = slots().filter(|slot| slot.needs_removal()).map(|slot| slot.name.clone()).collect();
-    if outdated.is_empty() {
-        draft.status.hook_failure = None;
-    }
-    let rest = unfinished(draft, targets);
-    if outdated.is_empty() && rest.is_none() {
-        return conclude(draft, settings, targets, stance)
-            .err()
-            .or_else(|| correct_all(draft, settings, targets))
-            .unwrap_or(Reason::UpToDate);
+    hooks::forget_moot_failure(draft, targets);
+    let unfinished = unfinished(draft, targets);
+    if unfinished.is_none() && !all_slots(targets).any(Slot::needs_update) {
+        return conclude(draft, targets, policy_state);
     }
     // A set that is finished does not wait for the others.
     if draft.status.rollout_hooks.as_ref().is_none_or(|run| run.hooks.owed.is_empty()) {
-        correct_all(draft, settings, targets);
+        correction::correct_all(draft, targets);
     }
-    if let Some(rest) = rest.filter(|_| outdated.is_empty()) {
-        return rest;
+    if let Some(unfinished) = unfinished
+        && !all_slots(targets).any(Slot::needs_removal)
+    {
+        return unfinished;
     }
-    match settings.spec.mode {
-        Mode::Manage => manage(draft, settings, targets, outdated.len()),
-        Mode::StatusOnly => Reason::AwaitingRemoval { outdated, next: None },
+    match draft.spec.mode {
+        Mode::Manage => manage(draft, targets),
+        Mode::StatusOnly => Reason::AwaitingRemoval { outdated: names_to_remove(targets), next: None },
         Mode::Observe => {
-            let mut trial = draft.trial();
-            let next =
-                match (manage(&mut trial, settings, &mut targets.to_vec(), outdated.len()), trial.actions.first()) {
-                    (_, Some(Action::Remove(removal))) => Ok(removal.pod.name.clone()),
-                    (Reason::Checking { before: Some(pod), .. }, _) => Ok(pod),
-                    (reason, _) => Err(Box::new(reason)),
-                };
-            Reason::AwaitingRemoval { outdated, next: Some(next) }
+            let next = what_manage_would_do(draft, targets);
+            Reason::AwaitingRemoval { outdated: names_to_remove(targets), next: Some(next) }
         }
     }
+}
+
+/// Every pod is updated and available. A pod that must go for another cause does not keep the rollout from its end.
+fn conclude(draft: &mut Draft, targets: &mut [Target], policy_state: PolicyState) -> Reason {
+    let ending = match last_steps(draft, targets, policy_state) {
+        Ok(()) => correction::correct_all(draft, targets),
+        Err(reason) => Some(reason),
+    };
+    if !all_slots(targets).any(Slot::needs_removal) {
+        return ending.unwrap_or(Reason::UpToDate);
+    }
+    let Some(ending) = ending else { return manage(draft, targets) };
+    if rollout::hooks::at_work(draft) {
+        return ending;
+    }
+    // The removal may be just what a last gate or hook is failing for.
+    let removal = manage(draft, targets);
+    if ending.class() == ReasonClass::Stalled || removal.class() == ReasonClass::Asked { ending } else { removal }
 }
 
 /// All that stands between the last removal and the correction.
-fn conclude(draft: &mut Draft, settings: &Settings, targets: &[Target], stance: PolicyState) -> Result<(), Reason> {
+fn last_steps(draft: &mut Draft, targets: &[Target], policy_state: PolicyState) -> Result<(), Reason> {
     // The turn of a slot that is gone may still be cleaning up.
-    draft.hook_waits.first().cloned().map_or(Ok(()), Err)?;
-    rollout_hooks::after(draft, settings, targets, stance)?;
-    if settings.spec.mode == Mode::Observe { Ok(()) } else { gates::pass_at_the_end(draft, settings, targets) }
+    if let Some(wait) = draft.hook_waits.first() {
+        return Err(wait.clone());
+    }
+    rollout::hooks::after(draft, targets, policy_state)?;
+    if draft.spec.mode == Mode::Observe { Ok(()) } else { gates::evaluate_at_the_end(draft, targets) }
 }
 
-fn manage(draft: &mut Draft, settings: &Settings, targets: &mut [Target], outdated: usize) -> Reason {
-    if settings.spec.paused || draft.snapshot.policy.deleting {
-        return Reason::Paused { outdated };
+fn manage(draft: &mut Draft, targets: &mut [Target]) -> Reason {
+    if draft.spec.paused || draft.snapshot.policy.deleting {
+        return Reason::Paused(Backlog::of(targets));
     }
     if let Some(stall) = rollout::replacement_loop(draft, targets) {
+        removals::schedule(draft, targets, Admit::WithoutGates);
         return stall;
     }
-    match removals::schedule(draft, settings, targets) {
+    let Some(wait) = removals::schedule(draft, targets, Admit::All) else {
+        return unfinished(draft, targets).unwrap_or_else(|| held(draft, targets));
+    };
+    if turns_are_the_news(targets, &wait) { turn::replacing_reason(draft, targets).unwrap_or(wait) } else { wait }
+}
+
+/// Whether the turns under way say more about the policy than the wait of the next pod does.
+fn turns_are_the_news(targets: &[Target], wait: &Reason) -> bool {
+    match wait {
         // A pod that is prepared and held back is not being replaced.
-        Some(Reason::PodUnavailable(blocker))
-            if targets.iter().all(|target| target.count(|slot| slot.prepared) == 0) =>
-        {
-            turns::replacing(draft, targets).unwrap_or(Reason::PodUnavailable(blocker))
-        }
-        // A turn that has begun goes on, and its own wait is not one that the spec asked for.
-        Some(wait @ (Reason::OutsideWindow { .. } | Reason::Soaking { .. } | Reason::AwaitingApproval { .. })) => {
-            // Unless it can't go on before a broken pod has gone, which is what this wait holds back.
+        Reason::PodUnavailable(_) => !all_slots(targets).any(Slot::prepared),
+        // The spec has asked for this wait, but not for that of a turn. A turn that is stuck behind a broken pod is
+        // the exception, since this wait is what keeps that pod.
+        Reason::OutsideWindow { .. } | Reason::Soaking { .. } | Reason::AwaitingApproval { .. } => {
             let mut slots = targets.iter().flat_map(|target| target.stuck_behind(target.first_in_the_way()));
-            let goes_on = slots.any(|(slot, stuck)| slot.busy && !stuck);
-            turns::replacing(draft, targets).filter(|_| goes_on).unwrap_or(wait)
+            slots.any(|(slot, stuck)| slot.busy() && !stuck)
         }
-        Some(wait) => wait,
-        None => unfinished(draft, targets).unwrap_or(Reason::Partitioned { outdated, partition: settings.partition }),
+        _ => false,
     }
+}
+
+/// The pod that it would remove next, or why it would wait.
+fn what_manage_would_do(draft: &Draft, targets: &[Target]) -> Result<String, Box<Reason>> {
+    let mut trial = draft.trial();
+    let reason = manage(&mut trial, &mut targets.to_vec());
+    match (trial.actions.first(), reason) {
+        (Some(Action::Remove(removal)), _) => Ok(removal.pod.name.clone()),
+        (_, Reason::Checking { before: Some(pod), .. }) => Ok(pod),
+        (_, reason) => Err(Box::new(reason)),
+    }
+}
+
+fn names_to_remove(targets: &[Target]) -> Vec<String> {
+    all_slots(targets).filter(|slot| slot.needs_removal()).map(|slot| slot.name.clone()).collect()
 }
 
 /// What is still to wait for once no pod may be removed.
@@ -182,39 +222,38 @@ fn unfinished(draft: &Draft, targets: &[Target]) -> Option<Reason> {
         0 => safety::nobody_departing(target).err(),
         _ => Some(Blocker::Unavailable(target.downs())),
     };
-    turns::replacing(draft, targets).or_else(|| targets.iter().find_map(blocker).map(Reason::PodUnavailable))
+    turn::replacing_reason(draft, targets).or_else(|| targets.iter().find_map(blocker).map(Reason::PodUnavailable))
 }
 
-fn correct_all(draft: &mut Draft, settings: &Settings, targets: &[Target]) -> Option<Reason> {
-    let stale: Vec<Reason> = targets.iter().filter_map(|target| correct(draft, settings, target)).collect();
-    stale.into_iter().next()
-}
-
-/// Rule 1. While the two revisions are equal, Kubernetes keeps `currentReplicas` right by itself.
-fn correct(draft: &mut Draft, settings: &Settings, target: &Target) -> Option<Reason> {
-    if !target.verified()
-        || !target.set.revisions_differ()
-        || draft.status.turns.iter().any(|turn| turn.set_uid == target.set.uid)
-    {
-        return None;
+/// Every pod that must still go is held: `[held-pods-stay]`.
+fn held(draft: &Draft, targets: &[Target]) -> Reason {
+    let by_annotation =
+        all_slots(targets).filter(|slot| slot.needs_removal() && slot.held_by == Some(HeldBy::Annotation));
+    let pods: Vec<String> = by_annotation.filter_map(|slot| slot.pod).map(|pod| pod.name.clone()).collect();
+    if pods.is_empty() {
+        return Reason::Partitioned { backlog: Backlog::of(targets), partition: draft.spec.partition };
     }
-    let correcting = settings.spec.mode != Mode::Observe;
-    let failure = draft.answers.corrections.get(&target.set.uid);
-    if correcting && failure.is_none_or(|failure| draft.reached(failure.retry_at(SignedDuration::from_secs(10)))) {
-        draft.actions.push(Action::Correct(target.set.clone()));
-    }
-    let error = match failure.map(|failure| &failure.value) {
-        Some(Refusal::Forbidden(access)) => return Some(Reason::Forbidden(access.clone())),
-        // A conflict with the set's controller is routine, and not worth a write.
-        Some(Refusal::Other(error)) => failure.filter(|failure| failure.setbacks > 0).map(|_| error.clone()),
-        None => None,
-    };
-    Some(Reason::StaleRevision { set: target.set.name.clone(), correcting, error })
+    Reason::PodHeld { pods, namespace: draft.snapshot.policy.namespace.clone() }
 }
 
 /// Outranks a stall, which may be the very thing that the release fixes.
-fn awaited_release(settings: &Settings, targets: &[Target]) -> Option<Reason> {
-    let wanted = settings.spec.release.as_ref()?;
+fn awaited_release(draft: &Draft, targets: &[Target]) -> Option<Reason> {
+    let wanted = draft.spec.release.as_ref()?;
     let set = targets.iter().map(|target| target.set).find(|set| set.release.as_ref() != Some(wanted))?;
     Some(Reason::AwaitingRelease { set: set.name.clone(), wanted: wanted.clone(), found: set.release.clone() })
+}
+
+/// Finishes a rollout that is done. One that may stand still for long pays its clean-up meanwhile.
+fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
+    let stands_still = match reason {
+        Reason::UpToDate => return rollout::finish(draft, targets),
+        Reason::Partitioned { .. } | Reason::PodHeld { .. } => all_slots(targets).any(Slot::needs_update),
+        Reason::ProgressDeadlineExceeded { wait, .. } => {
+            matches!(**wait, Reason::Replacing { .. } | Reason::PodUnavailable(_))
+        }
+        _ => false,
+    };
+    if stands_still {
+        rollout::hooks::give_up(draft);
+    }
 }

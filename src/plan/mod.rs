@@ -1,157 +1,70 @@
 //! The decisions. Everything here is pure: no client, no clock, no async.
+//!
+//! [`plan`] takes a snapshot, the [`Observations`] that earlier actions have brought, and the time. It gives a
+//! [`Plan`]: the status to store, and the [`Action`]s to take once it is stored.
+//!
+//! Each set is surveyed as a [`Target`], which is a row of [`Slot`]s. A pod that must go has a *cause* (`cause`).
+//! It goes in a *turn* (`turn`), which runs the policy's *steps* around the removal (`steps`). `order` says which pod
+//! is next, `safety` whether it may go, and `removals` puts the two together. The turns of outdated pods make up a
+//! *rollout* (`rollout`). Whatever holds things up is a [`Reason`]. `decide` calls all of these in order, and they
+//! write into one `Draft`.
 
-mod answers;
+mod cause;
 mod decide;
+mod draft;
+mod notes;
+mod observations;
+mod old_crd;
 mod order;
-mod pace;
+mod output;
 pub mod preview;
 mod progress;
-mod reason;
+mod reasons;
 mod removals;
 mod report;
 mod rollout;
 mod safety;
-mod seats;
-mod settings;
 mod slots;
 mod steps;
 #[cfg(test)]
 mod tests;
-mod turns;
+mod turn;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use crate::api::{PolicyStatus, READY, Removal};
-use crate::backoff::after;
-use crate::model::*;
-pub use answers::{Observations, Refusal, RemovalOutcome, record};
-pub use reason::{Reason, ReasonClass};
-pub use report::{describe_target, likely_typos};
-pub use settings::Settings;
-pub use slots::{Slot, Target};
-pub use steps::question::{Member, Roles, StepFailure, StepRequest, StepResult, StepScope, Task};
+use crate::model::Snapshot;
+use crate::policy::CompiledPolicy;
+use draft::Draft;
+pub use notes::{BadAnnotation, bad_annotations, notes};
+pub use observations::{Observations, Observed, Refusal, RemovalOutcome, record};
+pub use output::{Action, Milestone, Plan, PodRemoval};
+pub use reasons::{Reason, ReasonClass};
+pub use report::describe_target;
+pub use slots::{HeldBy, Slot, Target};
+pub use steps::request::{Member, Roles, StepFailure, StepRequest, StepResult, StepScope, Task};
+pub use steps::skips::SkipScope;
 
-/// The executor stores `status` first, and only then takes the actions, in order.
-#[derive(Clone, Debug)]
-pub struct Plan {
-    pub reason: Reason,
-    pub status: PolicyStatus,
-    pub actions: Vec<Action>,
-    /// What storing `status` makes true.
-    pub milestones: Vec<Milestone>,
-    /// When time alone changes the plan.
-    pub wake_at: Option<Timestamp>,
-    /// The keys of the questions that still matter. Other answers are dropped, and other read-only questions too.
-    pub wanted: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Remove(PodRemoval),
-    /// Sets `currentRevision` and `currentReplicas`.
-    Correct(Arc<SetView>),
-    /// A dry run of the removal.
-    AskRemoval(PodRemoval),
-    AskCreateFailure(Arc<SetView>),
-    /// It is answered in the background, however long that takes.
-    Ask(Box<StepRequest>),
-    /// Adds the finalizer, or removes it.
-    Finalizer(bool),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct PodRemoval {
-    pub pod: Arc<PodView>,
-    pub by: Removal,
-    pub broken: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Milestone {
-    Stalled,
-    StepPassedOver { step: String, why: String },
-    Finished { id: i64, took: SignedDuration },
-}
-
-impl Action {
-    pub fn changes_the_cluster(&self) -> bool {
-        match self {
-            Self::Remove(_) | Self::Correct(_) => true,
-            Self::Ask(question) => question.task.changes_something(),
-            // The finalizer follows the stored status alone, and is written by compare-and-swap.
-            Self::AskRemoval(_) | Self::AskCreateFailure(_) | Self::Finalizer(_) => false,
-        }
-    }
-}
-
-impl Plan {
-    /// Rule 10: a cache may feed a report, but not an act, a memory, a claim to be Ready or a claim that
-    /// nothing has moved, which is just what a frozen watch shows.
-    pub fn needs_live_read(&self, stored: &PolicyStatus) -> bool {
-        self.actions.iter().any(Action::changes_the_cluster)
-            || self.status.turns != stored.turns
-            || self.status.rollout != stored.rollout
-            || self.status.rollout_hooks != stored.rollout_hooks
-            || self.status.hook_failure != stored.hook_failure
-            || (self.status.holds(READY) && self.status != *stored)
-            || (matches!(self.reason, Reason::ProgressDeadlineExceeded { .. })
-                && self.milestones.contains(&Milestone::Stalled))
-    }
-}
-
-/// A plan in the making.
-struct Draft<'a> {
-    snapshot: &'a Snapshot,
-    answers: &'a Observations,
-    now: Timestamp,
-    status: PolicyStatus,
-    actions: Vec<Action>,
-    milestones: Vec<Milestone>,
-    wake_at: Option<Timestamp>,
-    wanted: Vec<String>,
-    /// What the turns under way are waiting for.
-    hook_waits: Vec<Reason>,
-}
-
-impl<'a> Draft<'a> {
-    fn new(snapshot: &'a Snapshot, answers: &'a Observations, now: Timestamp, status: PolicyStatus) -> Self {
-        let (actions, milestones, wanted, hook_waits) = Default::default();
-        Self { snapshot, answers, now, status, actions, milestones, wake_at: None, wanted, hook_waits }
-    }
-
-    /// A copy to try something on.
-    fn trial(&self) -> Self {
-        Self::new(self.snapshot, self.answers, self.now, self.status.clone())
-    }
-
-    /// Whether `moment` has come. If not, the plan asks to be made again then.
-    fn reached(&mut self, moment: Timestamp) -> bool {
-        if moment > self.now {
-            self.wake_at = Some(self.wake_at.map_or(moment, |earlier| earlier.min(moment)));
-        }
-        moment <= self.now
-    }
-
-    /// The status has changed in a way that this plan has not followed up.
-    fn plan_again(&mut self) {
-        self.wake_at = Some(self.now);
-    }
-}
-
-pub fn plan(snapshot: &Snapshot, answers: &Observations, now: Timestamp) -> Plan {
-    let mut draft = Draft::new(snapshot, answers, now, snapshot.policy.status.clone());
-    let reason = match (Settings::of(&snapshot.policy, snapshot.lacking), &snapshot.denied) {
+/// Decides what one policy does now.
+pub fn plan(snapshot: &Snapshot, observations: &Observations, now: Timestamp) -> Plan {
+    let mut draft = Draft::new(snapshot, spec_of(snapshot), observations, now);
+    let reason = match (&snapshot.compiled, &snapshot.denied) {
         (Err(error), _) => {
             decide::only_clean_up(&mut draft);
-            Reason::InvalidSpec(error)
+            Reason::InvalidSpec(error.to_string())
         }
-        (_, Some(access)) => Reason::Forbidden(access.clone()),
-        (Ok(settings), None) => decide::decide(&mut draft, &settings),
+        (Ok(_), Some(access)) => Reason::Forbidden(access.clone()),
+        (Ok(_), None) => decide::decide(&mut draft),
     };
-    steps::hooks::keep_answers(&mut draft);
+    steps::hooks::keep_results(&mut draft);
     report::conditions(&mut draft, &reason);
-    let Draft { status, actions, milestones, wake_at, wanted, .. } = draft;
-    Plan { reason, status, actions, milestones, wake_at, wanted }
+    draft.into_plan(reason)
+}
+
+/// The policy's compiled spec. An invalid policy gets the defaults: it still owes its clean-up, and must not hide
+/// its sets from those who only look.
+pub fn spec_of(snapshot: &Snapshot) -> &Arc<CompiledPolicy> {
+    static FALLBACK: LazyLock<Arc<CompiledPolicy>> = LazyLock::new(|| Arc::new(CompiledPolicy::fallback()));
+    snapshot.compiled.as_ref().unwrap_or(&FALLBACK)
 }

@@ -1,26 +1,36 @@
-//! The rest of a rollout, in the order that the planner will take.
+//! The pods that have yet to go, in the order that the planner will take, for `ondelete plan`.
+
+use std::sync::Arc;
 
 use jiff::{Timestamp, ZonedDateTime};
 
-use super::pace::{self, After};
-use super::slots::{Place, Slot, Target};
-use super::steps::gates;
-use super::{Observations, Roles, Settings, Snapshot, order, removals, rollout};
-use crate::api::{Checkpoint, Removal, SetKind};
+use super::rollout::{self, checkpoints};
+use super::slots::{Place, Route, all_slots};
+use super::steps::roles;
+use super::{HeldBy, Observations, Roles, Slot, Target, order, removals};
+use crate::api::{self, Cause, PolicyStatus, Removal, SetKind};
+use crate::model::Snapshot;
+use crate::policy::{After, CompiledPolicy, SpecError, WindowState};
 
+/// What a policy has left to do.
 #[derive(Debug, PartialEq)]
 pub struct Preview {
     /// The budget of each set.
     pub budgets: Vec<usize>,
     pub stops: Vec<Stop>,
-    /// Outdated, but within the partition.
+    /// There is a rollout, and not just pods that go for other causes.
+    pub any_outdated: bool,
+    /// They must go, but are within the partition.
     pub held: Vec<String>,
-    /// Outdated, but unready and not broken. They go once they are Ready.
+    /// They must go, but have the annotation `ondelete.dev/hold`.
+    pub held_by_annotation: Vec<String>,
+    /// They must go, but are unready and may be recovering.
     pub left_alone: Vec<String>,
     /// The next opening, while all windows are closed.
     pub next_window: Option<ZonedDateTime>,
 }
 
+/// One pod's turn.
 #[derive(Debug, PartialEq)]
 pub struct Stop {
     pub pod: String,
@@ -29,79 +39,147 @@ pub struct Stop {
     pub set: String,
     pub zone: Option<String>,
     pub by: Removal,
+    pub cause: Cause,
+    pub outdated: bool,
+    /// It goes without gates and before-hooks.
     pub broken: bool,
+    pub skips_gates: bool,
     pub role: Option<String>,
+    /// The gates with `each: Set` are asked for it.
     pub first_of_set: bool,
+    /// The gates with `each: Zone` are asked for it.
     pub first_of_zone: bool,
     /// Those that come just before it.
-    pub checkpoints: Vec<Checkpoint>,
+    pub checkpoints: Vec<api::Checkpoint>,
 }
 
 /// `roles` may be incomplete: a pod that is not in it is taken to have none.
-pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Preview, String> {
-    let settings = Settings::of(&snapshot.policy, snapshot.lacking)?;
-    let mut targets = Target::survey_all(snapshot, &settings, &Observations::default(), now);
-    gates::assign_roles(&settings, &mut targets, roles);
-    let outdated = |test: fn(&Slot) -> bool| {
-        let slots = targets.iter().flat_map(|target| &target.slots);
-        slots.filter(|slot| slot.needs_removal() && test(slot)).map(|slot| slot.name.clone()).collect()
+pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Preview, Arc<SpecError>> {
+    let spec = snapshot.compiled.clone()?;
+    let status = &snapshot.policy.status;
+    let mut targets = Target::survey_all(snapshot, &Observations::default(), now);
+    roles::assign(&spec, &mut targets, roles);
+    let due_where = |test: fn(&Slot) -> bool| {
+        all_slots(&targets).filter(|slot| slot.needs_removal() && test(slot)).map(|slot| slot.name.clone()).collect()
     };
+    let mut walk = Walk::new(&spec, status, &targets);
+    let queue = order::queue(&spec, &targets, status.open_rollout());
     Ok(Preview {
         budgets: targets.iter().map(|target| target.budget).collect(),
-        stops: stops(snapshot, &settings, &targets),
-        held: outdated(|slot| slot.held),
-        left_alone: outdated(|slot| !slot.held && !slot.broken && !slot.ready()),
-        next_window: match settings.windows.state(now) {
-            crate::policy::WindowState::Closed { opens } => opens,
-            _ => None,
+        stops: queue.into_iter().map(|place| walk.stop_at(place)).collect(),
+        any_outdated: all_slots(&targets).any(|slot| slot.outdated),
+        held: due_where(|slot| slot.held_by == Some(HeldBy::Partition)),
+        held_by_annotation: due_where(|slot| slot.held_by == Some(HeldBy::Annotation)),
+        left_alone: due_where(|slot| !slot.held() && slot.route() == Route::Wait),
+        next_window: match spec.windows.state(now) {
+            WindowState::Open => None,
+            WindowState::Closed { opens } => opens,
         },
     })
 }
 
-fn stops(snapshot: &Snapshot, settings: &Settings, targets: &[Target]) -> Vec<Stop> {
-    let status = &snapshot.policy.status;
-    let (rollout, going_back) = (status.open_rollout(), status.settled_revision == Some(rollout::revision(targets)));
-    let mut passed = rollout.map(|rollout| rollout.passed.clone()).unwrap_or_default();
-    let mut last = rollout.and_then(|rollout| Some((rollout.last_set.as_deref()?, rollout.last_zone.as_deref())));
-    let present = rollout.filter(|rollout| rollout.revision == rollout::revision(targets));
-    let untouched = present.map_or_else(|| rollout::untouched(targets), |rollout| rollout.untouched.clone());
-    let changed = || targets.iter().filter(|target| !untouched.contains(&target.set.name));
-    let total: usize = changed().map(|target| target.slots.len()).sum();
-    let replaced: usize = changed().map(|target| target.count(|slot| !slot.needs_removal())).sum();
-    let slots = changed().flat_map(|target| target.stuck_behind(target.first_in_the_way()));
-    let stuck = slots.filter(|(slot, stuck)| *stuck && !slot.needs_removal()).count();
-    let stop = |(count, (set, index)): (usize, Place)| {
-        let (target, slot) = (&targets[set], &targets[set].slots[index]);
-        let here = (target.set.name.as_str(), target.zoned.then(|| slot.zone_name()));
-        let left = if slot.broken { Some(here) } else { last.replace(here) };
-        let (first_of_set, first_of_zone) = (left.is_none_or(|left| left.0 != here.0), left != Some(here));
-        let replaced = if slot.broken { replaced - stuck } else { replaced };
-        let comes_up = |checkpoint: &&pace::Checkpoint| {
-            let group = match checkpoint.after {
-                After::Pods(amount) => (replaced + count >= amount.rounded_up(total)).then(String::new),
-                After::EachSet => left.filter(|_| first_of_set).map(|(set, _)| pace::group(set, None)),
-                After::EachZone => left.filter(|_| first_of_zone).map(|(set, zone)| pace::group(set, zone)),
-            };
-            let entry = group.map(|group| format!("{}@{group}", checkpoint.source.name));
-            entry.filter(|entry| !going_back && !passed.contains(entry)).map(|entry| passed.push(entry)).is_some()
+/// A set, or one zone of it.
+#[derive(Clone, Copy, PartialEq)]
+struct Group<'t> {
+    set: &'t str,
+    zone: Option<&'t str>,
+}
+
+/// The rollout's record, as it would change from one stop to the next.
+struct Walk<'t> {
+    spec: &'t CompiledPolicy,
+    targets: &'t [Target<'t>],
+    going_back: bool,
+    passed: Vec<String>,
+    group: Option<Group<'t>>,
+    /// The slots that checkpoints count.
+    total: usize,
+    replaced: usize,
+    /// Those among `replaced` that are stuck behind a broken pod.
+    stuck: usize,
+}
+
+impl<'t> Walk<'t> {
+    fn new(spec: &'t CompiledPolicy, status: &'t PolicyStatus, targets: &'t [Target]) -> Self {
+        let revision = rollout::revision(targets);
+        let open = status.open_rollout();
+        let untouched = match open {
+            Some(rollout) if rollout.revision == revision => rollout.untouched.clone(),
+            _ => rollout::untouched(targets),
         };
+        let group = open.and_then(|rollout| {
+            let set = rollout.last_set.as_deref()?;
+            Some(Group { set, zone: rollout.last_zone.as_deref() })
+        });
+        let mut walk = Self {
+            spec,
+            targets,
+            going_back: status.settled_revision == Some(revision),
+            passed: open.map(|rollout| rollout.passed.clone()).unwrap_or_default(),
+            group,
+            total: 0,
+            replaced: 0,
+            stuck: 0,
+        };
+        for target in targets.iter().filter(|target| !untouched.contains(&target.set.name)) {
+            let slots = target.stuck_behind(target.first_in_the_way());
+            walk.total += target.slots.len();
+            walk.replaced += target.count(|slot| !slot.needs_update());
+            walk.stuck += slots.filter(|(slot, stuck)| *stuck && !slot.needs_update()).count();
+        }
+        walk
+    }
+
+    fn stop_at(&mut self, place: Place) -> Stop {
+        let target = &self.targets[place.set];
+        let slot = &self.targets[place];
+        let broken = slot.route() == Route::WithoutSteps;
+        let here = Group { set: &target.set.name, zone: target.zoned.then(|| slot.zone_name()) };
+        // Neither a broken pod nor an unscheduled one takes the rollout to another group.
+        let comes_from = match slot {
+            _ if broken => Some(here),
+            _ if slot.unscheduled() => None,
+            _ => self.group.replace(here),
+        };
+        let checkpoints = if slot.unscheduled() { Vec::new() } else { self.checkpoints(comes_from, here, broken) };
+        self.replaced += usize::from(slot.outdated);
         Stop {
             pod: slot.pod.map_or(&slot.name, |pod| &pod.name).clone(),
             node: (target.set.kind == SetKind::DaemonSet).then(|| slot.name.clone()),
             set: target.set.name.clone(),
             zone: slot.zone.clone(),
-            by: removals::method(settings, slot),
-            broken: slot.broken,
-            role: settings.role(slot.rank).map(str::to_owned),
-            first_of_set,
-            first_of_zone,
-            checkpoints: settings
-                .checkpoints
-                .iter()
-                .filter(comes_up)
-                .map(|checkpoint| checkpoint.source.clone())
-                .collect(),
+            by: removals::method(self.spec, slot),
+            cause: slot.cause().unwrap_or_default(),
+            outdated: slot.outdated,
+            broken,
+            skips_gates: slot.skips_gates(),
+            role: self.spec.role_name(slot.rank).map(str::to_owned),
+            first_of_set: comes_from.is_none_or(|left| left.set != here.set),
+            first_of_zone: comes_from != Some(here),
+            checkpoints,
         }
-    };
-    order::queue(settings, targets, rollout).into_iter().enumerate().map(stop).collect()
+    }
+
+    /// The checkpoints that come up on the way to `here`.
+    fn checkpoints(&mut self, comes_from: Option<Group>, here: Group, broken: bool) -> Vec<api::Checkpoint> {
+        if self.going_back {
+            return Vec::new();
+        }
+        let replaced = if broken { self.replaced - self.stuck } else { self.replaced };
+        let mut coming_up: Vec<api::Checkpoint> = Vec::new();
+        for checkpoint in &self.spec.checkpoints {
+            let group = match (checkpoint.after, comes_from) {
+                (After::Pods(amount), _) if replaced >= amount.rounded_up(self.total) => String::new(),
+                (After::EachSet, Some(left)) if left.set != here.set => checkpoints::group(left.set, None),
+                (After::EachZone, Some(left)) if left != here => checkpoints::group(left.set, left.zone),
+                _ => continue,
+            };
+            let entry = checkpoints::entry(checkpoint, &group);
+            if !self.passed.contains(&entry) {
+                self.passed.push(entry);
+                coming_up.push(checkpoint.source.clone());
+            }
+        }
+        coming_up
+    }
 }

@@ -1,132 +1,210 @@
-//! Chooses the pods that go now, and takes each through what comes before its removal.
+//! Chooses the pods that go now, and takes each through what comes before its removal: `[order-of-a-turn]`.
 
 use jiff::SignedDuration;
 
-use super::reason::Blocker;
-use super::slots::{Place, Slot, Target};
-use super::steps::gates::{self, FRESH};
-use super::steps::{hooks, rollout_hooks};
-use super::{Action, Draft, PodRemoval, Reason, Refusal, RemovalOutcome, Settings, order, pace, safety, turns};
+use super::reasons::Blocker;
+use super::rollout::{self, checkpoints};
+use super::slots::{Place, Route};
+use super::steps::request::{ANY_AGE, FRESH};
+use super::steps::skips::SkipScope;
+use super::steps::{gates, hooks, roles};
+use super::turn::begin;
+use super::{Action, Draft, PodRemoval, Reason, ReasonClass, Refusal, RemovalOutcome, Slot, Target, order, safety};
 use crate::api::Removal;
+use crate::policy::CompiledPolicy;
 
 /// A change to any disruption budget cuts this short.
 const LONGEST_PAUSE_AFTER_REFUSAL: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_PAUSE_AFTER_ERROR: SignedDuration = SignedDuration::from_secs(10);
 
-/// Plans every removal and every new turn that the rules allow, and says what holds back the next one.
-pub fn schedule(draft: &mut Draft, settings: &Settings, targets: &mut [Target]) -> Option<Reason> {
-    let mut wait: Option<Reason> = None;
-    let mut pace = Ok(());
-    for (set, index) in order::queue(settings, targets, draft.status.open_rollout()) {
-        let slot = &targets[set].slots[index];
-        // One broken pod that must wait holds back the Ready ones, but not the other broken ones.
-        let go = slot.broken || ((slot.cleared || slot.prepared) && wait.is_none());
-        if !go {
-            continue;
-        }
-        // The status names one checkpoint, so the first pod that is held there speaks for the rest.
-        let allowed = if slot.turn_has_begun() {
-            Ok(())
-        } else {
-            pace = pace.and_then(|()| pace::may_go_on(draft, settings, targets, (set, index)));
-            pace.clone()
-        };
-        if let Err(reason) = allowed.and_then(|()| remove(draft, settings, targets, (set, index))) {
-            wait.get_or_insert(reason);
+/// Which of the pods that are due may take part.
+#[derive(Clone, Copy)]
+pub enum Admit {
+    All,
+    Unscheduled,
+    WithoutGates,
+}
+
+impl Admit {
+    fn admits(self, slot: &Slot) -> bool {
+        match self {
+            Self::All => true,
+            Self::Unscheduled => slot.unscheduled(),
+            Self::WithoutGates => slot.skips_gates(),
         }
     }
-    while wait.is_none() {
-        match begin_next_turn(draft, settings, targets) {
-            Ok(true) => {}
-            Ok(false) => break,
-            Err(reason) => wait = Some(reason),
+}
+
+/// Plans every removal and every new turn that the rules allow, and says what holds back the next one.
+pub fn schedule(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Option<Reason> {
+    let Some(wait) = remove_all_that_need_no_step(draft, targets, admit) else {
+        return begin_turns(draft, targets, admit).err();
+    };
+    // One pod that must wait holds back the rest of the rollout. It holds back no other pod, but by the budget.
+    let admit = if matches!(admit, Admit::All) { Admit::Unscheduled } else { admit };
+    match begin_turns(draft, targets, admit) {
+        // [no-silent-wait] A wait that may last for ever must not hide one that has a deadline.
+        Err(unscheduled) if wait.class() == ReasonClass::Asked => Some(unscheduled),
+        _ => Some(wait),
+    }
+}
+
+/// How this pod is removed.
+pub fn method(spec: &CompiledPolicy, slot: &Slot) -> Removal {
+    if safety::has_nothing_to_lose(slot) { Removal::Delete } else { spec.removal }
+}
+
+/// Removes the broken pods, and those whose steps are through. Gives the first reason to wait.
+fn remove_all_that_need_no_step(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Option<Reason> {
+    let mut wait: Option<Reason> = None;
+    let mut schedule: Result<(), Reason> = Ok(());
+    for place in order::queue(draft.spec, targets, draft.status.open_rollout()) {
+        let slot = &targets[place];
+        let sent_without_steps = slot.removal_open() && slot.route() == Route::WithoutSteps;
+        let its_turn_has_come = slot.cleared() && (wait.is_none() || slot.unscheduled());
+        let goes = slot.goes_as_broken() || sent_without_steps || its_turn_has_come;
+        if !goes || !admit.admits(slot) {
+            continue;
         }
+        let waits_for_the_schedule = !slot.turn_has_begun() && !slot.unscheduled();
+        // The status names one checkpoint, so the first pod that is held there speaks for the rest.
+        if waits_for_the_schedule && schedule.is_ok() {
+            schedule = checkpoints::may_go_on(draft, targets, place);
+        }
+        let outcome = match &schedule {
+            Err(reason) if waits_for_the_schedule => Err(reason.clone()),
+            _ => remove(draft, targets, place),
+        };
+        wait = wait.or(outcome.err());
     }
     wait
 }
 
-pub fn method(settings: &Settings, slot: &Slot) -> Removal {
-    if safety::has_nothing_to_lose(slot) { Removal::Delete } else { settings.spec.removal }
+/// Begins one turn after another, until none is left or one must wait.
+fn begin_turns(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Result<(), Reason> {
+    while let Some(next) = choose(draft, targets, admit) {
+        if !targets[next].unscheduled() {
+            checkpoints::may_go_on(draft, targets, next)?;
+        }
+        let next = choose_again_by_role(draft, targets, admit, next)?;
+        begin_turn(draft, targets, next)?;
+    }
+    Ok(())
 }
 
-/// Returns whether there was a pod whose turn could be next.
-fn begin_next_turn(draft: &mut Draft, settings: &Settings, targets: &mut [Target]) -> Result<bool, Reason> {
-    let Some(mut next) = order::next(settings, targets, draft.status.open_rollout()) else { return Ok(false) };
-    pace::may_go_on(draft, settings, targets, next)?;
-    if !settings.spec.roles.is_empty() {
-        // Pods are not asked for their roles while none of them could go.
-        if order::waiting(targets).all(|place| safety::may_remove(targets, place).is_err()) {
-            safety::may_remove(targets, next).map_err(Reason::PodUnavailable)?;
-        }
-        gates::read_roles(draft, settings, targets, SignedDuration::MAX)?;
-        next = order::next(settings, targets, draft.status.open_rollout()).unwrap_or(next);
+/// The pod whose turn is next.
+///
+/// Unscheduled pods have no order to keep. An unready one may be all that keeps another over the budget, so one that
+/// may go comes before one that may not.
+fn choose(draft: &Draft, targets: &[Target], admit: Admit) -> Option<Place> {
+    let rollout = draft.status.open_rollout();
+    let waiting = || order::waiting(targets).filter(|place| admit.admits(&targets[*place]));
+    let may_go = |place: &Place| targets[*place].unscheduled() && is_safe(draft.spec, targets, *place).is_ok();
+    order::first(draft.spec, targets, rollout, waiting().filter(may_go))
+        .or_else(|| order::first(draft.spec, targets, rollout, waiting()))
+}
+
+/// Reads the roles, which may put another pod before `next`.
+fn choose_again_by_role(draft: &mut Draft, targets: &mut [Target], admit: Admit, next: Place) -> Result<Place, Reason> {
+    if draft.spec.roles.is_empty() || targets[next].route() == Route::WithoutSteps {
+        return Ok(next);
     }
-    safety::may_remove(targets, next).map_err(Reason::PodUnavailable)?;
-    safety::may_begin_turn(settings, targets, next).map_err(Reason::PodUnavailable)?;
-    let Some(removal) = removal_of(settings, &targets[next.0].slots[next.1]) else { return Ok(false) };
-    no_setback(draft, &targets[next.0], next.1, &removal)?;
-    hooks::may_try_again(draft)?;
-    rollout_hooks::before(draft, settings, targets)?;
-    let passed = gates::pass(draft, settings, targets, Some(next), false)?;
-    gates::read_roles(draft, settings, targets, FRESH)?;
-    let prepares = !settings.spec.hooks.before_pod.is_empty();
+    // Pods are not asked for their roles while none of them could go.
+    if order::waiting(targets).all(|place| safety::may_remove(targets, place).is_err()) {
+        safety::may_remove(targets, next).map_err(Reason::PodUnavailable)?;
+    }
+    roles::read(draft, targets, ANY_AGE)?;
+    Ok(choose(draft, targets, admit).unwrap_or(next))
+}
+
+fn is_safe(spec: &CompiledPolicy, targets: &[Target], place: Place) -> Result<(), Reason> {
+    safety::may_remove(targets, place).map_err(Reason::PodUnavailable)?;
+    safety::may_begin_turn(spec, targets, place).map_err(Reason::PodUnavailable)
+}
+
+/// Each line is one thing that must hold before the turn is opened.
+fn begin_turn(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<(), Reason> {
+    let spec = draft.spec;
+    is_safe(spec, targets, place)?;
+    let removal = removal_of(spec, &targets[place])?;
+    no_setback(draft, targets, place, &removal)?;
+    hooks::may_try_again(draft, &SkipScope::of_slot(&targets[place]))?;
+    if targets[place].outdated || rollout::hooks::at_work(draft) {
+        rollout::hooks::before(draft, targets)?;
+    }
+    if removal.broken {
+        return remove(draft, targets, place);
+    }
+    let passed = gates::evaluate(draft, targets, place)?;
+    roles::read(draft, targets, FRESH)?;
+    let prepares = !spec.hooks.before_pod.is_empty();
     if prepares {
-        dry_run_has_passed(draft, &removal, &targets[next.0].slots[next.1])?;
+        dry_run_has_passed(draft, &removal, &targets[place])?;
     }
-    gates::accept(draft, &passed);
-    turns::begin(draft, settings, &mut targets[next.0], next.1, passed.captured);
+
+    gates::report_warnings(draft, &passed);
+    begin::open(draft, &mut targets[place.set], place.slot, &removal, passed.captured);
     if prepares {
         draft.plan_again();
-    } else {
-        remove(draft, settings, targets, next)?;
+        return Ok(());
     }
-    Ok(true)
+    remove(draft, targets, place)
 }
 
-fn removal_of(settings: &Settings, slot: &Slot) -> Option<PodRemoval> {
-    Some(PodRemoval { pod: slot.pod?.clone(), by: method(settings, slot), broken: slot.broken })
+/// Only a slot with a pod that has a cause is ever due, so the error is never seen.
+fn removal_of(spec: &CompiledPolicy, slot: &Slot) -> Result<PodRemoval, Reason> {
+    let (Some(pod), Some(cause)) = (slot.pod, slot.cause()) else { return Err(unavailable(slot)) };
+    let broken = slot.route() == Route::WithoutSteps;
+    Ok(PodRemoval { pod: pod.clone(), by: method(spec, slot), cause, broken })
 }
 
-fn remove(draft: &mut Draft, settings: &Settings, targets: &mut [Target], (set, index): Place) -> Result<(), Reason> {
-    safety::may_remove(targets, (set, index)).map_err(Reason::PodUnavailable)?;
-    let Some(removal) = removal_of(settings, &targets[set].slots[index]) else { return Ok(()) };
-    no_setback(draft, &targets[set], index, &removal)?;
-    turns::begin_removal(draft, settings, &mut targets[set], index);
-    draft.actions.push(Action::Remove(removal));
+fn remove(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<(), Reason> {
+    safety::may_remove(targets, place).map_err(Reason::PodUnavailable)?;
+    let removal = removal_of(draft.spec, &targets[place])?;
+    no_setback(draft, targets, place, &removal)?;
+    begin::record_removal(draft, &mut targets[place.set], place.slot, &removal);
+    if removal.cause.answers().operator_removes {
+        draft.actions.push(Action::Remove(removal));
+    }
     Ok(())
 }
 
 /// An earlier try that was refused, or that failed a moment ago, holds the next one back.
-fn no_setback(draft: &mut Draft, target: &Target, index: usize, removal: &PodRemoval) -> Result<(), Reason> {
-    let Some(answer) = draft.answers.removals.get(&removal.pod.uid) else { return Ok(()) };
-    match &answer.value {
-        // Only a dry run is repeated, so that a long wait writes nothing.
+fn no_setback(draft: &mut Draft, targets: &[Target], place: Place, removal: &PodRemoval) -> Result<(), Reason> {
+    let Some(last_try) = draft.observations.removals.get(&removal.pod.uid) else { return Ok(()) };
+    match &last_try.value {
         RemovalOutcome::Refused(refusal) => {
-            if draft.reached(answer.retry_at(LONGEST_PAUSE_AFTER_REFUSAL)) {
-                draft.actions.push(Action::AskRemoval(removal.clone()));
-            }
+            // Only a dry run is repeated, so that a long wait writes nothing.
+            draft.act_at(last_try.retry_at(LONGEST_PAUSE_AFTER_REFUSAL), Action::DryRunRemoval(removal.clone()));
             Err(match refusal.clone() {
                 Refusal::Forbidden(access) => Reason::Forbidden(access),
                 Refusal::Other(refusal) => {
-                    Reason::DisruptionBudget { pod: removal.pod.name.clone(), refusal, down: target.downs() }
+                    let down = targets[place.set].downs();
+                    Reason::DisruptionBudget { pod: removal.pod.name.clone(), refusal, down }
                 }
             })
         }
-        RemovalOutcome::Uncertain(_) if !draft.reached(answer.retry_at(LONGEST_PAUSE_AFTER_ERROR)) => {
-            Err(Reason::PodUnavailable(Blocker::Unavailable(vec![target.slots[index].why_down()])))
+        RemovalOutcome::Uncertain(_) => {
+            let next_try_at = last_try.retry_at(LONGEST_PAUSE_AFTER_ERROR);
+            draft.wake_at(next_try_at);
+            if draft.now < next_try_at { Err(unavailable(&targets[place])) } else { Ok(()) }
         }
-        _ => Ok(()),
+        RemovalOutcome::Removed | RemovalOutcome::Allowed | RemovalOutcome::Withdrawn => Ok(()),
     }
+}
+
+fn unavailable(slot: &Slot) -> Reason {
+    Reason::PodUnavailable(Blocker::Unavailable(vec![slot.why_down()]))
 }
 
 /// No leader is asked to hand over for an eviction that would then be refused.
 fn dry_run_has_passed(draft: &mut Draft, removal: &PodRemoval, slot: &Slot) -> Result<(), Reason> {
-    let answer = draft.answers.removals.get(&removal.pod.uid);
-    if answer
-        .is_some_and(|answer| answer.value == RemovalOutcome::Allowed && draft.now.duration_since(answer.at) <= FRESH)
+    if let Some(dry_run) = draft.observations.removals.get(&removal.pod.uid)
+        && dry_run.value == RemovalOutcome::Allowed
+        && draft.now.duration_since(dry_run.at) <= FRESH
     {
         return Ok(());
     }
-    draft.actions.push(Action::AskRemoval(removal.clone()));
+    draft.actions.push(Action::DryRunRemoval(removal.clone()));
     Err(Reason::Checking { before: Some(slot.name.clone()), soak: SignedDuration::ZERO })
 }

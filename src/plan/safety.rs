@@ -1,53 +1,68 @@
-//! Rules 3 to 6: whether one pod may go now.
+//! Whether one pod may go now, by the state of the other pods.
 
-use super::Settings;
-use super::reason::Blocker;
-use super::slots::{Place, Slot, Target};
-use crate::api::{Pods, Step};
+use super::reasons::Blocker;
+use super::slots::{Place, Route, all_slots};
+use super::{Slot, Target};
+use crate::policy::CompiledPolicy;
 
-/// The caller has made sure that the set is observed, and the pod outdated and either Ready or broken.
-pub fn may_remove(targets: &[Target], (set, index): Place) -> Result<(), Blocker> {
-    let (target, slot) = (&targets[set], &targets[set].slots[index]);
+/// The caller has made sure that the set is observed, and that the pod is due.
+pub fn may_remove(targets: &[Target], place: Place) -> Result<(), Blocker> {
+    let target = &targets[place.set];
+    let slot = &targets[place];
     if has_nothing_to_lose(slot) {
         return Ok(());
     }
-    if slot.broken {
-        within_budget_for_broken(target, index)?;
+    if slot.waives_budget() {
+        return lower_slots_available(target, place.slot);
+    }
+    if slot.goes_as_broken() {
+        within_budget_for_broken(target, place.slot)?;
     } else {
         nobody_departing(target)?;
         within_budget(target, slot)?;
-        other_sets_whole(targets, set, slot)?;
+        other_sets_whole(targets, place)?;
         one_zone_at_a_time(target, slot)?;
     }
-    lower_slots_available(target, index)
+    lower_slots_available(target, place.slot)
 }
 
 /// What the steps ask of a new turn, beyond the budget.
-pub fn may_begin_turn(settings: &Settings, targets: &[Target], (set, index): Place) -> Result<(), Blocker> {
-    let (slot, hooks) = (&targets[set].slots[index], &settings.spec.hooks);
-    let mut checks = hooks.around_a_pod().flat_map(Step::checks);
-    let one_at_a_time = checks.any(|check| check.pods.is_some_and(|pods| pods != Pods::Subject));
-    let comes_first = |other: &&Slot| match std::ptr::eq(*other, slot) {
-        // Its last turn's hooks, owed ones too, come before its next.
-        true => other.busy && (other.available || hooks.around_a_pod().next().is_some()),
-        // An unavailable pod's role can't be read, unless its turn has it on record.
-        false => (other.busy && one_at_a_time) || (other.down() && !other.held && other.rank < slot.rank),
+pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -> Result<(), Blocker> {
+    let slot = &targets[place];
+    let has_hooks = spec.hooks.around_a_pod().next().is_some();
+    // Hooks that work on other pods could undo each other's work.
+    let one_at_a_time = spec.hooks.around_a_pod().any(|step| step.asks_other_pods()) && !slot.waives_budget();
+    let has_steps = slot.route() == Route::WithSteps;
+    let comes_first = |other: &&Slot| {
+        if std::ptr::eq(*other, slot) {
+            // The hooks of its last turn come before its next. A pod without steps takes that turn over instead.
+            return has_steps && slot.busy() && (slot.available() || has_hooks);
+        }
+        // [order-by-role] An unavailable pod's role can't be read, unless its turn has it on record.
+        let has_an_earlier_role = other.down() && !other.held() && other.rank < slot.rank;
+        (other.busy() && one_at_a_time) || (has_steps && has_an_earlier_role)
     };
-    // Rule 6 would then hold that pod back, and no rule would let this one go first.
-    let overtaken =
-        targets[set].slots[index..].iter().find(|higher| targets[set].set.ordered_ready && higher.preparing);
-    match targets.iter().flat_map(|target| &target.slots).find(comes_first).or(overtaken) {
+    let blocking = all_slots(targets).find(comes_first).or(overtaken(&targets[place.set], place.slot));
+    match blocking {
         Some(other) => Err(Blocker::Earlier { next: slot.name.clone(), down: other.why_down() }),
         None => Ok(()),
     }
 }
 
-/// Rule 5: a broken pod with no running container goes whatever the budget, and by delete.
-pub fn has_nothing_to_lose(slot: &Slot) -> bool {
-    slot.broken && slot.pod.is_some_and(|pod| !pod.running)
+/// A higher pod in its before-hooks. If this one went, `[lower-slots-first]` would hold that one back half-way.
+fn overtaken<'t, 'a>(target: &'t Target<'a>, index: usize) -> Option<&'t Slot<'a>> {
+    if !target.set.ordered_ready || target.slots[index].route() != Route::WithSteps {
+        return None;
+    }
+    target.slots[index..].iter().find(|higher| higher.preparing())
 }
 
-/// Rule 3: a scale-down is a disruption of its own.
+/// Such a pod goes whatever the budget, and by delete: `[fix-reaches-broken-pods]`.
+pub fn has_nothing_to_lose(slot: &Slot) -> bool {
+    (slot.goes_as_broken() || slot.waives_budget()) && slot.pod.is_some_and(|pod| !pod.running)
+}
+
+/// A scale-down is a disruption of its own: `[within-budget]`.
 pub fn nobody_departing(target: &Target) -> Result<(), Blocker> {
     match target.departing.first() {
         Some(pod) => Err(Blocker::Departing { pod: pod.name.clone(), finalizers: pod.finalizers.to_vec() }),
@@ -55,19 +70,22 @@ pub fn nobody_departing(target: &Target) -> Result<(), Blocker> {
     }
 }
 
-/// Rule 4: after a Ready pod's removal, unavailable slots number at most `maxUnavailable`.
+/// After the removal, unavailable slots number at most `maxUnavailable`: `[within-budget]`.
 fn within_budget(target: &Target, slot: &Slot) -> Result<(), Blocker> {
     let others = target.unavailable() - usize::from(slot.down());
     if others < target.budget { Ok(()) } else { Err(over_budget(target, slot)) }
 }
 
-/// No Ready pod is removed while another set has an unavailable slot, or is scaling down.
-fn other_sets_whole(targets: &[Target], set: usize, slot: &Slot) -> Result<(), Blocker> {
-    for (_, other) in targets.iter().enumerate().filter(|(index, _)| *index != set) {
+/// No pod goes while another set has an unavailable slot, or is scaling down: `[one-set-at-a-time]`.
+fn other_sets_whole(targets: &[Target], place: Place) -> Result<(), Blocker> {
+    for (set, other) in targets.iter().enumerate() {
+        if set == place.set {
+            continue;
+        }
         nobody_departing(other)?;
-        if let Some(down) = other.slots.iter().find(|other| other.down()) {
+        if let Some(down) = other.slots.iter().find(|slot| slot.down()) {
             return Err(Blocker::Elsewhere {
-                next: slot.name.clone(),
+                next: targets[place].name.clone(),
                 place: format!("set {}", other.set.name),
                 down: down.why_down(),
             });
@@ -76,12 +94,13 @@ fn other_sets_whole(targets: &[Target], set: usize, slot: &Slot) -> Result<(), B
     Ok(())
 }
 
-/// Pods that are unavailable at one time all lie in one zone.
+/// Pods that are unavailable at one time all lie in one zone: `[one-zone-at-a-time]`.
 fn one_zone_at_a_time(target: &Target, slot: &Slot) -> Result<(), Blocker> {
-    let apart = |other: &&Slot| {
-        target.zoned && other.down() && other.name != slot.name && (other.zone != slot.zone || slot.zone.is_none())
-    };
-    let Some(other) = target.slots.iter().find(apart) else { return Ok(()) };
+    if !target.zoned {
+        return Ok(());
+    }
+    let lies_elsewhere = |other: &Slot| other.name != slot.name && (other.zone != slot.zone || slot.zone.is_none());
+    let Some(other) = target.slots.iter().find(|other| other.down() && lies_elsewhere(other)) else { return Ok(()) };
     let place = match (&other.zone, &slot.zone) {
         (Some(zone), Some(_)) => format!("zone {zone}"),
         (None, _) => format!("the unknown zone of {} (it has no node with the topologyKey)", other.name),
@@ -90,22 +109,28 @@ fn one_zone_at_a_time(target: &Target, slot: &Slot) -> Result<(), Blocker> {
     Err(Blocker::Elsewhere { next: slot.name.clone(), place, down: other.why_down() })
 }
 
-/// Rule 5: broken pods don't count against each other, or a fix could never reach them.
-/// Nor do the empty slots that an `OrderedReady` set won't fill until this very pod is mended.
+/// Broken pods don't count against each other, or a fix could never reach them: `[fix-reaches-broken-pods]`.
 fn within_budget_for_broken(target: &Target, index: usize) -> Result<(), Blocker> {
     let slot = &target.slots[index];
-    let stuck_behind = target.slots[index..].iter().filter(|higher| target.set.ordered_ready && higher.pod.is_none());
-    let still_waiting = target.count(|other| other.broken && !other.removal_open && other.name != slot.name);
+    let still_waiting = target.count(|other| other.broken() && !other.removal_open() && other.name != slot.name);
     let only_in_a_hook = target.count(|other| other.down() && !other.absent());
-    let others = target.unavailable() - 1 - still_waiting - stuck_behind.count() - only_in_a_hook;
+    // An OrderedReady set won't fill these until this very pod is mended.
+    let empty_above = target.slots[index..].iter().filter(|higher| higher.pod.is_none()).count();
+    let stuck_behind = if target.set.ordered_ready { empty_above } else { 0 };
+    let others = target.unavailable() - 1 - still_waiting - only_in_a_hook - stuck_behind;
     if others < target.budget { Ok(()) } else { Err(over_budget(target, slot)) }
 }
 
-/// Rule 6: an `OrderedReady` set re-creates a pod only when every lower slot is available.
+/// An `OrderedReady` set re-creates a pod only when every lower slot is available: `[lower-slots-first]`.
 fn lower_slots_available(target: &Target, index: usize) -> Result<(), Blocker> {
-    let in_the_way = |lower: &&Slot| if target.slots[index].broken { lower.absent() } else { lower.down() };
-    match target.slots[..index].iter().filter(|_| target.set.ordered_ready).find(in_the_way) {
-        Some(lower) => Err(Blocker::LowerSlot { next: target.slots[index].name.clone(), down: lower.why_down() }),
+    if !target.set.ordered_ready {
+        return Ok(());
+    }
+    let slot = &target.slots[index];
+    let serves_nobody = slot.route() == Route::WithoutSteps;
+    let in_the_way = |lower: &&Slot| if serves_nobody { lower.absent() } else { lower.down() };
+    match target.slots[..index].iter().find(in_the_way) {
+        Some(lower) => Err(Blocker::LowerSlot { next: slot.name.clone(), down: lower.why_down() }),
         None => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! Runs the real planner through random histories, and checks the safety rules at every write.
+//! Runs the real planner and the real reconcile through random histories, and checks the safety rules at every write.
 //!
 //! The [`strategies`] draw a [`history`]: a cluster, a policy with parts from the [`catalog`], and a list of events.
 //! A [`run`] applies the events to the [`world`], a model of the cluster, while the [`driver`] runs the operator

@@ -6,16 +6,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
-use crate::api::{Mode, READY, SetKind};
+use crate::api::{READY, SetKind};
 use crate::cluster::cache::{Cache, Namespace};
 use crate::cluster::resource::PODS;
 use crate::cluster::watch::Watched;
-use crate::model::{Policy, Workload};
-use crate::plan::{Observations, Settings, Target};
+use crate::model::Policy;
+use crate::plan::{Slot, Target};
+use crate::policy::CompiledPolicy;
 
 const STATEFUL_SET: [&str; 2] = ["namespace", "statefulset"];
 
@@ -92,6 +93,8 @@ impl Scrape {
     }
 
     fn add_all(&mut self, cache: &Cache, now: Timestamp) {
+        // Of all a spec, only minReadySeconds bears on these figures. So none is compiled while the cache is locked.
+        let mut spec = CompiledPolicy::fallback();
         for held in cache.namespaces() {
             for policy in held.policies() {
                 if let Some(ready) = policy.status.condition(READY) {
@@ -102,23 +105,25 @@ impl Scrape {
             for set in held.sets() {
                 // Until its pods are listed, a set would seem to have none.
                 if set.on_delete() && cache.has(PODS, &set.namespace) {
-                    self.add_set(&held.workload(set), policies.get(&set.uid).copied(), now);
+                    let min_ready = policies.get(&set.uid).map_or(0, |policy| policy.spec.min_ready_seconds);
+                    spec.min_ready = SignedDuration::from_secs(min_ready.into());
+                    self.add_set(&Target::of_pods(&held.workload(set), &spec, now));
                 }
             }
         }
     }
 
-    fn add_set(&mut self, workload: &Workload, policy: Option<&Policy>, now: Timestamp) {
-        let set = &workload.set;
+    fn add_set(&mut self, target: &Target) {
+        let set = target.set;
         let labels = [set.namespace.as_str(), &set.name];
-        let progress = Progress::of(workload, policy, now);
+        let outdated = target.count(Slot::needs_update);
         match set.kind {
             SetKind::StatefulSet => {
-                self.stale_revision.add(labels, usize::from(progress.verified && set.revisions_differ()));
+                self.stale_revision.add(labels, usize::from(target.verified() && set.revisions_differ()));
                 self.revision_mismatch.add(labels, usize::from(set.revisions_differ()));
-                self.outdated_pods.add(labels, progress.outdated);
+                self.outdated_pods.add(labels, outdated);
             }
-            SetKind::DaemonSet if set.observed() => self.outdated_daemons.add(labels, progress.outdated),
+            SetKind::DaemonSet if set.observed() => self.outdated_daemons.add(labels, outdated),
             SetKind::DaemonSet => {}
         }
     }
@@ -143,21 +148,6 @@ fn policies_by_set(held: &Namespace) -> HashMap<String, &Policy> {
         }
     }
     policies
-}
-
-/// How far a set's pods have come, as the planner sees it.
-struct Progress {
-    verified: bool,
-    outdated: usize,
-}
-
-impl Progress {
-    fn of(workload: &Workload, policy: Option<&Policy>, now: Timestamp) -> Self {
-        let implied = Policy::implied(&workload.set, Mode::Observe);
-        let settings = Settings::or_default(policy.unwrap_or(&implied));
-        let target = Target::survey(workload, &settings, &[], &Observations::default(), now);
-        Self { verified: target.verified(), outdated: target.count(|slot| slot.needs_removal()) }
-    }
 }
 
 /// The series of one gauge. They are built directly, since an `IntGaugeVec` takes several times the memory for each.

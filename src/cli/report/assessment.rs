@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::{Mode, PolicyStatus, READY, STALLED};
 use crate::model::Snapshot;
-use crate::plan::{Action, Observations, Plan, Reason, ReasonClass, likely_typos, plan};
+use crate::plan::{Action, Observations, Plan, Reason, ReasonClass, notes, plan};
 
 /// An API server that is starting refuses everyone until it has loaded the roles. That stall clears by itself.
 const FORBIDDEN_GRACE: SignedDuration = SignedDuration::from_secs(15);
@@ -99,7 +99,7 @@ impl<'a> Assessment<'a> {
                 let reason = Reason::AwaitingRemoval { outdated: outdated.clone(), next: None };
                 format!("{reason}; no RolloutPolicy rolls this set")
             }
-            reason => format!("{reason}{}", likely_typos(self.snapshot)),
+            reason => [vec![reason.to_string()], notes(self.snapshot)].concat().join("; "),
         }
     }
 }

@@ -1,11 +1,12 @@
-//! Copies what a report needs from the planner's view of a set's slots. No other file of the CLI uses that view.
+//! Copies what a report needs from the planner's view of a set's slots.
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::inventory::FoundSet;
+use crate::cli::render;
 use crate::model::{PodView, SetView};
-use crate::plan::{Observations, Settings, Slot, Target};
+use crate::plan::{HeldBy, Observations, Slot, Target, spec_of};
 use crate::text::printable;
 
 /// One pod of a set.
@@ -20,6 +21,11 @@ pub struct PodReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
     pub state: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub restart_requested: bool,
+    /// By its annotation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
     pub created: Timestamp,
 }
 
@@ -37,12 +43,10 @@ pub struct SlotSummary {
 
 /// Asks the planner how it sees the set's slots.
 pub fn survey(found: &FoundSet, now: Timestamp) -> SlotSummary {
-    let settings = Settings::or_default(&found.snapshot.policy);
-    let observations = Observations::default();
-    let targets = Target::survey_all(&found.snapshot, &settings, &observations, now);
+    let targets = Target::survey_all(&found.snapshot, &Observations::default(), now);
     match targets.iter().find(|target| target.set.uid == found.workload.set.uid) {
         Some(target) => summarize(target),
-        None => summarize(&Target::survey(&found.workload, &settings, &[], &observations, now)),
+        None => summarize(&Target::of_pods(&found.workload, spec_of(&found.snapshot), now)),
     }
 }
 
@@ -52,7 +56,7 @@ fn summarize(target: &Target) -> SlotSummary {
     for slot in &target.slots {
         match slot.pod {
             Some(pod) => pods.push(PodReport {
-                available: slot.available,
+                available: slot.available(),
                 zone: slot.zone.as_deref().map(printable),
                 ..pod_report(pod, target.set, &state(slot))
             }),
@@ -66,22 +70,33 @@ fn summarize(target: &Target) -> SlotSummary {
         verified: target.verified(),
         total: target.total,
         updated: target.count(Slot::updated),
-        available: target.count(|slot| slot.available),
+        available: target.count(Slot::available),
         pods,
         empty,
     }
 }
 
+/// The pod's health, and then why it must go or may not.
 fn state(slot: &Slot) -> String {
-    if slot.available && slot.held && slot.outdated {
-        return "available, held by partition".into();
+    let mut parts: Vec<String> = vec![health(slot)];
+    if let Some(cause) = slot.cause().filter(|_| slot.unscheduled()) {
+        parts.push(render::cause(cause, slot.skips_gates()));
     }
-    if slot.available && !slot.busy {
+    match slot.held_by {
+        Some(HeldBy::Partition) if slot.available() && slot.needs_removal() => parts.push("held by partition".into()),
+        Some(HeldBy::Annotation) => parts.push("held by annotation".into()),
+        _ => {}
+    }
+    parts.join(", ")
+}
+
+fn health(slot: &Slot) -> String {
+    if !slot.down() {
         return "available".into();
     }
     let absence = slot.why_down().absence.to_string();
     let absence = absence.trim_start_matches("is ");
-    if slot.broken { format!("broken: {absence}") } else { absence.to_owned() }
+    if slot.broken() { format!("broken: {absence}") } else { absence.to_owned() }
 }
 
 /// Only a slot gives a pod its zone, and lets it count as available.
@@ -89,11 +104,13 @@ fn pod_report(pod: &PodView, set: &SetView, state: &str) -> PodReport {
     PodReport {
         name: printable(&pod.name),
         revision: printable(&pod.revision),
-        outdated: pod.revision != set.update_revision,
+        outdated: pod.is_outdated(set),
         available: false,
         node: printable(&pod.node),
         zone: None,
         state: printable(state),
+        restart_requested: pod.asks_restart(set),
+        held: pod.hold.is_some(),
         created: pod.created,
     }
 }

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use super::ApiError;
 use super::resource::{DAEMON_SETS, NODES, PODS, POLICIES, REVISIONS, Resource, STATEFUL_SETS};
 use super::slim::Revision;
-pub use super::store::LASTING_REFUSAL;
 use super::store::{Health, Store, Watches};
 use crate::api::SetKind;
 use crate::model::{Nodes, Policy, SetView, Workload};

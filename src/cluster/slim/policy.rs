@@ -90,11 +90,16 @@ fn field<'a, T: Deserialize<'a> + Default>(object: &'a Value, name: &str) -> T {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::super::Slim;
     use super::*;
+    use crate::api::Cause;
 
     /// Clusters hold policies like this one, so it must never be edited to suit the code.
     const FIRST_FORMAT: &str = include_str!("first-format.json");
+    /// The same goes for this one.
+    const REQUESTED_RESTART: &str = include_str!("requested-restart.json");
 
     /// Defaults may be added, and nothing may be lost.
     fn assert_within(stored: &Value, read: &Value, path: &str) {
@@ -116,5 +121,52 @@ mod tests {
         assert_within(&stored["status"], &json!(policy.status), "status");
         assert_eq!(policy.approved.as_deref(), Some("2/canary"));
         assert_eq!(policy.skips, ["2/green", "2/drain"]);
+    }
+
+    #[test]
+    fn the_first_format_is_written_back_with_no_new_field() {
+        let stored: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
+        let status = serde_json::from_str::<Slim<Policy>>(FIRST_FORMAT).unwrap().view.unwrap().status;
+        assert_eq!(status.turns[0].cause, Cause::Outdated);
+        assert!(!status.outgrows_first_format());
+        assert_eq!(paths(&json!(status), false), paths(&stored["status"], false));
+    }
+
+    #[test]
+    fn a_requested_restart_is_read_whole() {
+        let stored: Value = serde_json::from_str(REQUESTED_RESTART).unwrap();
+        let policy = serde_json::from_str::<Slim<Policy>>(REQUESTED_RESTART).unwrap().view.unwrap();
+        assert_eq!(json!(policy.status), stored["status"]);
+        assert_eq!(policy.status.turns[0].cause, Cause::Requested);
+        assert_eq!(policy.skips, ["0b1c7a52-6f0e-4c1d-9d3a-5e8f2a7b4c60/drain"]);
+        assert!(PolicyStatus { turns: Vec::new(), ..policy.status.clone() }.outgrows_first_format());
+        assert!(PolicyStatus { hook_failure: None, ..policy.status }.outgrows_first_format());
+    }
+
+    /// The path of each field of an object, or of each property of a schema. Free-form fields are not entered.
+    fn paths(value: &Value, is_schema: bool) -> BTreeSet<String> {
+        let item = if is_schema { value.get("items") } else { value.get(0) };
+        let value = item.unwrap_or(value);
+        let fields = if is_schema { &value["properties"] } else { value };
+        let mut all = BTreeSet::new();
+        for (name, field) in fields.as_object().into_iter().flatten() {
+            all.insert(name.clone());
+            if name != "owed" && name != "variables" {
+                // A turn and the rollout keep the progress of their hooks in one form.
+                let prefix = |path: String| if path.starts_with("hooks.") { path } else { format!("{name}.{path}") };
+                all.extend(paths(field, is_schema).into_iter().map(prefix));
+            }
+        }
+        all
+    }
+
+    /// An old CRD drops any other new field in silence. Teach it to `outgrows_first_format`, and then list it here.
+    #[test]
+    fn each_new_field_of_the_status_is_one_that_an_old_crd_is_checked_for() {
+        let crd = json!(crate::api::crd());
+        let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+        let first: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
+        let new: Vec<String> = paths(schema, true).difference(&paths(&first["status"], false)).cloned().collect();
+        assert_eq!(new, ["hookFailure.cause", "turns.cause"]);
     }
 }

@@ -1,257 +1,241 @@
-//! Runs a list of hooks, one attempt at a time, with its progress in the status (rules 4 and 5).
+//! Runs a list of hooks, one attempt at a time. Each start is stored before its attempt, and each pass after it:
+//! `[hook-runs-at-least-once]`.
+
+use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use super::question::{StepScope, Task};
-use super::{digest, is_skipped};
-use crate::api::{DurationText, HookFailure, HookRun, SetKind, Started, Step, Time};
+use super::request::{ANY_AGE, StepScope, Task};
+use super::skips::SkipScope;
+use crate::api::{Cause, HookFailure, HookRun, SetKind, Started, Time};
 use crate::backoff::after;
-use crate::plan::slots::{Place, Target};
-use crate::plan::{Action, Draft, Milestone, Reason, Refusal, Settings};
+use crate::plan::slots::{Place, all_slots};
+use crate::plan::{Draft, Milestone, Reason, Target};
+use crate::policy::{self, CompiledPolicy, Step, digest};
 
 const PAUSE_BETWEEN_JOBS: SignedDuration = SignedDuration::from_secs(10);
 /// After a before-hook has missed its deadline and its turn has been cleaned up.
 const PAUSE_BETWEEN_TRIES: SignedDuration = SignedDuration::from_secs(10);
 
-/// Whose hooks these are.
-pub struct Scope<'s> {
-    pub settings: &'s Settings<'s>,
+/// Whose hooks these are: one turn's, or the rollout's.
+pub struct HookScope<'s> {
     pub targets: &'s [Target<'s>],
-    /// None for the rollout's.
-    pub slot: Option<&'s str>,
-    /// None also if the slot is gone.
+    /// `None` for the rollout's.
+    pub slot: Option<String>,
+    /// `None` also if the slot is gone.
     pub subject: Option<Place>,
-    pub role: Option<&'s str>,
+    /// The subject's role when its turn began.
+    pub role: Option<String>,
+    pub cause: Cause,
+    pub skips: SkipScope,
 }
 
+/// How far a hook, or a list of them, has come.
 #[derive(Debug, PartialEq)]
 pub enum Progress {
     Done,
-    /// `HookRunning`.
+    /// With the reason `HookRunning`.
     Running(Reason),
-    /// `HookFailed`: past its deadline.
+    /// With the reason `HookFailed`: it is past its deadline.
     Failed(Reason),
 }
 
-pub fn digest_of(settings: &Settings) -> String {
-    settings.hooks_digest.clone()
+/// On which side of the removal a hook runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    /// It is not tried again past its deadline, since its turn is given up.
+    Before,
+    /// It is tried until it passes.
+    After,
 }
 
-/// The run that a first before-hook starts. From here on, the `always` hooks among `after` are owed.
-pub fn open_run(settings: &Settings, after: &[Step], role: Option<&str>) -> HookRun {
-    let owed = after.iter().filter(|step| step.always && applies(step, role)).cloned().collect();
-    HookRun { digest: digest_of(settings), owed, ..HookRun::default() }
+impl HookScope<'_> {
+    pub fn running(&self, hook: &str, error: Option<String>) -> Progress {
+        Progress::Running(Reason::HookRunning { hook: hook.to_owned(), slot: self.slot.clone(), error })
+    }
+
+    pub fn failed(&self, hook: &str, error: String) -> Progress {
+        Progress::Failed(Reason::HookFailed { hook: hook.to_owned(), slot: self.slot.clone(), error })
+    }
+}
+
+/// The run that a first before-hook starts. From here on, the `always` hooks among `after_hooks` are owed.
+pub fn open_run(spec: &CompiledPolicy, after_hooks: &[Arc<Step>], role: Option<&str>) -> HookRun {
+    let owed = after_hooks.iter().filter(|step| step.always && applies(step, role));
+    HookRun {
+        digest: spec.hooks_digest.clone(),
+        owed: owed.map(|step| step.source.clone()).collect(),
+        ..HookRun::default()
+    }
 }
 
 fn applies(step: &Step, role: Option<&str>) -> bool {
     step.when_role.as_deref().is_none_or(|wanted| role == Some(wanted))
 }
 
-fn key(slot: Option<&str>, started: &Started) -> String {
-    format!(
-        "hook/{}/{}/{}/{}",
-        slot.unwrap_or_default(),
-        started.step,
-        started.at.0,
-        started.job.as_deref().unwrap_or_default()
-    )
+/// The key of the attempts at a hook that has started.
+pub fn key(slot: Option<&str>, started: &Started) -> String {
+    let job = started.job.as_deref().unwrap_or_default();
+    format!("hook/{}/{}/{}/{job}", slot.unwrap_or_default(), started.step, started.at.0)
 }
 
-/// A hook's answer is kept until the status has it, whatever a plan in between came to.
-pub fn keep_answers(draft: &mut Draft) {
+/// A hook's result is kept until the stored status has it, whatever a plan in between came to.
+pub fn keep_results(draft: &mut Draft) {
     for status in [&draft.snapshot.policy.status, &draft.status] {
-        let of_turns = status.turns.iter().map(|turn| (Some(turn.slot.as_str()), &turn.hooks));
-        for (slot, run) in of_turns.chain(status.rollout_hooks.iter().map(|rollout| (None, &rollout.hooks))) {
-            draft.wanted.extend(run.started.iter().map(|started| key(slot, started)));
+        for turn in &status.turns {
+            draft.wanted.extend(turn.hooks.started.iter().map(|started| key(Some(&turn.slot), started)));
+        }
+        if let Some(rollout) = &status.rollout_hooks {
+            draft.wanted.extend(rollout.hooks.started.iter().map(|started| key(None, started)));
         }
     }
 }
 
-pub fn run_before(draft: &mut Draft, scope: &Scope, run: &mut HookRun, steps: &[Step]) -> Progress {
-    let progress = run_list(draft, scope, run, steps, true);
+/// Runs hooks that come before a removal. One that misses its deadline stalls the policy until a later try passes.
+pub fn run_before(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, steps: &[Arc<Step>]) -> Progress {
+    let progress = run_list(draft, scope, run, steps, Side::Before);
     if let Progress::Failed(Reason::HookFailed { hook, slot, error }) = &progress {
-        draft.status.hook_failure =
-            Some(HookFailure { step: hook.clone(), slot: slot.clone(), error: error.clone(), at: Time(draft.now) });
+        draft.status.hook_failure = Some(HookFailure {
+            step: hook.clone(),
+            slot: slot.clone(),
+            cause: scope.cause,
+            error: error.clone(),
+            at: Time(draft.now),
+        });
     }
     progress
 }
 
-/// An owed copy takes the place of the hook of its name, and runs last if that was edited away.
-pub fn run_after(draft: &mut Draft, scope: &Scope, run: &mut HookRun, steps: &[Step]) -> Progress {
-    let copy = |step: &Step| run.owed.iter().find(|owed| owed.name == step.name).unwrap_or(step).clone();
-    let lost = run.owed.iter().filter(|owed| steps.iter().all(|step| step.name != owed.name)).cloned();
-    let steps: Vec<Step> = steps.iter().map(copy).chain(lost).collect();
-    run_list(draft, scope, run, &steps, false)
+/// Runs hooks that come after a removal.
+pub fn run_after(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, steps: &[Arc<Step>]) -> Progress {
+    run_list(draft, scope, run, steps, Side::After)
 }
 
-/// Only what is owed. It first lets any other hook end, which could else land after its own undoing.
-pub fn clean_up(draft: &mut Draft, scope: &Scope, run: &mut HookRun) -> Progress {
-    let mut others = std::mem::take(&mut run.started);
-    run.started.extend(others.extract_if(.., |started| run.owed.iter().any(|owed| owed.name == started.step)));
-    others.retain(|started| !has_ended(draft, scope, run, started));
-    if let Some(first) = others.first() {
-        let reason = Reason::HookRunning { hook: first.step.clone(), slot: scope.slot.map(str::to_owned), error: None };
-        run.started.extend(others);
-        return Progress::Running(reason);
-    }
-    let nobody_to_wait_for =
-        draft.snapshot.policy.deleting || scope.targets.is_empty() || (scope.slot.is_some() && scope.subject.is_none());
-    match run_after(draft, scope, run, &[]) {
-        Progress::Failed(Reason::HookFailed { hook, error, .. }) if nobody_to_wait_for => {
-            let dropped = run.started.iter().find(|started| started.step == hook).map(|it| key(scope.slot, it));
-            draft.actions.retain(|action| !matches!(action, Action::Ask(ask) if Some(&ask.key) == dropped.as_ref()));
-            pass_over(draft, run, &hook, format!("it missed its deadline, and its policy or pod is gone: {error}"));
-            draft.plan_again();
-            if run.owed.is_empty() {
-                Progress::Done
-            } else {
-                Progress::Running(Reason::HookRunning { hook, slot: None, error: Some(error) })
-            }
-        }
-        progress => progress,
-    }
-}
-
-/// The other hooks are about a pod that now goes, so none that this plan has asked for is sent.
-pub fn keep_only_clean_up(draft: &mut Draft, slot: &str, run: &mut HookRun) {
-    for dropped in run.started.extract_if(.., |started| run.owed.iter().all(|owed| owed.name != started.step)) {
-        let key = key(Some(slot), &dropped);
-        draft.actions.retain(|action| !matches!(action, Action::Ask(question) if question.key == key));
-    }
-}
-
-fn has_ended(draft: &mut Draft, scope: &Scope, run: &mut HookRun, started: &Started) -> bool {
-    let key = key(scope.slot, started);
-    if let Some(answer) = draft.answers.replies.get(&key) {
-        run.variables.extend(answer.value.captured.clone());
-    }
-    let stopped = started.job.as_ref().is_none_or(|job| {
-        let question = |draft: &Draft| (Task::StopJob(job.clone()), StepScope::new(draft, &[], None, &run.variables));
-        draft.inquire(&format!("stop/{job}"), SignedDuration::MAX, question).is_some()
-    });
-    stopped && !draft.answers.asking.contains(&key)
-}
-
-pub fn run_list(draft: &mut Draft, scope: &Scope, run: &mut HookRun, steps: &[Step], before: bool) -> Progress {
-    let mut failed: Option<Progress> = None;
+fn run_list(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, steps: &[Arc<Step>], side: Side) -> Progress {
+    let mut first_failure: Option<Progress> = None;
     for step in steps {
         // Past a hook that has failed for good, only clean-up goes on.
-        if run.done.contains(&step.name) || (failed.is_some() && !step.always) {
+        if run.done.contains(&step.name) || (first_failure.is_some() && !step.always) {
             continue;
         }
-        match run_one(draft, scope, run, step, before) {
+        match run_one(draft, scope, run, step, side) {
             Progress::Done => {}
-            Progress::Running(reason) => return failed.unwrap_or(Progress::Running(reason)),
-            failure => _ = failed.get_or_insert(failure),
+            running @ Progress::Running(_) => return first_failure.unwrap_or(running),
+            failed @ Progress::Failed(_) => first_failure = first_failure.or(Some(failed)),
         }
     }
-    failed.unwrap_or(Progress::Done)
+    first_failure.unwrap_or(Progress::Done)
 }
 
-fn run_one(draft: &mut Draft, scope: &Scope, run: &mut HookRun, step: &Step, before: bool) -> Progress {
-    // Before the removal a role is read again for each attempt, which a delay does not have.
-    let ruled_out = (!before || step.delay.is_some()) && !applies(step, scope.role);
-    if ruled_out || is_skipped(draft, &step.name) {
+fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<Step>, side: Side) -> Progress {
+    // Before the removal, each attempt reads the role again. A delay has no attempt.
+    let goes_by_stored_role = side == Side::After || matches!(step.action, policy::Action::Delay(_));
+    let ruled_out = goes_by_stored_role && !applies(step, scope.role.as_deref());
+    if ruled_out || draft.is_skipped(&scope.skips, &step.name) {
         return finish(draft, run, &step.name);
     }
-    if let Some(name) = never_captured(draft, scope, run, step).filter(|_| !before) {
+    if side == Side::After
+        && let Some(name) = never_captured(draft, run, step)
+    {
         return pass_over(draft, run, &step.name, format!("$({name}) was never captured"));
     }
-    let position = run.started.iter().position(|started| started.step == step.name).unwrap_or_else(|| {
-        run.started.push(Started {
-            step: step.name.clone(),
-            at: Time(draft.now),
-            job: job_name(draft, scope, step),
-            error: None,
-        });
-        run.started.len() - 1
-    });
-    let span = |duration: &Option<DurationText>| duration.as_ref().and_then(|duration| duration.parse("").ok());
-    let (began, slot) = (run.started[position].at.0, scope.slot.map(str::to_owned));
-    if let Some(delay) = span(&step.delay) {
-        let waiting = Progress::Running(Reason::HookRunning { hook: step.name.clone(), slot, error: None });
-        return if draft.reached(after(began, delay)) { finish(draft, run, &step.name) } else { waiting };
+
+    let position = start(draft, scope, run, step);
+    let began = run.started[position].at.0;
+    if let policy::Action::Delay(delay) = step.action {
+        let ends = after(began, delay);
+        draft.wake_at(ends);
+        return if draft.now >= ends { finish(draft, run, &step.name) } else { scope.running(&step.name, None) };
     }
-    if let Some(answer) = draft.answers.replies.get(&key(scope.slot, &run.started[position])) {
-        run.variables.extend(answer.value.captured.clone());
-        match &answer.value.failure {
+
+    let key = key(scope.slot.as_deref(), &run.started[position]);
+    if let Some(result) = draft.observations.results.get(&key) {
+        run.variables.extend(result.value.captured.clone());
+        match &result.value.failure {
             None => return finish(draft, run, &step.name),
             Some(failure) if step.optional => return pass_over(draft, run, &step.name, failure.error.clone()),
             Some(failure) => run.started[position].error = Some(failure.error.clone()),
         }
     }
-    let overdue = draft.reached(after(began, span(&step.deadline).unwrap_or(scope.settings.progress_deadline)));
+
+    let deadline = after(began, step.deadline.as_ref().unwrap_or(&draft.spec.progress_deadline).duration);
+    draft.wake_at(deadline);
+    let overdue = draft.now >= deadline;
     let error = run.started[position].error.clone();
-    let unanswered = || "it has not finished".to_owned();
+    let why = error.clone().unwrap_or_else(|| "it has not finished".to_owned());
     if overdue && step.optional {
-        return pass_over(draft, run, &step.name, error.unwrap_or_else(unanswered));
+        return pass_over(draft, run, &step.name, why);
+    }
+    if overdue && side == Side::Before {
+        return scope.failed(&step.name, why);
     }
     // Clean-up gets its attempt even if no process ran until after its deadline.
-    let overdue = overdue
-        && (before || error.is_some() || draft.answers.asking.contains(&key(scope.slot, &run.started[position])));
-    if !(overdue && before) {
-        attempt(draft, scope, run, position, step, before);
-    }
-    match overdue {
-        true => Progress::Failed(Reason::HookFailed {
-            hook: step.name.clone(),
-            slot,
-            error: error.unwrap_or_else(unanswered),
-        }),
-        false => Progress::Running(Reason::HookRunning { hook: step.name.clone(), slot, error }),
-    }
+    let was_attempted = error.is_some() || draft.observations.running.contains(&key);
+    attempt(draft, scope, run, position, step, side);
+    if overdue && was_attempted { scope.failed(&step.name, why) } else { scope.running(&step.name, error) }
 }
 
-fn attempt(draft: &mut Draft, scope: &Scope, run: &mut HookRun, position: usize, step: &Step, before: bool) {
+/// Puts the hook's start on record, unless it is. Gives its position in `run.started`.
+fn start(draft: &Draft, scope: &HookScope, run: &mut HookRun, step: &Step) -> usize {
+    if let Some(position) = run.started.iter().position(|started| started.step == step.name) {
+        return position;
+    }
+    let job = job_name(draft, scope, step);
+    run.started.push(Started { step: step.name.clone(), at: Time(draft.now), job, error: None });
+    run.started.len() - 1
+}
+
+fn attempt(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, position: usize, step: &Arc<Step>, side: Side) {
     // Nothing is done that needs undoing until the finalizer makes sure of the undoing.
-    if before && !run.owed.is_empty() && !draft.snapshot.policy.has_finalizer() {
+    if side == Side::Before && !run.owed.is_empty() && !draft.snapshot.policy.has_finalizer() {
         return;
     }
+    let slot = scope.slot.as_deref();
     let started = &mut run.started[position];
-    if let Some(ended) = draft.answers.replies.get(&key(scope.slot, started)).filter(|answer| answer.value.job_ended) {
-        if !draft.reached(after(ended.at, PAUSE_BETWEEN_JOBS)) {
+    let last_attempt = draft.observations.results.get(&key(slot, started));
+    if let Some(ended) = last_attempt.filter(|result| result.value.job_ended) {
+        let next_job_at = after(ended.at, PAUSE_BETWEEN_JOBS);
+        if draft.now < next_job_at {
+            draft.wake_at(next_job_at);
             return;
         }
         started.job = job_name(draft, scope, step);
     }
-    let task = Task::Hook {
-        step: crate::policy::compile_stored_step(step).unwrap().into(),
-        before_pod: before && scope.slot.is_some(),
-        job: started.job.clone(),
-    };
-    draft.inquire(&key(scope.slot, started), SignedDuration::MAX, |draft| {
-        let mut stage = StepScope::new(draft, scope.targets, scope.subject, &run.variables);
+    let before_pod = side == Side::Before && slot.is_some();
+    let task = Task::Hook { step: step.clone(), before_pod, job: started.job.clone() };
+    draft.request_step(&key(slot, started), ANY_AGE, |draft| {
+        let mut step_scope = StepScope::new(draft, scope.targets, scope.subject, &run.variables);
         // The slot may be gone, and its clean-up still needs its name.
-        if let Some(slot) = scope.slot.filter(|_| scope.subject.is_none()) {
-            let node = (stage.policy.kind() == SetKind::DaemonSet).then_some("NODE_NAME");
-            stage.captured.extend(node.into_iter().chain(["POD_NAME"]).map(|name| (name.to_owned(), slot.to_owned())));
+        if let Some(slot) = slot
+            && scope.subject.is_none()
+        {
+            step_scope.captured.insert("POD_NAME".to_owned(), slot.to_owned());
+            if step_scope.policy.kind() == SetKind::DaemonSet {
+                step_scope.captured.insert("NODE_NAME".to_owned(), slot.to_owned());
+            }
         }
-        (task, stage)
+        (task, step_scope)
     });
 }
 
 /// It is stored before the Job is created, so that a new process finds the Job again.
-fn job_name(draft: &Draft, scope: &Scope, step: &Step) -> Option<String> {
+fn job_name(draft: &Draft, scope: &HookScope, step: &Step) -> Option<String> {
+    let policy::Action::Job { cron_job } = &step.action else { return None };
     let unique = digest(&format!("{}/{:?}/{}/{}", draft.snapshot.policy.uid, scope.slot, step.name, draft.now));
-    step.job.as_ref().map(|job| format!("{}-{unique}", job.from_cron_job))
+    Some(format!("{cron_job}-{unique}"))
 }
 
 /// A hook that would restore what was never saved, as after a broken pod, has nothing to do.
-fn never_captured(draft: &Draft, scope: &Scope, run: &HookRun, step: &Step) -> Option<String> {
-    let mut names = scope
-        .settings
-        .spec
-        .steps()
-        .flat_map(Step::checks)
-        .flat_map(|check| check.readings())
-        .flat_map(|reading| reading.capture.keys());
-    let in_rollout = |name: &String| {
-        draft.status.rollout_hooks.as_ref().is_some_and(|rollout| rollout.hooks.variables.contains_key(name))
+fn never_captured<'a>(draft: &Draft<'a>, run: &HookRun, step: &Step) -> Option<&'a String> {
+    let of_the_rollout = draft.status.rollout_hooks.as_ref().map(|rollout| &rollout.hooks.variables);
+    let has_a_value = |name: &str| {
+        run.variables.contains_key(name) || of_the_rollout.is_some_and(|variables| variables.contains_key(name))
     };
-    names.find(|name| !run.variables.contains_key(*name) && !in_rollout(name) && step.mentions(name)).cloned()
+    draft.spec.captured_names.iter().find(|name| !has_a_value(name) && step.mentions(name))
 }
 
-fn finish(draft: &mut Draft, run: &mut HookRun, step: &str) -> Progress {
+/// Notes that a hook need not run again.
+pub fn finish(draft: &mut Draft, run: &mut HookRun, step: &str) -> Progress {
     run.started.retain(|started| started.step != step);
     run.owed.retain(|owed| owed.name != step);
     run.done.push(step.to_owned());
@@ -259,35 +243,35 @@ fn finish(draft: &mut Draft, run: &mut HookRun, step: &str) -> Progress {
     Progress::Done
 }
 
-fn pass_over(draft: &mut Draft, run: &mut HookRun, step: &str, why: String) -> Progress {
+/// Goes on without a hook, and tells of that.
+pub fn pass_over(draft: &mut Draft, run: &mut HookRun, step: &str, why: String) -> Progress {
     draft.milestones.push(Milestone::StepPassedOver { step: step.to_owned(), why });
     finish(draft, run, step)
 }
 
-/// Rule 4: the stall that a before-hook's missed deadline has left.
+/// The stall that a before-hook's missed deadline has left.
 pub fn earlier_failure(draft: &Draft) -> Option<Reason> {
     let HookFailure { step, slot, error, .. } = draft.status.hook_failure.clone()?;
     Some(Reason::HookFailed { hook: step, slot, error })
 }
 
-pub fn may_try_again(draft: &mut Draft) -> Result<(), Reason> {
-    let Some(failure) = draft.status.hook_failure.clone() else { return Ok(()) };
-    let now = is_skipped(draft, &failure.step) || draft.reached(after(failure.at.0, PAUSE_BETWEEN_TRIES));
-    earlier_failure(draft).filter(|_| !now).map_or(Ok(()), Err)
+/// Ends that stall when no later try will come: the pods that it was about have gone, or are held.
+pub fn forget_moot_failure(draft: &mut Draft, targets: &[Target]) {
+    draft.status.hook_failure.take_if(|failure| {
+        let any_pod_will_do = failure.cause.answers().scheduled;
+        let mut due = all_slots(targets).filter(|slot| slot.has_cause(failure.cause) && !slot.held());
+        !due.any(|slot| any_pod_will_do || failure.slot.as_ref() == Some(&slot.name))
+    });
 }
 
-/// Rule 5: a finalizer is held only while clean-up is owed. Gives the reason if it can't be set.
-pub fn keep_finalizer(draft: &mut Draft) -> Option<Reason> {
-    let (policy, owed) = (&draft.snapshot.policy, draft.status.owes_clean_up());
-    if owed == policy.has_finalizer() || (owed && policy.deleting) || policy.is_implied() {
-        return None;
+/// Makes a pause between a missed deadline and the next turn, unless the hook has been skipped since.
+pub fn may_try_again(draft: &mut Draft, skips: &SkipScope) -> Result<(), Reason> {
+    let Some(failure) = &draft.status.hook_failure else { return Ok(()) };
+    let next_try_at = after(failure.at.0, PAUSE_BETWEEN_TRIES);
+    let skips = if failure.slot.is_some() { skips } else { &SkipScope::Rollout };
+    if draft.now >= next_try_at || draft.is_skipped(skips, &failure.step) {
+        return Ok(());
     }
-    let failure = draft.answers.finalizers.get(&policy.uid);
-    if failure.is_none_or(|failure| draft.reached(failure.retry_at(PAUSE_BETWEEN_TRIES))) {
-        draft.actions.push(Action::Finalizer(owed));
-    }
-    match &failure?.value {
-        Refusal::Forbidden(access) => Some(Reason::Forbidden(access.clone())),
-        Refusal::Other(_) => None,
-    }
+    draft.wake_at(next_try_at);
+    earlier_failure(draft).map_or(Ok(()), Err)
 }

@@ -1,19 +1,18 @@
-//! Roles, gates and hooks. Asking is an action, and the reply is an input to a later plan.
+//! The *steps* of a policy: its roles, gates and hooks.
+//!
+//! The planner never runs a step. It plans a `StepRequest` as an action, and finds the `StepResult` among the
+//! observations of a later plan (`request`).
+//!
+//! A *role* orders the pods (`roles`). A *gate* must pass before a pod goes (`gates`). Both only read, and are also
+//! asked after each edit of the policy (`checks`). A *hook* changes something, so its progress is stored (`hooks`). A
+//! hook with `always` is *owed* once a before-hook has started (`clean_up`), and the policy keeps a finalizer until
+//! it has run (`finalizer`). An owner can pass over any step (`skips`).
 
+pub mod checks;
+pub mod clean_up;
+pub mod finalizer;
 pub mod gates;
 pub mod hooks;
-pub mod question;
-pub mod rollout_hooks;
-
-use super::Draft;
-
-/// Whether `ondelete skip` has passed over this step for the present rollout.
-fn is_skipped(draft: &Draft, step: &str) -> bool {
-    draft
-        .status
-        .rollout
-        .as_ref()
-        .is_some_and(|rollout| draft.snapshot.policy.skips.contains(&format!("{}/{step}", rollout.id)))
-}
-
-use crate::policy::digest;
+pub mod request;
+pub mod roles;
+pub mod skips;

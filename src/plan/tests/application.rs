@@ -12,7 +12,7 @@ pub struct Application {
     /// Steps that fail, and pods whose role is unclear.
     pub failing: Vec<&'static str>,
     pub hanging: Vec<&'static str>,
-    pub unanswered: Vec<StepRequest>,
+    pub unanswered: Vec<Arc<StepRequest>>,
     /// Each gate, hook, removal and correction, with its pod.
     pub log: Vec<String>,
     /// The Job of each attempt that has one.
@@ -47,7 +47,7 @@ impl World {
         spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         self.policy.spec = serde_json::from_value(spec).unwrap();
         self.policy.generation += 1;
-        assert_eq!(Settings::of(&self.policy, crate::policy::Capabilities::ALL).err(), None);
+        assert_eq!(self.policy.compile(Capabilities::ALL).err(), None);
     }
 
     pub fn with_steps(mut self, fields: Value) -> Self {
@@ -72,11 +72,11 @@ impl World {
         self.policy.finalizers = held.then(|| FINALIZER.to_owned()).into_iter().collect();
     }
 
-    pub fn ask(&mut self, question: &StepRequest) {
-        assert!(self.answers.asking.insert(question.key.clone()), "{} is asked twice at once", question.key);
-        let stage = &question.scope;
-        let subject = stage.subject.map(|index| format!(" {}", stage.members[index].slot)).unwrap_or_default();
-        let steps: Vec<&str> = match &question.task {
+    pub fn ask(&mut self, request: &Arc<StepRequest>) {
+        assert!(self.observations.running.insert(request.key.clone()), "{} is asked twice at once", request.key);
+        let scope = &request.scope;
+        let subject = scope.subject.map(|index| format!(" {}", scope.members[index].slot)).unwrap_or_default();
+        let steps: Vec<&str> = match &request.task {
             Task::Gates { gates, .. } => gates.iter().map(|gate| gate.name.as_str()).collect(),
             Task::Hook { step, job, .. } => {
                 self.app.jobs.extend(job.clone());
@@ -87,51 +87,46 @@ impl World {
         };
         self.app.log.extend(steps.iter().map(|step| format!("{step}{subject}")));
         if steps.iter().any(|step| self.app.hanging.contains(step)) {
-            self.app.unanswered.push(question.clone());
+            self.app.unanswered.push(request.clone());
         } else {
-            self.answer(question);
+            self.answer(request);
         }
     }
 
     /// Nothing hangs any more.
     pub fn release(&mut self) {
         self.app.hanging.clear();
-        std::mem::take(&mut self.app.unanswered).iter().for_each(|question| self.answer(question));
+        std::mem::take(&mut self.app.unanswered).iter().for_each(|request| self.answer(request));
     }
 
-    fn answer(&mut self, question: &StepRequest) {
-        let (app, stage) = (&self.app, &question.scope);
+    fn answer(&mut self, request: &StepRequest) {
+        let (app, scope) = (&self.app, &request.scope);
         let role_of = |member: &Member| match app.failing.contains(&member.slot.as_str()) {
             true => Err("status 500".to_owned()),
             false => Ok(app.roles.iter().find(|(pod, _)| *pod == member.slot).map(|(_, role)| role.to_string())),
         };
-        let ready = stage.members.iter().filter(|member| member.ready);
+        let ready = scope.members.iter().filter(|member| member.ready);
         let roles: Roles = ready.filter_map(|member| Some((member.uid.clone()?, role_of(member)))).collect();
-        let failure = |step: &crate::api::Step| {
+        let failure = |step: &Arc<crate::policy::Step>| {
             let failure = StepFailure { step: step.name.clone(), error: "connection refused".into() };
             app.failing.contains(&step.name.as_str()).then_some(failure)
         };
-        let reply = match &question.task {
-            Task::Roles => StepResult::of_roles(roles, &stage.members),
+        let reply = match &request.task {
+            Task::Roles => StepResult::of_roles(roles, &scope.members),
             Task::Checks => {
-                StepResult { failure: stage.policy.spec.gates.iter().find_map(failure), ..StepResult::default() }
+                StepResult { failure: scope.compiled.gates.iter().find_map(failure), ..StepResult::default() }
             }
             Task::Gates { gates, .. } => StepResult {
-                failure: gates.iter().filter(|gate| !gate.optional).map(|gate| &gate.source).find_map(failure),
-                warnings: gates
-                    .iter()
-                    .filter(|gate| gate.optional)
-                    .map(|gate| &gate.source)
-                    .filter_map(failure)
-                    .collect(),
+                failure: gates.iter().filter(|gate| !gate.optional).find_map(failure),
+                warnings: gates.iter().filter(|gate| gate.optional).filter_map(failure).collect(),
                 roles,
                 ..StepResult::default()
             },
             Task::Hook { step, job, .. } => {
-                StepResult { failure: failure(&step.source), job_ended: job.is_some(), ..StepResult::default() }
+                StepResult { failure: failure(step), job_ended: job.is_some(), ..StepResult::default() }
             }
             Task::StopJob(_) => StepResult::default(),
         };
-        self.answers.hear(question, reply, self.now);
+        self.observations.note_result(request, reply, self.now);
     }
 }

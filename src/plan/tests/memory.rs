@@ -69,7 +69,7 @@ fn a_removal_that_may_still_land_keeps_its_slot_for_a_while() {
 fn a_removal_that_was_withdrawn_frees_its_slot_at_once() {
     let mut world = killed_after_storing();
     let uid = world.pod(2).uid.clone();
-    world.answers.note_removal(&Default::default(), &uid, RemovalOutcome::Withdrawn, world.now);
+    world.observations.note_removal(&Default::default(), &uid, RemovalOutcome::Withdrawn, world.now);
     world.template("a");
     world.settle().says("UpToDate", &[]);
 }
@@ -160,7 +160,7 @@ fn a_dry_run_needs_no_live_read() {
     world.budget_refuses = true;
     world.now = world.settle().wake_at.unwrap();
     let plan = world.plan();
-    assert!(matches!(plan.actions[..], [Action::AskRemoval(_)]));
+    assert!(matches!(plan.actions[..], [Action::DryRunRemoval(_)]));
     assert!(!plan.needs_live_read(&world.policy.status));
 }
 
@@ -176,7 +176,7 @@ fn a_refusal_frees_no_slot_while_an_earlier_try_may_still_land() {
         let mut world = killed_after_storing();
         let uid = world.pod(2).uid.clone();
         for outcome in outcomes {
-            record(&mut world.answers.removals, &uid, outcome, world.now);
+            record(&mut world.observations.removals, &uid, outcome, world.now);
         }
         world.template("a");
         world.create(0, "b", Ready);

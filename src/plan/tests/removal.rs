@@ -7,7 +7,10 @@ fn a_removal_names_the_pod_by_uid_and_goes_the_way_of_the_spec() {
     for (fields, by) in [(json!({}), Removal::Evict), (json!({"removal": "Delete"}), Removal::Delete)] {
         let mut world = World::outdated(2).with(fields);
         let pod = Arc::new(world.pod(1).clone());
-        assert_eq!(world.plan().actions, [Action::Remove(PodRemoval { pod, by, broken: false })]);
+        assert_eq!(
+            world.plan().actions,
+            [Action::Remove(PodRemoval { pod, by, cause: crate::api::Cause::Outdated, broken: false })]
+        );
     }
 }
 
@@ -28,7 +31,7 @@ fn evict_follows_a_disruption_budget_that_is_tighter_than_max_unavailable() {
     assert_eq!(world.clone().with(json!({"removal": "Delete"})).roll(), [vec![1, 2, 3], vec![0]]);
     for ordinal in [3, 2, 1, 0] {
         world.budget_refuses = false;
-        world.answers.budget_changed();
+        world.observations.budget_changed();
         for _ in 0..3 {
             let plan = world.plan();
             world.store(&plan);
@@ -50,7 +53,7 @@ fn a_change_of_the_disruption_budget_is_followed_at_once() {
     world.budget_refuses = true;
     world.wait(100);
     world.budget_refuses = false;
-    world.answers.budget_changed();
+    world.observations.budget_changed();
     world.settle();
     assert_eq!(world.removed, [1]);
 }
@@ -72,7 +75,7 @@ fn a_removal_that_keeps_failing_holds_its_slot_and_stalls_once() {
     world.removal_failure = Some(RemovalOutcome::Uncertain("the request timed out".into()));
     world.wait(700).says("ProgressDeadlineExceeded", &["db-2", "the request timed out"]);
     assert_eq!(world.milestones, [Milestone::Stalled]);
-    assert_eq!(world.answers.removals.len(), 1, "no other pod was tried");
+    assert_eq!(world.observations.removals.len(), 1, "no other pod was tried");
     world.removal_failure = None;
     world.wait(10).says("Replacing", &[]);
     assert_eq!(world.removed, [2]);

@@ -81,7 +81,7 @@ fn retries_of_a_refused_eviction_slow_down_to_a_bound() {
     let mut tries = Vec::new();
     while tries.len() < 11 {
         let moment = world.settle().wake_at.unwrap();
-        tries.extend(world.answers.removals.values().map(|answer| answer.at));
+        tries.extend(world.observations.removals.values().map(|answer| answer.at));
         tries.dedup();
         world.now = moment;
     }

@@ -1,4 +1,4 @@
-//! A cluster in miniature: sets, pods, a policy, the executor's answers and a clock.
+//! A cluster in miniature: sets, pods, a policy, the reconciler's observations and a clock.
 
 use serde_json::Value;
 
@@ -46,7 +46,7 @@ pub struct World {
     pub policy: Policy,
     pub neighbours: Vec<Policy>,
     pub denied: Option<String>,
-    pub answers: Observations,
+    pub observations: Observations,
     pub app: Application,
     pub now: Timestamp,
     /// How the API server fails removals, dry or not.
@@ -211,7 +211,7 @@ impl World {
     }
 
     pub fn restart_operator(&mut self) {
-        self.answers = Observations::default();
+        self.observations = Observations::default();
         self.app.unanswered.clear();
     }
 
@@ -229,7 +229,7 @@ impl World {
     }
 }
 
-/// Playing the executor.
+/// Carrying plans out.
 impl World {
     pub fn snapshot(&self) -> Snapshot {
         let workload = |set: &SetView| Workload {
@@ -237,8 +237,9 @@ impl World {
             pods: self.pods.iter().cloned().map(Arc::new).collect(),
         };
         let workloads = self.sets.iter().map(workload).collect();
-        let mut snapshot =
-            Snapshot::new(Arc::new(self.policy.clone()), workloads, self.neighbours.iter().chain([&self.policy]));
+        let compiled = self.policy.compile(Capabilities::ALL);
+        let neighbours = self.neighbours.iter().chain([&self.policy]);
+        let mut snapshot = Snapshot::new(Arc::new(self.policy.clone()), compiled, workloads, neighbours);
         snapshot.denied.clone_from(&self.denied);
         snapshot.nodes = Arc::new(self.nodes.clone());
         snapshot
@@ -246,7 +247,7 @@ impl World {
 
     /// Plans, and checks what must hold of every plan.
     pub fn plan(&self) -> Plan {
-        let plan = plan(&self.snapshot(), &self.answers, self.now);
+        let plan = plan(&self.snapshot(), &self.observations, self.now);
         let holding = [READY, RECONCILING, STALLED].into_iter().filter(|kind| plan.status.holds(kind));
         assert_eq!(holding.count(), 1, "exactly one condition holds: {:#?}", plan.status.conditions);
         assert_eq!(plan.status.observed_generation, Some(self.policy.generation));
@@ -273,15 +274,15 @@ impl World {
                     self.removed.push(ordinal(&removal.pod));
                     self.app.log.push(format!("remove {}", removal.pod.name));
                 }
-                self.answers.note_removal(&self.stored_before, &removal.pod.uid, outcome, self.now);
+                self.observations.note_removal(&self.stored_before, &removal.pod.uid, outcome, self.now);
             }
-            Action::AskRemoval(removal) => {
+            Action::DryRunRemoval(removal) => {
                 let outcome = self.failure_of(removal).unwrap_or(RemovalOutcome::Allowed);
                 self.app.log.push(format!("dry run {}", removal.pod.name));
-                self.answers.note_removal(&self.stored_before, &removal.pod.uid, outcome, self.now);
+                self.observations.note_removal(&self.stored_before, &removal.pod.uid, outcome, self.now);
             }
             Action::Correct(read) => match self.correction_failure.clone() {
-                Some(refusal) => _ = record(&mut self.answers.corrections, &read.uid, refusal, self.now),
+                Some(refusal) => _ = record(&mut self.observations.corrections, &read.uid, refusal, self.now),
                 None => {
                     let set = self.sets.iter_mut().find(|set| set.uid == read.uid).unwrap();
                     set.current_revision.clone_from(&read.update_revision);
@@ -289,10 +290,11 @@ impl World {
                     self.app.log.push("correct".into());
                 }
             },
-            Action::Ask(question) => self.ask(question),
-            Action::Finalizer(held) => self.set_finalizer(*held),
-            Action::AskCreateFailure(set) => {
-                record(&mut self.answers.create_failures, &set.uid, self.failed_create.clone(), self.now);
+            Action::DryRunStatus(status) => self.observations.note_refused_status(status.as_ref().clone(), self.now),
+            Action::RunStep(request) => self.ask(request),
+            Action::SetFinalizer { held } => self.set_finalizer(*held),
+            Action::ReadCreateFailure(set) => {
+                record(&mut self.observations.create_failures, &set.uid, self.failed_create.clone(), self.now);
             }
         }
     }
@@ -304,9 +306,9 @@ impl World {
 
     /// One plan, carried out.
     pub fn step(&mut self) -> Plan {
-        self.answers.retain(&self.snapshot().workloads);
+        self.observations.retain(&self.snapshot().workloads);
         let plan = self.plan();
-        self.answers.keep_only(&plan.wanted);
+        self.observations.keep_only(&plan.wanted);
         self.store(&plan);
         plan.actions.iter().for_each(|action| self.act(action));
         plan

@@ -3,19 +3,18 @@
 //! The rest of the simulation sees only [`Operator`]. It holds a cache, and a worker for the main policy and for its
 //! rival. A worker changes the world only through the methods of [`Server`], which has the oracle judge each request.
 
-mod executor;
-mod inquiries;
+mod steps;
 mod watches;
+mod worker;
 
 use jiff::Timestamp;
 
-use self::executor::Worker;
 use self::watches::Cache;
-use super::history::{Fault, Request, Watch};
+use self::worker::Worker;
+use super::history::Watch;
 use super::oracle::Truth;
 use super::world::cluster::{Cluster, MAIN_POLICY, RIVAL_POLICY};
 use super::world::server::Server;
-use crate::model::Policy;
 
 /// One process of the operator.
 pub struct Operator {
@@ -47,7 +46,7 @@ impl Operator {
         for _ in 0..limit {
             let now = server.cluster.now;
             for worker in &mut self.workers {
-                worker.woken |= worker.inquiries.collect(server);
+                worker.woken |= worker.steps.pass_on_results(&mut worker.reconciler, server);
             }
             // Without a rival, its worker has no request to make.
             if self.cache.policies.len() == 1 {
@@ -72,7 +71,7 @@ impl Operator {
         if !server.cluster.main_policy().status.turns.is_empty() {
             server.reach("crashed with a removal on record");
         }
-        if self.workers[0].inquiries.holds_a_hook() {
+        if self.workers[0].steps.holds_a_hook() {
             server.reach("crashed during a hook");
         }
         self.workers = new_workers();
@@ -104,7 +103,7 @@ impl Operator {
     /// Tells the operator that a PodDisruptionBudget has changed.
     pub fn budget_changed(&mut self) {
         for worker in &mut self.workers {
-            worker.budget_changed();
+            worker.reconciler.budget_changed();
         }
         self.wake_workers();
     }
@@ -116,30 +115,19 @@ impl Operator {
 
     /// Returns when the next timer fires or the next running step ends.
     pub fn next_wake_up(&self) -> Option<Timestamp> {
-        let timers = self.workers.iter().filter_map(|worker| worker.wake_at);
-        let step_ends = self.workers.iter().filter_map(|worker| worker.inquiries.next_due());
+        let timers = self.workers.iter().filter_map(Worker::timer);
+        let step_ends = self.workers.iter().filter_map(|worker| worker.steps.next_end());
         timers.chain(step_ends).min()
     }
 
     /// Returns when the main policy is reconciled again if nothing changes.
     pub fn main_policy_timer(&self) -> Option<Timestamp> {
-        self.workers[0].wake_at
+        self.workers[0].timer()
     }
 
     fn wake_workers(&mut self) {
         for worker in &mut self.workers {
             worker.woken = true;
         }
-    }
-}
-
-/// The executor calls two methods of the server by these names.
-impl Server {
-    fn grounds(&self, policy: &Policy) -> Truth {
-        self.truth_for(policy)
-    }
-
-    fn strike(&mut self, request: Request) -> Option<Fault> {
-        self.take_fault(request)
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::model::{Nodes, PodView, Policy, SetView, Snapshot, Workload};
+use crate::model::{Compiled, Nodes, PodView, Policy, SetView, Snapshot, Workload, rivals};
+use crate::reconcile::{self, Echo};
 use crate::simulation::history::Watch;
 use crate::simulation::world::cluster::Cluster;
 
@@ -50,19 +51,35 @@ impl Cache {
         changed
     }
 
-    pub fn policy(&self, name: &str) -> Option<&Arc<Policy>> {
-        self.policies.iter().find(|policy| policy.name == name)
-    }
-
-    pub fn snapshot(&self, policy: Arc<Policy>) -> Snapshot {
+    pub fn workloads_of(&self, policy: &Policy) -> Vec<Workload> {
         let workload = |set: &Arc<SetView>| Workload {
             set: set.clone(),
             pods: self.pods.iter().filter(|pod| pod.owner == set.uid).cloned().collect(),
         };
-        let workloads = self.sets.iter().filter(|set| policy.targets(set)).map(workload).collect();
-        Snapshot {
-            nodes: self.nodes.clone(),
-            ..Snapshot::new(policy, workloads, self.policies.iter().map(Arc::as_ref))
-        }
+        self.sets.iter().filter(|set| policy.targets(set)).map(workload).collect()
+    }
+}
+
+/// The cache, as the reconciler of the policy with this name sees it.
+pub struct CacheOf<'a> {
+    pub cache: &'a Cache,
+    pub name: &'a str,
+}
+
+impl reconcile::Cache for CacheOf<'_> {
+    fn policy(&self) -> Option<Arc<Policy>> {
+        self.cache.policies.iter().find(|policy| policy.name == self.name).cloned()
+    }
+
+    fn snapshot(&self, policy: Arc<Policy>, compiled: Compiled) -> Option<Snapshot> {
+        let workloads = self.cache.workloads_of(&policy);
+        let snapshot = Snapshot::new(policy, compiled, workloads, self.cache.policies.iter().map(Arc::as_ref));
+        Some(Snapshot { nodes: self.cache.nodes.clone(), ..snapshot })
+    }
+
+    fn echo(&self, workloads: &[Workload]) -> Option<Echo> {
+        let policy = self.policy()?;
+        let rivals = rivals(&policy, workloads, self.cache.policies.iter().map(Arc::as_ref));
+        Some(Echo { policy, rivals })
     }
 }

@@ -40,7 +40,7 @@ pub struct HookAttempt {
 
 impl HookAttempt {
     pub fn of(request: &StepRequest, step: &Step) -> Self {
-        let scope = &request.stage;
+        let scope = &request.scope;
         let slot = match scope.subject {
             Some(index) => Some(scope.members[index].slot.clone()),
             // The slot is gone, and only the captured variables still name it.

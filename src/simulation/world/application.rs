@@ -56,7 +56,7 @@ impl Server {
         let due = self.cluster.now + seconds(self.application.latency_seconds);
         match &request.task {
             Task::Hook { step, job, .. } => {
-                let attempt = self.oracle.check_hook_start(&self.cluster, request, step)?;
+                let attempt = self.oracle.check_hook_start(&self.cluster, request, &step.source)?;
                 if let Some(name) = job {
                     return self.find_or_create_job(name, attempt, due);
                 }
@@ -106,13 +106,13 @@ impl Server {
 
     /// Ends a step that is due, and returns its result.
     pub fn answer(&mut self, request: &StepRequest) -> StepResult {
-        let scope = &request.stage;
+        let scope = &request.scope;
         let mut result = StepResult::default();
         match &request.task {
             Task::Roles => result = StepResult::of_roles(self.read_roles(scope), &scope.members),
             Task::Gates { gates, .. } => {
                 for gate in gates {
-                    match self.application.failure(gate) {
+                    match self.application.failure(&gate.source) {
                         None => self.oracle.note_gate_passed(&gate.name, scope, self.cluster.now),
                         Some(failure) if gate.optional => result.warnings.push(failure),
                         // The result names the first gate that failed.
@@ -134,9 +134,9 @@ impl Server {
                 result.job_ended = true;
             }
             Task::Hook { step, .. } => {
-                result.failure = self.application.failure(step);
+                result.failure = self.application.failure(&step.source);
                 if result.failure.is_none() {
-                    self.complete_hook(&HookAttempt::of(request, step), scope);
+                    self.complete_hook(&HookAttempt::of(request, &step.source), scope);
                 }
             }
             Task::StopJob(_) => {}

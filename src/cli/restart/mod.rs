@@ -1,38 +1,55 @@
-//! `ondelete restart` stamps the pod template as kubectl does, and warns if that will not reach every pod.
+//! `ondelete restart` stamps the pod template as kubectl does, and warns if that will not reach every pod. The restart
+//! of one pod leaves the template alone, and is in `pod`.
+
+mod pod;
 
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::inventory::FoundSet;
-use super::names::{self, Name};
+use super::names::{self, Name, NameOrPod};
 use super::report::Report;
 use super::wait::{WaitOptions, wait};
 use super::{Failure, Session, output};
-use crate::api::Mode;
+use crate::api::{HOLD_ANNOTATION, Mode};
 use crate::reload::workload::{Workload, WorkloadId, WorkloadKind};
 
 #[derive(clap::Args, Debug)]
 #[command(mut_arg("timeout", |timeout| timeout.requires("wait")))]
 pub struct Args {
-    #[arg(help = names::HELP_WITH_DEPLOYMENTS)]
-    name: Name,
-    /// Then wait, as `ondelete wait` does
+    #[arg(help = format!("{}; or one pod, as pod/NAME", names::HELP_WITH_DEPLOYMENTS))]
+    name: NameOrPod,
+    /// Then wait, as `ondelete wait` does; for one pod, until its turn is over
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
     options: WaitOptions,
+    /// For one pod: ask no gate. Its hooks still run
+    #[arg(long)]
+    skip_gates: bool,
 }
 
-pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
+pub async fn run(args: Args, session: Session) -> Result<(), Failure> {
+    let wait = args.wait.then_some(&args.options);
+    match &args.name {
+        NameOrPod::Pod(name) => pod::restart(session, name, args.skip_gates, wait).await,
+        NameOrPod::Other(name) if args.skip_gates => Err(Failure::Error(format!(
+            "--skip-gates is for one pod, not for {name}\nsay pod/NAME, or pass over one gate with `ondelete skip`"
+        ))),
+        NameOrPod::Other(name) => restart_all(session, name, wait).await,
+    }
+}
+
+async fn restart_all(mut session: Session, name: &Name, options: Option<&WaitOptions>) -> Result<(), Failure> {
     // Finer than kubectl's seconds, so that two restarts in a row differ.
     let stamp = json!({"kubectl.kubernetes.io/restartedAt": format!("{:.3}", Timestamp::now())});
     let patch = json!({"spec": {"template": {"metadata": {"annotations": stamp}}}});
-    let workloads = session.workloads(&args.name).await?;
+    let workloads = session.workloads(name).await?;
     for (id, workload) in &workloads {
-        check_restartable(id, workload, args.wait)?;
+        check_restartable(id, workload, options.is_some())?;
     }
     let on_delete = workloads.iter().any(|(_, workload)| workload.is_on_delete());
-    let sets = if on_delete { session.find(&args.name).await? } else { Vec::new() };
+    let sets = if on_delete { session.find(name).await? } else { Vec::new() };
     for (id, _) in &workloads {
         session.writer.patch(id.kind.resource().named(&id.namespace, &id.name), &patch).await?;
         output::line(&format!("{} restarted", id.name))?;
@@ -40,8 +57,8 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
     for obstacle in sets.iter().filter_map(obstacle) {
         output::note(&format!("warning: {obstacle}"));
     }
-    if args.wait {
-        wait(session, &args.name, &args.options).await?;
+    if let Some(options) = options {
+        wait(session, name, options).await?;
     }
     Ok(())
 }
@@ -71,6 +88,8 @@ fn obstacle(found: &FoundSet) -> Option<String> {
         Some(format!("its policy is paused; run: ondelete resume rop/{} -n {}", policy.name, report.namespace))
     } else if policy.spec.partition > 0 {
         Some(format!("partition {} keeps the pods below it as they are", policy.spec.partition))
+    } else if let Some(pod) = found.workload.pods.iter().find(|pod| pod.hold.is_some()) {
+        Some(format!("{} is held by {HOLD_ANNOTATION}, and stays as it is", pod.name))
     } else {
         None
     }

@@ -1,0 +1,95 @@
+//! Sends a reconciler's requests to the API server.
+
+use std::sync::Arc;
+
+use super::Operator;
+use super::steps::StepTasks;
+use crate::cluster::{ApiError, Cluster, StatusWrite, read};
+use crate::model::{Policy, Workload};
+use crate::reconcile::{Live, Reply, Request, RequestError, Response};
+
+/// `policy_changed` completes when the cache has another version of any policy.
+pub async fn send(
+    operator: &Operator,
+    request: Request,
+    steps: &mut StepTasks,
+    policy_changed: impl Future<Output = ()>,
+) -> Response {
+    if request.changes_the_cluster() && operator.is_stopping() {
+        return Err(RequestError::NotSent);
+    }
+    let Operator { cluster, writer, .. } = operator;
+    let reply = match request {
+        Request::ReadLive { policy, known, with_policies } => {
+            Reply::Live(read_live(cluster, &policy, &known, with_policies).await?)
+        }
+        Request::StoreStatus { policy, plan, strict } => {
+            let how = if strict { StatusWrite::Strict } else { StatusWrite::Lenient };
+            Reply::Stored(Arc::new(writer.store_status(&policy, &plan.status, how).await?))
+        }
+        Request::DryRunStatus { policy, status } => {
+            writer.store_status(&policy, &status, StatusWrite::StrictDryRun).await?;
+            Reply::Done
+        }
+        Request::AwaitPolicies(longest) => match tokio::time::timeout(longest.unsigned_abs(), policy_changed).await {
+            Ok(()) => Reply::Done,
+            Err(_) => Reply::TimedOut,
+        },
+        Request::Remove { policy, removal } => {
+            writer.remove(&policy.namespace, &removal, false).await?;
+            Reply::Done
+        }
+        Request::DryRunRemoval { policy, removal } => {
+            writer.remove(&policy.namespace, &removal, true).await?;
+            Reply::Done
+        }
+        Request::Correct(set) => {
+            writer.correct(&set).await?;
+            Reply::Done
+        }
+        Request::SetFinalizer { policy, held } => match writer.set_finalizer(&policy, held).await? {
+            Some(stored) => Reply::Stored(Arc::new(stored)),
+            None => Reply::Done,
+        },
+        Request::StartStep(request) => {
+            steps.start(&operator.runner, request);
+            Reply::Done
+        }
+        Request::ReadCreateFailure(set) => Reply::CreateFailure(read::create_failure(cluster, &set).await?),
+    };
+    Ok(reply)
+}
+
+async fn read_live(
+    cluster: &Cluster,
+    policy: &Policy,
+    known: &[Workload],
+    with_policies: bool,
+) -> Result<Live, ApiError> {
+    let policies = async {
+        if !with_policies {
+            return Ok(None);
+        }
+        let policies = read::policies(cluster, Some(&policy.namespace)).await?;
+        Ok(Some(policies.into_iter().map(Arc::new).collect()))
+    };
+    let (workloads, policies) = futures::try_join!(read::workloads_of(cluster, policy, known), policies)?;
+    Ok(Live { workloads, policies })
+}
+
+impl From<ApiError> for RequestError {
+    fn from(error: ApiError) -> Self {
+        let message = error.to_string();
+        match error {
+            ApiError::Forbidden(access) => Self::Forbidden(access),
+            ApiError::NotSent => Self::NotSent,
+            _ if error.is_unknown_field() => Self::UnknownField(message),
+            _ if error.is_conflict() => Self::Conflict(message),
+            _ if error.is_not_found() => Self::NotFound(message),
+            ApiError::Refused { by_budget: true, .. } | ApiError::Refused { code: 400 | 403 | 422, .. } => {
+                Self::Refused(message)
+            }
+            _ => Self::Uncertain(message),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Why a pod must go. All that sets one cause apart from another is in this file.
+//!
+//! The rest of the planner never asks which cause a pod has. It asks the questions that are answered here.
+
+use crate::api::{Cause, Mode};
+use crate::model::{PodView, Restart, SetView};
+use crate::policy::CompiledPolicy;
+
+/// A pod that has several causes goes for the first.
+const BY_PRIORITY: [Cause; 2] = [Cause::Requested, Cause::Outdated];
+
+/// How the turns of one cause go.
+pub struct Answers {
+    /// The operator sends the removal. If not, the pod stays prepared until someone else removes it.
+    pub operator_removes: bool,
+    /// A new pod will take the slot, and gets the after-hooks. If not, only the clean-up runs.
+    pub expects_replacement: bool,
+    /// The turn keeps to the rollout's schedule: its checkpoints and windows, its order of sets and zones, and its
+    /// skips. If not, it goes ahead of those that do, is asked every gate, and has skips of its own.
+    pub scheduled: bool,
+    /// The pod may go while it is unready and not broken.
+    pub takes_unready_pods: bool,
+    /// For messages, as in "the restart of db-1".
+    pub noun: &'static str,
+    /// For Events, as in "Evicted outdated pod db-1".
+    pub adjective: &'static str,
+}
+
+impl Cause {
+    /// The causes that hold for a pod, by priority: `[removal-needs-a-cause]`.
+    pub fn all_for(pod: &PodView, set: &SetView, spec: &CompiledPolicy) -> Vec<Self> {
+        BY_PRIORITY.into_iter().filter(|cause| cause.holds(pod, set, spec)).collect()
+    }
+
+    /// Whether the pod must still go for this cause. A turn whose cause has ceased to hold is given up.
+    pub fn holds(self, pod: &PodView, set: &SetView, spec: &CompiledPolicy) -> bool {
+        match self {
+            Self::Outdated => pod.is_outdated(set),
+            // The request is on the pod, so it ends with that pod: `[restart-once]`.
+            Self::Requested => spec.mode == Mode::Manage && pod.asks_restart(set),
+        }
+    }
+
+    /// How its turns go.
+    pub fn answers(self) -> Answers {
+        match self {
+            Self::Outdated => Answers {
+                operator_removes: true,
+                expects_replacement: true,
+                scheduled: true,
+                takes_unready_pods: false,
+                noun: "update",
+                adjective: "outdated",
+            },
+            Self::Requested => Answers {
+                operator_removes: true,
+                expects_replacement: true,
+                scheduled: false,
+                takes_unready_pods: true,
+                noun: "restart",
+                adjective: "requested",
+            },
+        }
+    }
+
+    /// Whether the pod's owner has waived the gates. If the pod is not serving, that waives the budget too.
+    pub fn skips_gates(self, pod: &PodView) -> bool {
+        match self {
+            Self::Outdated => false,
+            Self::Requested => pod.restart == Some(Restart::SkipGates),
+        }
+    }
+}

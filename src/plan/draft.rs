@@ -1,0 +1,86 @@
+//! A plan in the making.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Action, Milestone, Observations, Plan, Reason};
+use crate::api::PolicyStatus;
+use crate::model::Snapshot;
+use crate::policy::CompiledPolicy;
+
+/// The inputs of a plan, and its outputs so far.
+pub struct Draft<'a> {
+    pub snapshot: &'a Snapshot,
+    pub spec: &'a Arc<CompiledPolicy>,
+    pub observations: &'a Observations,
+    pub now: Timestamp,
+    pub status: PolicyStatus,
+    pub actions: Vec<Action>,
+    pub milestones: Vec<Milestone>,
+    pub wanted: Vec<String>,
+    /// What the turns under way are waiting for.
+    pub hook_waits: Vec<Reason>,
+    timer: Option<Timestamp>,
+}
+
+impl<'a> Draft<'a> {
+    /// Starts from the stored status.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        spec: &'a Arc<CompiledPolicy>,
+        observations: &'a Observations,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            snapshot,
+            spec,
+            observations,
+            now,
+            status: snapshot.policy.status.clone(),
+            actions: Vec::new(),
+            milestones: Vec::new(),
+            wanted: Vec::new(),
+            hook_waits: Vec::new(),
+            timer: None,
+        }
+    }
+
+    /// A copy to try something on.
+    pub fn trial(&self) -> Self {
+        Self { status: self.status.clone(), ..Self::new(self.snapshot, self.spec, self.observations, self.now) }
+    }
+
+    /// Asks for another plan at `moment`, unless that has come.
+    pub fn wake_at(&mut self, moment: Timestamp) {
+        if moment > self.now {
+            let earliest = self.timer.map_or(moment, |timer| timer.min(moment));
+            self.timer = Some(earliest);
+        }
+    }
+
+    /// Asks for another plan at once, because the status has changed in a way that this one has not followed up.
+    pub fn plan_again(&mut self) {
+        self.timer = Some(self.now);
+    }
+
+    /// Takes `action` if `moment` has come, and else waits for it.
+    pub fn act_at(&mut self, moment: Timestamp, action: Action) {
+        if self.now >= moment {
+            self.actions.push(action);
+        } else {
+            self.wake_at(moment);
+        }
+    }
+
+    pub fn into_plan(self, reason: Reason) -> Plan {
+        Plan {
+            reason,
+            status: self.status,
+            actions: self.actions,
+            milestones: self.milestones,
+            wake_at: self.timer,
+            wanted: self.wanted,
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What the planner gives back.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Reason, StepRequest};
+use crate::api::{Cause, PolicyStatus, READY, Removal};
+use crate::model::{PodView, SetView};
+
+/// What to store, and what to do after that: `[status-before-action]`.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub reason: Reason,
+    pub status: PolicyStatus,
+    /// To be taken in order.
+    pub actions: Vec<Action>,
+    /// What storing `status` makes true.
+    pub milestones: Vec<Milestone>,
+    /// When time alone changes the plan.
+    pub wake_at: Option<Timestamp>,
+    /// The keys of the step requests that still matter. Other results are dropped, and other read-only steps stopped.
+    pub wanted: Vec<String>,
+}
+
+/// One thing for the reconciler to do. What comes of it is an observation for a later plan.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Remove(PodRemoval),
+    /// Sets `currentRevision` and `currentReplicas`.
+    Correct(Arc<SetView>),
+    DryRunRemoval(PodRemoval),
+    /// Tries whether the CRD would now take this status, which it has refused before.
+    DryRunStatus(Box<PolicyStatus>),
+    /// Reads why the set's controller can't create a pod.
+    ReadCreateFailure(Arc<SetView>),
+    /// It runs in the background, however long that takes.
+    RunStep(Arc<StepRequest>),
+    /// Adds the finalizer, or removes it.
+    SetFinalizer {
+        held: bool,
+    },
+}
+
+/// The removal of one pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodRemoval {
+    pub pod: Arc<PodView>,
+    pub by: Removal,
+    pub cause: Cause,
+    /// It goes without gates and before-hooks, because it was not serving when it was read.
+    pub broken: bool,
+}
+
+/// Something to tell of in an Event.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Milestone {
+    Stalled,
+    StepPassedOver { step: String, why: String },
+    Finished { id: i64, took: SignedDuration },
+}
+
+impl Action {
+    /// Whether it needs `[act-on-a-live-read]`.
+    pub fn changes_the_cluster(&self) -> bool {
+        match self {
+            Self::Remove(_) | Self::Correct(_) => true,
+            Self::RunStep(request) => request.task.changes_something(),
+            Self::DryRunRemoval(_) | Self::DryRunStatus(_) | Self::ReadCreateFailure(_) => false,
+            // The finalizer follows the stored status alone, and is written by compare-and-swap.
+            Self::SetFinalizer { .. } => false,
+        }
+    }
+}
+
+impl Plan {
+    /// Whether any of its actions changes the cluster.
+    pub fn acts(&self) -> bool {
+        self.actions.iter().any(Action::changes_the_cluster)
+    }
+
+    /// Whether it does more than report: `[act-on-a-live-read]`.
+    ///
+    /// A cache may not feed an act, nor the operator's memory, nor a claim to be Ready. Nor may it feed a claim that nothing has
+    /// moved, since that is just what a frozen watch shows.
+    pub fn needs_live_read(&self, stored: &PolicyStatus) -> bool {
+        let remembers = self.status.turns != stored.turns
+            || self.status.rollout != stored.rollout
+            || self.status.rollout_hooks != stored.rollout_hooks
+            || self.status.hook_failure != stored.hook_failure;
+        let claims_ready = self.status.holds(READY) && self.status != *stored;
+        let claims_no_progress = matches!(self.reason, Reason::ProgressDeadlineExceeded { .. })
+            && self.milestones.contains(&Milestone::Stalled);
+        self.acts() || remembers || claims_ready || claims_no_progress
+    }
+}

@@ -1,0 +1,266 @@
+//! Why a policy is where it is.
+//!
+//! A plan has one [`Reason`], whose [`ReasonClass`] says whether the policy is done, waiting or stalled. A [`Blocker`]
+//! is the safety rule behind a wait, and a [`Down`] is a slot that it is about. Their words are in `text`.
+
+mod text;
+
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+
+use super::Target;
+use super::slots::all_slots;
+use crate::api::{Cause, SetKind};
+use crate::model::Rival;
+use crate::policy::Span;
+pub use text::approve_command;
+
+/// The one thing that a policy is doing, or waiting for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    UpToDate,
+    Replacing {
+        own: Vec<OwnTurn>,
+        others: Vec<Down>,
+    },
+    /// Roles or gates are being asked. `soak` is how long a gate must hold.
+    Checking {
+        before: Option<String>,
+        soak: SignedDuration,
+    },
+    RoleUnknown {
+        pod: String,
+        error: String,
+    },
+    GateFailed {
+        gate: String,
+        before: Option<String>,
+        error: String,
+        deadline: Option<Span>,
+    },
+    HookRunning {
+        hook: String,
+        slot: Option<String>,
+        error: Option<String>,
+    },
+    HookFailed {
+        hook: String,
+        slot: Option<String>,
+        error: String,
+    },
+    NotObserved {
+        set: String,
+    },
+    PodUnavailable(Blocker),
+    /// `down` may be why the budget refuses.
+    DisruptionBudget {
+        pod: String,
+        refusal: String,
+        down: Vec<Down>,
+    },
+    Soaking {
+        checkpoint: String,
+        until: Timestamp,
+    },
+    /// `token` would approve it, and `stale` is what the annotation says instead.
+    AwaitingApproval {
+        checkpoint: String,
+        policy: String,
+        namespace: String,
+        token: String,
+        stale: Option<String>,
+    },
+    OutsideWindow {
+        opens: Option<ZonedDateTime>,
+    },
+    Paused(Backlog),
+    Partitioned {
+        backlog: Backlog,
+        partition: usize,
+    },
+    PodHeld {
+        pods: Vec<String>,
+        namespace: String,
+    },
+    /// `next` is what Manage would do.
+    AwaitingRemoval {
+        outdated: Vec<String>,
+        next: Option<Result<String, Box<Reason>>>,
+    },
+    AwaitingRelease {
+        set: String,
+        wanted: String,
+        found: Option<String>,
+    },
+    StaleRevision {
+        set: String,
+        correcting: bool,
+        error: Option<String>,
+    },
+    TargetNotFound {
+        target: String,
+        deleting: bool,
+    },
+    NotOnDelete {
+        kind: SetKind,
+        namespace: String,
+        set: String,
+        strategy: String,
+    },
+    Conflict(Vec<Rival>),
+    InvalidSpec(String),
+    Forbidden(String),
+    /// The installed CRD can't store the turn of this pod.
+    CrdOutdated {
+        cause: Cause,
+        pod: String,
+    },
+    ProgressDeadlineExceeded {
+        deadline: String,
+        wait: Box<Reason>,
+        create_failure: Option<String>,
+    },
+    ReplacementLoop {
+        slot: String,
+        revision: String,
+    },
+}
+
+/// The rule that holds the next removal, or the finish, back.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocker {
+    Departing {
+        pod: String,
+        finalizers: Vec<String>,
+    },
+    Budget {
+        next: String,
+        budget: usize,
+        down: Vec<Down>,
+    },
+    LowerSlot {
+        next: String,
+        down: Down,
+    },
+    /// A pod of an earlier role, or a turn that may not overlap.
+    Earlier {
+        next: String,
+        down: Down,
+    },
+    /// Another set or zone is not whole.
+    Elsewhere {
+        next: String,
+        place: String,
+        down: Down,
+    },
+    /// Nothing is left that may be removed.
+    Unavailable(Vec<Down>),
+}
+
+/// The pods that have yet to go.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Backlog {
+    /// How many go on the rollout's schedule.
+    pub outdated: usize,
+    /// The slot of each other pod, and why it must go.
+    pub unscheduled: Vec<(String, Cause)>,
+}
+
+impl Backlog {
+    pub fn of(targets: &[Target]) -> Self {
+        let mut backlog = Self::default();
+        for slot in all_slots(targets) {
+            match slot.cause() {
+                Some(cause) if slot.unscheduled() => backlog.unscheduled.push((slot.name.clone(), cause)),
+                Some(_) => backlog.outdated += 1,
+                None => {}
+            }
+        }
+        backlog
+    }
+}
+
+/// A slot that is down for one of the policy's own turns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwnTurn {
+    pub cause: Cause,
+    pub down: Down,
+}
+
+/// A slot that counts against the budget.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Down {
+    pub slot: String,
+    pub absence: Absence,
+}
+
+/// Why a slot is down.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Absence {
+    Missing,
+    Terminating(Vec<String>),
+    Trouble(String),
+    Unready,
+    /// It is outdated and unready, but not broken.
+    LeftAlone,
+    /// It may go while unready, but its main container has only just failed.
+    JustFailed,
+    Ripening,
+    InTurn,
+    RemovalFailed(String),
+}
+
+/// Which condition a reason makes true, and whether it has a deadline.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ReasonClass {
+    Done,
+    /// A wait that the spec asked for. It may last for ever.
+    Asked,
+    /// Work, or a wait that the progress deadline bounds.
+    Waiting,
+    Stalled,
+}
+
+impl Reason {
+    /// Its name in the conditions. Scripts rely on it.
+    pub fn code(&self) -> &'static str {
+        self.classify().0
+    }
+
+    pub fn class(&self) -> ReasonClass {
+        self.classify().1
+    }
+
+    fn classify(&self) -> (&'static str, ReasonClass) {
+        use ReasonClass::{Asked, Done, Stalled, Waiting};
+        match self {
+            Self::UpToDate => ("UpToDate", Done),
+            Self::Replacing { .. } => ("Replacing", Waiting),
+            Self::Checking { .. } => ("Checking", Waiting),
+            Self::RoleUnknown { .. } => ("RoleUnknown", Waiting),
+            Self::GateFailed { .. } => ("GateFailed", Waiting),
+            // A hook has a deadline of its own.
+            Self::HookRunning { .. } => ("HookRunning", Asked),
+            Self::HookFailed { .. } => ("HookFailed", Stalled),
+            Self::NotObserved { .. } => ("NotObserved", Waiting),
+            Self::PodUnavailable(_) => ("PodUnavailable", Waiting),
+            Self::DisruptionBudget { .. } => ("DisruptionBudget", Waiting),
+            Self::Soaking { .. } => ("Soaking", Asked),
+            Self::AwaitingApproval { .. } => ("AwaitingApproval", Asked),
+            Self::OutsideWindow { .. } => ("OutsideWindow", Asked),
+            Self::Paused(_) => ("Paused", Asked),
+            Self::Partitioned { .. } => ("Partitioned", Asked),
+            Self::PodHeld { .. } => ("PodHeld", Asked),
+            Self::AwaitingRemoval { .. } => ("AwaitingRemoval", Asked),
+            Self::AwaitingRelease { .. } => ("AwaitingRelease", Asked),
+            Self::StaleRevision { correcting, .. } => ("StaleRevision", if *correcting { Waiting } else { Asked }),
+            Self::TargetNotFound { .. } => ("TargetNotFound", Waiting),
+            Self::NotOnDelete { .. } => ("NotOnDelete", Stalled),
+            Self::Conflict(_) => ("Conflict", Stalled),
+            Self::InvalidSpec(_) => ("InvalidSpec", Stalled),
+            Self::Forbidden(_) => ("Forbidden", Stalled),
+            Self::CrdOutdated { .. } => ("CrdOutdated", Stalled),
+            Self::ProgressDeadlineExceeded { .. } => ("ProgressDeadlineExceeded", Stalled),
+            Self::ReplacementLoop { .. } => ("ReplacementLoop", Stalled),
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! The words of each reason: what it waits for, and what would end the wait.
+
+use std::fmt;
+
+use super::{Absence, Backlog, Blocker, Down, OwnTurn, Reason};
+use crate::api::{Cause, HOLD_ANNOTATION, RELEASE_ANNOTATION};
+use crate::model::NOT_STARTED;
+use crate::text::some_of;
+
+const ON_DELETE_PATCH: &str = r#"{"spec":{"updateStrategy":{"type":"OnDelete","rollingUpdate":null}}}"#;
+
+/// The command that opens a policy's checkpoint.
+pub fn approve_command(policy: &str, namespace: &str) -> String {
+    format!("ondelete approve rop/{policy} -n {namespace}")
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UpToDate => write!(f, "every pod is updated and available"),
+            Self::Replacing { own, others } => write_replacing(f, own, others),
+            Self::Checking { before: Some(pod), .. } => write!(f, "checking that {pod} may go"),
+            Self::Checking { .. } => write!(f, "asking the pods"),
+            Self::RoleUnknown { pod, error } => write!(f, "the role of {pod} is unclear: {error}"),
+            Self::GateFailed { gate, before: Some(pod), error, .. } => {
+                write!(f, "gate {gate} holds back {pod}: {error}")
+            }
+            Self::GateFailed { gate, error, .. } => write!(f, "gate {gate} fails after the last pod: {error}"),
+            Self::HookRunning { hook, slot, error: None } => write!(f, "running hook {hook}{}", For(slot)),
+            Self::HookRunning { hook, slot, error: Some(error) } => {
+                write!(f, "retrying hook {hook}{}: {error}", For(slot))
+            }
+            Self::HookFailed { hook, slot, error } => {
+                write!(
+                    f,
+                    "hook {hook}{} has missed its deadline: {error}; mend that, or use `ondelete skip`",
+                    For(slot)
+                )
+            }
+            Self::NotObserved { set } => write!(f, "the controller manager has not yet seen the new spec of {set}"),
+            Self::PodUnavailable(blocker) => write!(f, "{blocker}"),
+            Self::DisruptionBudget { pod, refusal, .. } => write!(f, "the removal of {pod} was refused: {refusal}"),
+            Self::Soaking { checkpoint, until } => write!(f, "checkpoint {checkpoint} soaks until {until:.0}"),
+            Self::AwaitingApproval { checkpoint, policy, namespace, token, stale } => {
+                write!(f, "checkpoint {checkpoint} needs an approval; run: {}", approve_command(policy, namespace))?;
+                match stale {
+                    Some(stale) => write!(f, " (the approval on record is {stale:?}, not {token:?})"),
+                    None => Ok(()),
+                }
+            }
+            Self::OutsideWindow { opens: Some(opens) } => {
+                write!(f, "the next window opens at {} ({})", opens.timestamp(), opens.strftime("%a %H:%M %Q"))
+            }
+            Self::OutsideWindow { opens: None } => write!(f, "no window will open again"),
+            Self::Paused(backlog) => write!(f, "paused with {backlog} left; set paused: false to go on"),
+            Self::Partitioned { backlog, partition } => {
+                write!(f, "partition {partition} holds back {backlog}; lower it to go on")
+            }
+            Self::PodHeld { pods, namespace } => {
+                let first = pods.first().map_or("", String::as_str);
+                let command = format!("kubectl annotate pod {first} -n {namespace} {HOLD_ANNOTATION}-");
+                write!(f, "{HOLD_ANNOTATION} holds back {}; to go on: {command}", some_of(pods, ", "))
+            }
+            Self::AwaitingRemoval { outdated, next } => {
+                write!(f, "{} to be deleted: {}", Pods(outdated.len()), some_of(outdated, ", "))?;
+                match next {
+                    Some(Ok(pod)) => write!(f, "; Manage would remove {pod} next"),
+                    Some(Err(reason)) => write!(f, "; Manage would wait: {reason}"),
+                    None => Ok(()),
+                }
+            }
+            Self::AwaitingRelease { set, wanted, found } => {
+                let found = found.as_ref().map_or("absent".into(), |found| format!("{found:?}"));
+                write!(f, "the annotation {RELEASE_ANNOTATION} of {set} must be {wanted:?}, and is {found}")
+            }
+            Self::StaleRevision { set, correcting, error } => {
+                write!(f, "every pod of {set} is verified, but its currentRevision is behind")?;
+                match error {
+                    Some(error) => write!(f, "; correcting it failed: {error}"),
+                    None if *correcting => Ok(()),
+                    None => write!(f, "; mode StatusOnly corrects it"),
+                }
+            }
+            Self::TargetNotFound { target, deleting: true } => write!(f, "{target} is being deleted"),
+            Self::TargetNotFound { target, .. } => write!(f, "there is no {target} in this namespace"),
+            Self::NotOnDelete { kind, namespace, set, strategy } => write!(
+                f,
+                "{set} has the update strategy {strategy}; to switch it: kubectl patch {} {set} -n {namespace} -p '{}'",
+                format!("{kind:?}").to_lowercase(),
+                ON_DELETE_PATCH
+            ),
+            Self::Conflict(rivals) => {
+                let claims: Vec<String> =
+                    rivals.iter().map(|rival| format!("policy {} also targets {}", rival.policy, rival.set)).collect();
+                write!(f, "{}; delete one policy, or set its mode to Observe", some_of(&claims, ", "))
+            }
+            Self::InvalidSpec(error) => write!(f, "{error}"),
+            Self::Forbidden(access) => write!(f, "the operator may not {access}; grant that in its role"),
+            Self::CrdOutdated { cause, pod } => write!(
+                f,
+                "the installed CRD is too old to record the {} of {pod}; \
+                 upgrade the CRD: ondelete crd | kubectl apply --server-side --force-conflicts -f -",
+                cause.answers().noun
+            ),
+            Self::ProgressDeadlineExceeded { deadline, wait, create_failure } => {
+                write!(f, "no progress for {deadline}: ")?;
+                write_in_full(f, wait)?;
+                match create_failure {
+                    Some(failure) => write!(f, "; FailedCreate: {failure}"),
+                    None => Ok(()),
+                }
+            }
+            Self::ReplacementLoop { slot, revision } => write!(
+                f,
+                "{slot} came back three times without revision {revision}; \
+                 find what rewrites its controller-revision-hash label, then delete the pod or change the template"
+            ),
+        }
+    }
+}
+
+/// The ordinary stages of a replacement are left out, since each would cost a write.
+fn write_replacing(f: &mut fmt::Formatter<'_>, own: &[OwnTurn], others: &[Down]) -> fmt::Result {
+    write!(f, "replacing {}", some_of(own, ", "))?;
+    let is_alarming = |down: &&Down| match &down.absence {
+        Absence::Trouble(trouble) => trouble != NOT_STARTED,
+        absence => matches!(absence, Absence::RemovalFailed(_) | Absence::JustFailed),
+    };
+    match own.iter().map(|turn| &turn.down).find(is_alarming).or(others.first()) {
+        Some(down) => write!(f, "; {down}"),
+        None => Ok(()),
+    }
+}
+
+/// A wait that has become a stall names each slot that is down.
+fn write_in_full(f: &mut fmt::Formatter<'_>, wait: &Reason) -> fmt::Result {
+    match wait {
+        Reason::Replacing { own, others } => {
+            let down: Vec<&Down> = own.iter().map(|turn| &turn.down).chain(others).collect();
+            write!(f, "{}", some_of(&down, "; "))
+        }
+        Reason::DisruptionBudget { down, .. } if !down.is_empty() => write!(f, "{wait}; {}", some_of(down, "; ")),
+        _ => write!(f, "{wait}"),
+    }
+}
+
+impl fmt::Display for OwnTurn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let answers = self.cause.answers();
+        if answers.scheduled {
+            return write!(f, "{}", self.down.slot);
+        }
+        write!(f, "{} for its {}", self.down.slot, answers.noun)
+    }
+}
+
+impl fmt::Display for Backlog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let describe = |(slot, cause): &(String, Cause)| format!("the {} of {slot}", cause.answers().noun);
+        let unscheduled: Vec<String> = self.unscheduled.iter().map(describe).collect();
+        match self.outdated {
+            outdated if unscheduled.is_empty() => write!(f, "{}", Pods(outdated)),
+            0 => write!(f, "{}", some_of(&unscheduled, ", ")),
+            outdated => write!(f, "{} and {}", Pods(outdated), some_of(&unscheduled, ", ")),
+        }
+    }
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Departing { pod, finalizers } => {
+                write!(f, "{pod} has yet to leave in a scale-down{}", HeldBy(finalizers))
+            }
+            Self::Budget { next, budget, down } => {
+                write!(f, "removing {next} would exceed maxUnavailable ({budget}): {}", some_of(down, "; "))
+            }
+            Self::LowerSlot { next, down } => write!(f, "OrderedReady would not re-create {next}: {down}"),
+            Self::Earlier { next, down } => write!(f, "the turn of {next} has not come: {down}"),
+            Self::Elsewhere { next, place, down } => write!(f, "{next} waits for {place}: {down}"),
+            Self::Unavailable(down) => write!(f, "{}", some_of(down, "; ")),
+        }
+    }
+}
+
+impl fmt::Display for Down {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.slot, self.absence)
+    }
+}
+
+impl fmt::Display for Absence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing => write!(f, "has not been created"),
+            Self::Terminating(finalizers) => write!(f, "is terminating{}", HeldBy(finalizers)),
+            Self::Trouble(trouble) => write!(f, "{trouble}"),
+            Self::Unready => write!(f, "is not Ready"),
+            Self::LeftAlone => write!(f, "is not Ready and may be recovering (replaceUnready would remove it)"),
+            Self::JustFailed => {
+                write!(f, "has only just failed, and goes without steps after brokenAfter (skip-gates would not wait)")
+            }
+            Self::Ripening => write!(f, "is waiting out minReadySeconds"),
+            Self::InTurn => write!(f, "is having its turn"),
+            Self::RemovalFailed(error) => write!(f, "could not be removed: {error}"),
+        }
+    }
+}
+
+struct Pods(usize);
+
+impl fmt::Display for Pods {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} outdated pod{}", self.0, if self.0 == 1 { "" } else { "s" })
+    }
+}
+
+struct For<'a>(&'a Option<String>);
+
+impl fmt::Display for For<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(slot) => write!(f, " for {slot}"),
+            None => Ok(()),
+        }
+    }
+}
+
+struct HeldBy<'a>(&'a [String]);
+
+impl fmt::Display for HeldBy<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() { Ok(()) } else { write!(f, ", held by the finalizer {}", some_of(self.0, ", ")) }
+    }
+}

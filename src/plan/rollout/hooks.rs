@@ -1,0 +1,133 @@
+//! The hooks around a whole rollout: `beforeRollout` and `afterRollout`.
+
+use crate::api::{Cause, Phase, RolloutHooks};
+use crate::plan::slots::all_slots;
+use crate::plan::steps::clean_up;
+use crate::plan::steps::hooks::{self, HookScope, Progress};
+use crate::plan::steps::skips::SkipScope;
+use crate::plan::turn::PolicyState;
+use crate::plan::{Draft, Reason, Slot, Target};
+
+fn scope<'s>(targets: &'s [Target]) -> HookScope<'s> {
+    HookScope { targets, slot: None, subject: None, role: None, cause: Cause::default(), skips: SkipScope::Rollout }
+}
+
+fn outcome(progress: Progress) -> Result<(), Reason> {
+    match progress {
+        Progress::Done => Ok(()),
+        Progress::Running(reason) | Progress::Failed(reason) => Err(reason),
+    }
+}
+
+/// Runs `beforeRollout`, which must be through before the turn of an outdated pod.
+pub fn before(draft: &mut Draft, targets: &[Target]) -> Result<(), Reason> {
+    let spec = draft.spec;
+    let mut run = match draft.status.rollout_hooks.take() {
+        Some(run) => run,
+        None if spec.hooks.before_rollout.is_empty() => return Ok(()),
+        None => {
+            let hooks = hooks::open_run(spec, &spec.hooks.after_rollout, None);
+            RolloutHooks { phase: Some(Phase::Preparing), hooks }
+        }
+    };
+    let progress = match run.phase {
+        Some(Phase::Preparing) => hooks::run_before(draft, &scope(targets), &mut run.hooks, &spec.hooks.before_rollout),
+        Some(Phase::CleaningUp) => Progress::Running(cleaning_up(&run)),
+        None => Progress::Done,
+    };
+    match progress {
+        Progress::Done => run.phase = None,
+        Progress::Failed(_) => {
+            run.phase = Some(Phase::CleaningUp);
+            draft.plan_again();
+        }
+        Progress::Running(_) => {}
+    }
+    draft.status.rollout_hooks = Some(run);
+    outcome(progress)
+}
+
+/// Whether one of these hooks, such as a backup, is at work. One that has failed is not: a restart may be its cure.
+pub fn at_work(draft: &Draft) -> bool {
+    let mut started = draft.status.rollout_hooks.iter().flat_map(|run| &run.hooks.started);
+    started.any(|started| started.error.is_none())
+}
+
+fn cleaning_up(run: &RolloutHooks) -> Reason {
+    let hook = run.hooks.owed.first().map_or("clean-up", |step| &step.name);
+    Reason::HookRunning { hook: hook.to_owned(), slot: None, error: None }
+}
+
+/// Runs `afterRollout`, once every pod is updated and available. If none was removed, only what is owed runs.
+pub fn after(draft: &mut Draft, targets: &[Target], policy_state: PolicyState) -> Result<(), Reason> {
+    let steps = &draft.spec.hooks.after_rollout;
+    let follows_a_removal =
+        draft.status.open_rollout().is_some_and(|rollout| rollout.last_slot.is_some() && !rollout.hooks_done);
+    let due = follows_a_removal && policy_state != PolicyState::Leaving && !steps.is_empty();
+    match &draft.status.rollout_hooks {
+        Some(run) if run.phase.is_some() || !due => {
+            let reason = cleaning_up(run);
+            give_up(draft);
+            return Err(reason);
+        }
+        None if !due => return Ok(()),
+        _ => {}
+    }
+    let mut run = draft.status.rollout_hooks.take().unwrap_or_default();
+    let progress = clean_up::run_with_owed(draft, &scope(targets), &mut run.hooks, steps);
+    if progress != Progress::Done {
+        draft.status.rollout_hooks = Some(run);
+    } else if let Some(rollout) = &mut draft.status.rollout {
+        rollout.hooks_done = true;
+    }
+    outcome(progress)
+}
+
+/// Leaves only the clean-up. A later turn starts with `beforeRollout` again.
+pub fn give_up(draft: &mut Draft) {
+    if let Some(run) = &mut draft.status.rollout_hooks
+        && run.phase != Some(Phase::CleaningUp)
+    {
+        run.phase = Some(Phase::CleaningUp);
+        draft.plan_again();
+    }
+}
+
+/// A pod's hook has failed for good. That may last, so what the rollout owes does not wait: `[clean-up-is-owed]`.
+pub fn give_up_if_owing(draft: &mut Draft) {
+    if draft.status.rollout_hooks.as_ref().is_some_and(|run| !run.hooks.owed.is_empty()) {
+        give_up(draft);
+    }
+}
+
+/// Gives the hooks up if the rollout can't go on, and runs their clean-up after that of the turns.
+pub fn advance(draft: &mut Draft, targets: &[Target], policy_state: PolicyState) {
+    let Some(run) = &draft.status.rollout_hooks else { return };
+    if must_be_given_up(draft, run, targets, policy_state) {
+        give_up(draft);
+    }
+    let turns_come_first =
+        draft.status.turns.iter().any(|turn| !turn.removal_is_on_record() || !turn.hooks.owed.is_empty());
+    let a_turn_is_stuck = draft.hook_waits.iter().any(|wait| matches!(wait, Reason::HookFailed { .. }));
+    if turns_come_first && !a_turn_is_stuck {
+        return;
+    }
+    let Some(mut run) = draft.status.rollout_hooks.take_if(|run| run.phase == Some(Phase::CleaningUp)) else { return };
+    if let Err(reason) = outcome(clean_up::run(draft, &scope(targets), &mut run.hooks)) {
+        draft.hook_waits.push(reason);
+        draft.status.rollout_hooks = Some(run);
+    }
+}
+
+fn must_be_given_up(draft: &Draft, run: &RolloutHooks, targets: &[Target], policy_state: PolicyState) -> bool {
+    // These keep afterRollout from ever being reached.
+    let barred = matches!(policy_state, PolicyState::Leaving | PolicyState::Invalid)
+        || targets.is_empty()
+        || !draft.snapshot.rivals.is_empty()
+        || targets.iter().any(|target| target.set.deleting || !target.set.on_delete());
+    // These matter only while pods are left. Once all are replaced, afterRollout runs to its end.
+    let edited = run.hooks.digest != draft.spec.hooks_digest;
+    let after_hooks_began = run.phase.is_none() && !run.hooks.started.is_empty();
+    let interrupted = policy_state == PolicyState::Suspended || edited || after_hooks_began;
+    barred || (interrupted && all_slots(targets).any(Slot::needs_update))
+}

@@ -1,0 +1,134 @@
+//! The cause `Requested`, for a pod that is not Ready.
+
+use super::*;
+
+impl World {
+    /// The pod's exporter crash-loops, and its database serves.
+    fn fail_sidecar(&mut self, ordinal: usize) {
+        self.set().first_container = "db".into();
+        self.turn(ordinal, HalfCrashing);
+        let containers = Containers { ready: vec!["db".into()], unready: vec!["exporter".into()], default: None };
+        self.pod(ordinal).containers = Some(Box::new(containers));
+    }
+}
+
+#[test]
+fn a_pod_whose_sidecar_fails_gets_all_its_steps() {
+    for seat in [New(Ready), Old(Ready)] {
+        let mut world = World::of(&[New(Ready), seat]).with_steps(json!({"gates": [plain("whole")]}));
+        world.edit_steps(json!({"hooks": {"beforePod": [call("hand-over", json!({"whenRole": "leader"}))]}, "roles": [role("leader")]}));
+        world.app.roles = vec![("db-1", "leader")];
+        world.fail_sidecar(1);
+        world.pass(3600);
+        world.restart(1);
+        let plan = world.settle();
+        assert_eq!(world.log(), ["whole db-1", "dry run db-1", "hand-over db-1", "remove db-1"], "{seat:?}");
+        assert_eq!(plan.status.turns[0].role.as_deref(), Some("leader"));
+    }
+}
+
+#[test]
+fn a_pod_whose_main_container_is_down_gets_only_the_after_hooks() {
+    let mut world = World::of(&[New(Ready), New(Unready)]).with_every_step();
+    world.app.failing = vec!["whole"];
+    world.restart(1);
+    assert_eq!(world.roll(), [[1]]);
+    assert_eq!(world.log()[..3], ["remove db-1", "unseal db-1", "join db-1"]);
+}
+
+#[test]
+fn a_pod_that_has_only_just_failed_keeps_its_steps_for_a_while() {
+    let mut world = World::up_to_date(2).with_every_step();
+    world.turn(1, Unready);
+    world.restart(1);
+    world.wait(5).says("PodUnavailable", &["db-1 has only just failed"]);
+    let mut recovers = world.clone();
+    recovers.turn(1, Ready);
+    recovers.settle();
+    assert_eq!(recovers.ran("drain db-1"), 1);
+    let mut impatient = world.clone();
+    impatient.restart_without_gates(1);
+    assert_eq!(impatient.roll(), [[1]]);
+    world.wait(120);
+    assert_eq!(world.log(), ["remove db-1"]);
+}
+
+#[test]
+fn other_slots_count_against_it_unless_the_gates_are_skipped() {
+    let mut world = World::of(&[New(Ready), New(Unready), New(Unready)]);
+    world.restart(1);
+    world.settle().says("PodUnavailable", &["removing db-1 would exceed maxUnavailable (1): db-2"]);
+    world.restart_without_gates(1);
+    let plan = world.step();
+    assert_eq!(plan.removals().map(|removal| removal.by).collect::<Vec<_>>(), [Removal::Evict]);
+}
+
+#[test]
+fn skipping_the_gates_does_not_waive_the_budget_for_a_pod_that_serves() {
+    let mut world = World::of(&[New(Ready), New(Ready), New(Unready)]);
+    world.fail_sidecar(1);
+    world.restart_without_gates(1);
+    world.wait(300).says("PodUnavailable", &["removing db-1 would exceed"]);
+}
+
+#[test]
+fn a_pod_with_nothing_running_is_deleted_if_the_gates_are_skipped() {
+    let mut world = World::of(&[New(Unready), New(Crashing)]).ordered();
+    world.budget_refuses = true;
+    world.restart_without_gates(1);
+    assert_eq!(world.roll(), [[1]]);
+}
+
+#[test]
+fn ordered_ready_keeps_a_running_pod_that_it_would_not_re_create() {
+    let mut world = World::of(&[New(Unready), New(Unready)]).ordered();
+    world.restart_without_gates(1);
+    world.settle().says("PodUnavailable", &["OrderedReady would not re-create db-1"]);
+    world.restart_without_gates(0);
+    assert_eq!(world.roll(), [[0], [1]]);
+}
+
+#[test]
+fn the_unready_pod_goes_first_since_it_fills_the_budget() {
+    let mut world = World::up_to_date(3);
+    world.fail_sidecar(0);
+    world.restart(0);
+    world.restart_without_gates(2);
+    assert_eq!(world.roll(), [[0], [2]]);
+}
+
+#[test]
+fn a_replacement_that_is_stuck_can_be_restarted_within_its_turn() {
+    let mut world = World::outdated(2).with_every_step();
+    world.settle();
+    world.recreate(1, Crashing);
+    world.wait(120).says("Replacing", &[CRASH]);
+    world.restart(1);
+    assert_eq!(world.roll(), [[1], [0]]);
+    assert_eq!(["drain db-1", "unseal db-1", "join db-1"].map(|entry| world.ran(entry)), [1, 2, 1]);
+}
+
+#[test]
+fn a_replacement_whose_sidecar_fails_pays_its_clean_up_and_gets_a_turn_of_its_own() {
+    let mut world = World::outdated(1).with_every_step();
+    world.settle();
+    world.recreate(0, Ready);
+    world.fail_sidecar(0);
+    world.settle();
+    world.log();
+    world.restart(0);
+    world.settle();
+    assert_eq!(world.log(), ["join db-0", "whole db-0", "dry run db-0", "drain db-0", "remove db-0"]);
+}
+
+#[test]
+fn a_pod_that_recovers_before_its_removal_is_sent_gets_its_steps() {
+    let mut world = World::up_to_date(2).with_every_step();
+    world.turn(1, Unready);
+    world.pass(3600);
+    world.restart(1);
+    world.crash_before_a_removal();
+    world.turn(1, Ready);
+    world.wait(60);
+    assert_eq!(world.log(), ["whole db-1", "dry run db-1", "drain db-1", "remove db-1"]);
+}

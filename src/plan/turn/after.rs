@@ -1,0 +1,126 @@
+//! The states of a turn whose pod has gone, or that was given up.
+
+use super::{Context, Next, PolicyState, Transition};
+use crate::api::{READY, Turn};
+use crate::backoff::after;
+use crate::model::PodView;
+use crate::plan::slots::NODE_LINGERS;
+use crate::plan::steps::clean_up;
+use crate::plan::steps::hooks::{self, HookScope, Progress};
+use crate::plan::{Draft, Reason, Slot, rollout};
+
+/// Waits for the new pod, and runs the after-hooks.
+pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Next {
+    let slot = context.slot;
+    if !turn.removal_is_on_record() {
+        rollout::note_removal(draft, slot, turn.cause);
+        return Next::Move(Transition::RemovedByOthers);
+    }
+    if !turn.cause.answers().expects_replacement {
+        return Next::Move(Transition::AbandonReplacement);
+    }
+    turn.apply(Transition::NodeMayBeGone(slot.pod.is_none() && context.target.overcounted), draft.now);
+    if let Some(since) = turn.vanished_at {
+        draft.wake_at(after(since.0, NODE_LINGERS));
+    }
+    if let Some(pod) = slot.occupant() {
+        note_replacement(draft, context, turn, pod);
+    }
+    if matches!(context.policy_state, PolicyState::Leaving | PolicyState::Invalid) {
+        let paid = matches!(cleaning_up(draft, context.hooks, turn), Next::Over);
+        let over = paid && slot.available() && context.policy_state == PolicyState::Leaving;
+        return if over { Next::Over } else { Next::Wait };
+    }
+
+    let progress = run_after_hooks(draft, context, turn);
+    let missed_deadline = has_missed_deadline(draft, slot, turn);
+    match progress {
+        Progress::Done if slot.available() => return Next::Over,
+        Progress::Running(reason) => draft.hook_waits.push(reason),
+        _ if stands_in_the_way(context) => {
+            turn.apply(Transition::AbandonReplacement, draft.now);
+            draft.plan_again();
+        }
+        Progress::Failed(reason) => stall_on_hook(draft, context, turn, reason),
+        // The pod's own stall stays the reason, unless the clean-up fails too.
+        Progress::Done if missed_deadline => {
+            if let Progress::Failed(reason) = clean_up::run_owed(draft, context.hooks, &mut turn.hooks) {
+                draft.hook_waits.push(reason);
+            }
+        }
+        Progress::Done => {}
+    }
+    Next::Wait
+}
+
+/// Runs what is owed, and nothing else: `[clean-up-is-owed]`.
+pub(super) fn cleaning_up(draft: &mut Draft, scope: &HookScope, turn: &mut Turn) -> Next {
+    match clean_up::run(draft, scope, &mut turn.hooks) {
+        Progress::Done => Next::Over,
+        Progress::Running(reason) | Progress::Failed(reason) => {
+            draft.hook_waits.push(reason);
+            Next::Wait
+        }
+    }
+}
+
+fn note_replacement(draft: &mut Draft, context: &Context, turn: &mut Turn, pod: &PodView) {
+    let set = context.target.set;
+    if context.slot.outdated && set.observed() && turn.revision == set.update_revision {
+        rollout::count_relapse(draft, &turn.slot, &pod.uid);
+    }
+    if pod.ready && !context.target.min_ready.is_zero() {
+        turn.apply(Transition::ReplacementReady { since: pod.ready_changed }, draft.now);
+    }
+    // Each new pod needs its own afterStart, such as an unsealing.
+    let after_start = &draft.spec.hooks.after_start;
+    if !after_start.is_empty() && turn.replacement_uid != pod.uid {
+        turn.apply(Transition::NewReplacement { pod_uid: &pod.uid }, draft.now);
+        turn.hooks.done.retain(|name| after_start.iter().all(|step| step.name != *name));
+    }
+}
+
+/// `Done` also while the new pod is not far enough for the next hook.
+fn run_after_hooks(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Progress {
+    let lists = &draft.spec.hooks;
+    let has_started = context.slot.occupant().is_some_and(|pod| pod.launched || pod.ready);
+    if !has_started {
+        return Progress::Done;
+    }
+    let progress = hooks::run_after(draft, context.hooks, &mut turn.hooks, &lists.after_start);
+    if progress != Progress::Done || !context.slot.available() {
+        return progress;
+    }
+    clean_up::run_with_owed(draft, context.hooks, &mut turn.hooks, &lists.after_pod)
+}
+
+/// Clean-up does not wait for ever for a pod that never turns Ready.
+fn has_missed_deadline(draft: &mut Draft, slot: &Slot, turn: &Turn) -> bool {
+    if turn.hooks.owed.is_empty() || slot.ready() {
+        return false;
+    }
+    let deadline = after(turn.removal_at.0, draft.spec.progress_deadline.duration);
+    draft.wake_at(deadline);
+    draft.now >= deadline
+}
+
+/// Whether the new pod needs a turn of its own, for a turn that can't end by itself.
+///
+/// A newer template or a restart may be the fix. It must not wait for a hook that fails, or for a sidecar.
+fn stands_in_the_way(context: &Context) -> bool {
+    let slot = context.slot;
+    let may_go = context.policy_state == PolicyState::Active && !slot.held();
+    let must_go = slot.needs_update() || (slot.needs_removal() && may_go);
+    let only_a_sidecar_fails = slot.can_answer() && !slot.ready();
+    must_go && (slot.available() || only_a_sidecar_fails)
+}
+
+fn stall_on_hook(draft: &mut Draft, context: &Context, turn: &mut Turn, reason: Reason) {
+    // Only as the stall begins: other turns may go on, and they start with beforeRollout again.
+    let begins = draft.status.condition(READY).is_none_or(|ready| ready.reason != reason.code());
+    if begins {
+        rollout::hooks::give_up_if_owing(draft);
+    }
+    draft.hook_waits.push(reason);
+    clean_up::run_owed(draft, context.hooks, &mut turn.hooks);
+}

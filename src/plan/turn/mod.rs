@@ -1,0 +1,160 @@
+//! A pod's turn: from its first hook until its replacement is available and its last hook has run.
+//!
+//! A turn is stored in the policy's status before it is acted on (`[status-before-action]`), and has a cause. Its
+//! [`TurnState`] is derived from what is stored. One function for each state says what comes [`Next`]: those in
+//! `before` while the pod is there, and those in `after` once it has gone or the turn was given up. A
+//! [`Transition`] is the only way to change it. `begin` opens turns, and puts their removals on record.
+
+mod after;
+mod before;
+pub mod begin;
+mod state;
+mod transition;
+
+use super::reasons::{Absence, Down, OwnTurn};
+use super::slots::{Place, all_slots};
+use super::steps::hooks::HookScope;
+use super::steps::skips::SkipScope;
+use super::{Action, Draft, Reason, RemovalOutcome, Slot, Target};
+use crate::api::Turn;
+pub use state::TurnState;
+pub use transition::Transition;
+
+/// How far the policy still stands behind its turns.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PolicyState {
+    /// Pods may go.
+    Active,
+    /// No pod goes, but those that went get their after-hooks.
+    Suspended,
+    /// It is being deleted, or no longer manages. Only clean-up runs.
+    Leaving,
+    /// Its spec is invalid. Clean-up runs, and the other hooks wait until they can be read.
+    Invalid,
+}
+
+/// What the function of a state knows of its turn.
+struct Context<'c> {
+    policy_state: PolicyState,
+    place: Place,
+    target: &'c Target<'c>,
+    slot: &'c Slot<'c>,
+    hooks: &'c HookScope<'c>,
+}
+
+/// What the function of a state has decided.
+enum Next {
+    /// The turn stays as it is until a later plan.
+    Wait,
+    /// The same, but only the safety rules are left between its pod and the removal.
+    Cleared,
+    /// It moves to another state, which is asked at once.
+    Move(Transition<'static>),
+    Over,
+}
+
+/// Takes each stored turn as far as it can go now, and brings its slot in line.
+pub fn advance(draft: &mut Draft, targets: &mut [Target], policy_state: PolicyState) {
+    let mut open: Vec<Turn> = Vec::new();
+    for mut turn in std::mem::take(&mut draft.status.turns) {
+        let place = place_of(targets, &turn);
+        let next = run(draft, targets, place, &mut turn, policy_state);
+        let goes_on = !matches!(next, Next::Over);
+        if let Some(place) = place {
+            targets[place].follow(goes_on.then_some(&turn), draft.spec);
+            if matches!(next, Next::Cleared) {
+                targets[place].clear();
+            }
+        }
+        if goes_on {
+            open.push(turn);
+        }
+    }
+    draft.status.turns = open;
+}
+
+/// Asks state after state, until one of them has no move to make.
+fn run(
+    draft: &mut Draft,
+    targets: &[Target],
+    place: Option<Place>,
+    turn: &mut Turn,
+    policy_state: PolicyState,
+) -> Next {
+    let hooks = HookScope {
+        targets,
+        slot: Some(turn.slot.clone()),
+        subject: place,
+        role: turn.role.clone(),
+        cause: turn.cause,
+        skips: SkipScope::of(turn.cause, &turn.pod_uid),
+    };
+    let Some(place) = place else { return after::cleaning_up(draft, &hooks, turn) };
+    let context = Context { policy_state, place, target: &targets[place.set], slot: &targets[place], hooks: &hooks };
+    loop {
+        let next = match TurnState::of(turn, context.slot, draft.spec) {
+            TurnState::Preparing => before::preparing(draft, &context, turn),
+            TurnState::Prepared => before::prepared(draft, &context, turn),
+            TurnState::Removing => before::removing(draft, &context, turn),
+            TurnState::Replacing => after::replacing(draft, &context, turn),
+            TurnState::CleaningUp => after::cleaning_up(draft, &hooks, turn),
+        };
+        match next {
+            Next::Move(transition) => turn.apply(transition, draft.now),
+            settled => return settled,
+        }
+    }
+}
+
+/// `None` if its slot is gone.
+fn place_of(targets: &[Target], turn: &Turn) -> Option<Place> {
+    let set = targets.iter().position(|target| target.set.uid == turn.set_uid)?;
+    let slot = targets[set].slots.iter().position(|slot| slot.name == turn.slot)?;
+    Some(Place { set, slot })
+}
+
+/// A removal that is on record, and that this plan does not send, keeps its slot until it can't land any more.
+pub fn give_up_unsent_removals(draft: &mut Draft, targets: &[Target]) {
+    let mut open: Vec<Turn> = Vec::new();
+    for mut turn in std::mem::take(&mut draft.status.turns) {
+        let on_record = place_of(targets, &turn).is_some_and(|place| targets[place].removal_open());
+        let sends = |action: &Action| matches!(action, Action::Remove(removal) if removal.pod.uid == turn.pod_uid);
+        if on_record && !draft.actions.iter().any(sends) {
+            let lapses_at = before::lapses_at(&turn);
+            draft.wake_at(lapses_at);
+            if draft.now >= lapses_at {
+                // This plan still counted the slot as taken.
+                draft.plan_again();
+                turn.apply(Transition::GiveUp, draft.now);
+                if turn.is_given_up() && turn.hooks.owed.is_empty() {
+                    continue;
+                }
+            }
+        }
+        open.push(turn);
+    }
+    draft.status.turns = open;
+}
+
+/// The reason `Replacing`, while there is a turn. Other unavailable slots follow: they may be why a pod is not back.
+pub fn replacing_reason(draft: &Draft, targets: &[Target]) -> Option<Reason> {
+    let mut own: Vec<OwnTurn> = Vec::new();
+    let mut others: Vec<Down> = Vec::new();
+    for slot in all_slots(targets) {
+        match slot.turn {
+            Some(turn) => own.push(OwnTurn { cause: turn.cause, down: why_in_turn(draft, slot) }),
+            None if slot.down() => others.push(slot.why_down()),
+            None => {}
+        }
+    }
+    (!own.is_empty()).then_some(Reason::Replacing { own, others })
+}
+
+fn why_in_turn(draft: &Draft, slot: &Slot) -> Down {
+    match slot.pod.and_then(|pod| draft.observations.removal(&pod.uid)) {
+        Some(RemovalOutcome::Uncertain(error)) if slot.removal_open() => {
+            Down { slot: slot.name.clone(), absence: Absence::RemovalFailed(error.clone()) }
+        }
+        _ => slot.why_down(),
+    }
+}

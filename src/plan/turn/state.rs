@@ -1,0 +1,70 @@
+//! The state of a turn, as it follows from the stored turn and the pod in its slot.
+
+use crate::api::{Phase, Turn};
+use crate::plan::Slot;
+use crate::policy::CompiledPolicy;
+
+/// Where a turn stands.
+///
+/// ```text
+/// Preparing ──▶ Prepared ──▶ Removing ──▶ Replacing ──▶ (over)
+///     └────────────┴────────────┴────────────┴──▶ CleaningUp ──▶ (over)
+/// ```
+///
+/// A turn with no before-hooks begins at `Removing`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TurnState {
+    /// The before-hooks run.
+    Preparing,
+    /// The before-hooks are through. The pod's role and the safety rules are checked once more.
+    Prepared,
+    /// The removal is on record, and the pod is still there.
+    Removing,
+    /// The pod has gone. The turn waits for the new one, and runs the after-hooks.
+    Replacing,
+    /// The turn was given up. Only the clean-up that it owes is left.
+    CleaningUp,
+}
+
+impl TurnState {
+    /// The state of the turn of this slot.
+    pub fn of(turn: &Turn, slot: &Slot, spec: &CompiledPolicy) -> Self {
+        let pod_stays = slot.occupant().is_some_and(|pod| pod.uid == turn.pod_uid);
+        let hooks_done = || spec.hooks.before_pod.iter().all(|step| turn.hooks.done.contains(&step.name));
+        match turn.phase {
+            Some(Phase::CleaningUp) => Self::CleaningUp,
+            _ if !pod_stays => Self::Replacing,
+            Some(Phase::Preparing) if hooks_done() => Self::Prepared,
+            Some(Phase::Preparing) => Self::Preparing,
+            None => Self::Removing,
+        }
+    }
+}
+
+/// What the stored turn tells by itself, without a look at the pod.
+impl Turn {
+    /// It is in `Removing` or `Replacing`.
+    pub fn removal_is_on_record(&self) -> bool {
+        self.phase.is_none()
+    }
+
+    /// It is in `CleaningUp`.
+    pub fn is_given_up(&self) -> bool {
+        self.phase == Some(Phase::CleaningUp)
+    }
+
+    /// It is in `Preparing` or `Prepared`, if this pod is still there.
+    pub fn is_preparing(&self, pod_uid: &str) -> bool {
+        self.pod_uid == pod_uid && self.phase == Some(Phase::Preparing)
+    }
+
+    /// It is in `Removing`, if this pod is still there.
+    pub fn is_removing(&self, pod_uid: &str) -> bool {
+        self.pod_uid == pod_uid && self.removal_is_on_record()
+    }
+
+    /// It has had before-hooks to run. Only those leave a digest.
+    pub fn had_before_hooks(&self) -> bool {
+        !self.hooks.digest.is_empty()
+    }
+}

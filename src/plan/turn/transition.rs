@@ -1,0 +1,73 @@
+//! The one place that moves a stored turn on. Only its hooks keep their own record.
+
+use jiff::Timestamp;
+
+use crate::api::{Cause, Phase, Time, Turn};
+use crate::model::PodView;
+
+/// One change to a turn.
+pub enum Transition<'t> {
+    /// To `Preparing`: at the start, or again because the removal was never sent.
+    Prepare,
+    /// A before-hook has passed. The time that a prepared pod may wait counts from the last.
+    HookPassed,
+    /// To `Removing`. If the pod is the turn's own replacement, it takes the turn over with all that is owed.
+    Remove { pod: &'t PodView, revision: &'t str, zone: Option<&'t str>, cause: Cause, without_steps: bool },
+    /// To `Replacing`: someone else has removed the pod during its before-hooks.
+    RemovedByOthers,
+    /// The slot of a DaemonSet may be that of a node that has left, or turns out not to be.
+    NodeMayBeGone(bool),
+    /// The replacement is Ready, and waits out `minReadySeconds`.
+    ReplacementReady { since: Timestamp },
+    /// The after-hooks are about another replacement from now on.
+    NewReplacement { pod_uid: &'t str },
+    /// The rollout has a new revision, so what this turn brings back says nothing about it.
+    ForgetRevision,
+    /// The pod is not removed after all. To `CleaningUp`, or back to `Replacing` if it had taken the turn over.
+    GiveUp,
+    /// To `CleaningUp`, with after-hooks left undone.
+    AbandonReplacement,
+}
+
+impl Turn {
+    /// Writes a transition into the stored form, which every release must be able to read.
+    pub fn apply(&mut self, transition: Transition, now: Timestamp) {
+        match transition {
+            Transition::Prepare => self.phase = Some(Phase::Preparing),
+            Transition::HookPassed => self.removal_at = Time(now),
+            Transition::Remove { pod, revision, zone, cause, without_steps } => {
+                if self.pod_uid != pod.uid {
+                    self.repeated = true;
+                    self.hooks.done.clear();
+                }
+                self.pod_uid.clone_from(&pod.uid);
+                self.revision = revision.to_owned();
+                self.zone = zone.map(str::to_owned);
+                self.cause = cause;
+                self.broken = without_steps;
+                self.phase = None;
+                self.removal_at = Time(now);
+            }
+            Transition::RemovedByOthers => {
+                self.phase = None;
+                self.removal_at = Time(now);
+            }
+            Transition::NodeMayBeGone(true) => self.vanished_at = self.vanished_at.or(Some(Time(now))),
+            Transition::NodeMayBeGone(false) => self.vanished_at = None,
+            Transition::ReplacementReady { since } => self.ready_at = Some(Time(since)),
+            Transition::NewReplacement { pod_uid } => self.replacement_uid = pod_uid.to_owned(),
+            Transition::ForgetRevision => self.revision.clear(),
+            Transition::GiveUp if self.repeated => {
+                self.revision.clear();
+                self.repeated = false;
+                // No pod has this UID, so the one in the slot counts as the replacement again.
+                self.pod_uid.clear();
+            }
+            Transition::GiveUp => {
+                self.revision.clear();
+                self.phase = Some(Phase::CleaningUp);
+            }
+            Transition::AbandonReplacement => self.phase = Some(Phase::CleaningUp),
+        }
+    }
+}

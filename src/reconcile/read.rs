@@ -1,0 +1,147 @@
+//! The first stage. The cache says whether there is work, and a live read says what it is: `[act-on-a-live-read]`.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::memory::Memory;
+use super::{Cache, ECHO, Flow, LASTING_REFUSAL, Live, Now, Pause, Reply, Request, RequestError, Response};
+use super::{Run, Stage, State, store};
+use crate::backoff::after;
+use crate::model::{Policy, Snapshot};
+use crate::plan::{Action, Plan, RemovalOutcome, plan};
+
+/// Plans on the cache, and decides whether that plan will do.
+pub fn begin(memory: &mut Memory, cache: &impl Cache, now: Now) -> State {
+    memory.steps.collect(&mut memory.observations);
+    let Some(snapshot) = cached_snapshot(memory, cache) else {
+        memory.forget();
+        return State::Over(Pause::UntilChanged);
+    };
+    let policy = &snapshot.policy;
+    if policy.status.observed_generation != Some(policy.generation) {
+        memory.observations.budget_changed();
+    }
+    let recheck_at = forget_unconfirmed_removals(memory, &snapshot, now.wall);
+    let plan = plan(&snapshot, &memory.observations, now.wall);
+    if let Some(until) = give_way_to_the_controller(memory, &plan, now) {
+        return State::Over(memory.succeed(Some(until), now));
+    }
+
+    let cache_is_behind = memory.stale_reads > 0;
+    let writes = store::writes(policy, &plan);
+    let reads_live = cache_is_behind || plan.acts() || (writes && plan.needs_live_read(&policy.status));
+    // A status write that comes back through the watch proves the policies as well as reading them would.
+    let reads_policies = reads_live && (cache_is_behind || !writes);
+    State::Busy(Box::new(Run {
+        stage: if reads_live { Stage::Read } else { Stage::Store },
+        snapshot,
+        plan: Arc::new(plan),
+        read_at: None,
+        policies_proven: reads_policies,
+        recheck_at,
+        news: Vec::new(),
+    }))
+}
+
+/// The read counts from its request, since a reply may be old when it arrives.
+pub fn request(run: &mut Run, now: Now) -> Flow {
+    run.read_at = Some(now);
+    Flow::Send(Request::ReadLive {
+        policy: run.snapshot.policy.clone(),
+        known: run.snapshot.workloads.clone(),
+        with_policies: run.policies_proven,
+    })
+}
+
+/// Plans again, on what was read.
+pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now) -> Flow {
+    let cached = &run.snapshot;
+    let refusal_has_lasted = memory.failures >= LASTING_REFUSAL || memory.stale_reads > LASTING_REFUSAL;
+    let live = match response {
+        Ok(Reply::Live(live)) => live_snapshot(memory, cached, live),
+        Err(RequestError::Forbidden(access)) if refusal_has_lasted => {
+            // The count stays up, so that each later reconcile reads again and believes a refusal at once.
+            memory.stale_reads = memory.stale_reads.max(LASTING_REFUSAL);
+            Some(Snapshot { denied: Some(access), ..cached.clone() })
+        }
+        other => return Flow::End(memory.fail(&other.err().unwrap_or_else(RequestError::unexpected), now)),
+    };
+    let Some(live) = live else { return Flow::End(memory.succeed(None, now)) };
+
+    let on_live = plan(&live, &memory.observations, now.wall);
+    let cache_agrees =
+        are_alike(&live, cached) || plan(cached, &memory.observations, now.wall).status == on_live.status;
+    memory.stale_reads = if cache_agrees { 0 } else { memory.stale_reads.saturating_add(1) };
+    if live.policy.resource_version != cached.policy.resource_version {
+        memory.latest = Some(live.policy.clone());
+    }
+    run.snapshot = live;
+    run.plan = Arc::new(on_live);
+    Flow::Go(Stage::Store)
+}
+
+/// Whether the cache has that version of a policy, or a later one. Versions that are no numbers can only be equal.
+pub fn has_reached(cached: &Policy, known: &Policy) -> bool {
+    match (cached.resource_version.parse::<u128>(), known.resource_version.parse::<u128>()) {
+        (Ok(cached), Ok(known)) => cached >= known,
+        _ => cached.resource_version == known.resource_version,
+    }
+}
+
+fn cached_snapshot(memory: &mut Memory, cache: &impl Cache) -> Option<Snapshot> {
+    let cached = cache.policy()?;
+    memory.latest.take_if(|latest| has_reached(&cached, latest));
+    let policy = memory.latest.clone().unwrap_or(cached);
+    let compiled = memory.compile(&policy);
+    cache.snapshot(policy, compiled)
+}
+
+/// `None` if the policy is gone, or if its sets were read by a spec that no longer holds. The watch brings either.
+fn live_snapshot(memory: &mut Memory, cached: &Snapshot, live: Live) -> Option<Snapshot> {
+    let Some(policies) = live.policies else { return Some(Snapshot { workloads: live.workloads, ..cached.clone() }) };
+    let policy = match policies.iter().find(|policy| policy.uid == cached.policy.uid) {
+        Some(policy) => policy.clone(),
+        None if cached.policy.is_implied() => cached.policy.clone(),
+        None => return None,
+    };
+    let read_by = &cached.policy.spec;
+    if policy.spec.selector != read_by.selector || policy.spec.topology_key != read_by.topology_key {
+        return None;
+    }
+    let compiled = memory.compile(&policy);
+    let snapshot = Snapshot::new(policy, compiled, live.workloads, policies.iter().map(Arc::as_ref));
+    Some(Snapshot { nodes: cached.nodes.clone(), ..snapshot })
+}
+
+/// The planner is pure, so snapshots that are alike need no second plan.
+fn are_alike(live: &Snapshot, cached: &Snapshot) -> bool {
+    live.policy.resource_version == cached.policy.resource_version
+        && live.denied == cached.denied
+        && live.rivals == cached.rivals
+        && live.workloads == cached.workloads
+}
+
+/// A controller that has yet to count the last pod is about to write the set's whole status, over any correction.
+/// Gives the time until which that is waited for.
+fn give_way_to_the_controller(memory: &mut Memory, plan: &Plan, now: Now) -> Option<Timestamp> {
+    let races = plan.actions.iter().any(|action| matches!(action, Action::Correct(set) if set.counts_short));
+    if !races {
+        memory.giving_way_since = None;
+        return None;
+    }
+    let since = *memory.giving_way_since.get_or_insert(now);
+    let left = ECHO - now.since(since);
+    left.is_positive().then(|| after(now.wall, left))
+}
+
+/// A removal that the pod watch has not shown in time is left to a live read. Gives the time to look again.
+fn forget_unconfirmed_removals(memory: &mut Memory, cached: &Snapshot, now: Timestamp) -> Option<Timestamp> {
+    let removals = &mut memory.observations.removals;
+    removals.retain(|uid, removal| {
+        let unshown = || cached.members().any(|(_, pod)| pod.uid == *uid && !pod.terminating);
+        removal.value != RemovalOutcome::Removed || (now < after(removal.at, ECHO) && unshown())
+    });
+    let awaited = removals.values().filter(|removal| removal.value == RemovalOutcome::Removed);
+    awaited.map(|removal| after(removal.at, ECHO)).min()
+}

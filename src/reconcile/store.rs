@@ -1,0 +1,73 @@
+//! The second stage. The status is stored before anything is done on it: `[status-before-action]`.
+
+use super::memory::Memory;
+use super::{Flow, News, Notice, Now, Reply, Request, RequestError, Response, Run, Stage};
+use crate::api::READY;
+use crate::model::{Policy, Snapshot};
+use crate::plan::{BadAnnotation, Plan, bad_annotations};
+
+/// Whether the plan has a status to write.
+pub fn writes(policy: &Policy, plan: &Plan) -> bool {
+    !policy.is_implied() && plan.status != policy.status
+}
+
+/// The plan is final from here on, so whatever it does not want is dropped.
+pub fn request(memory: &mut Memory, run: &mut Run) -> Flow {
+    if memory.stale_reads == 0 {
+        memory.observations.retain(&run.snapshot.workloads);
+    }
+    memory.observations.keep_only(&run.plan.wanted);
+    let cancelled = memory.steps.cancel_unwanted(&run.plan.wanted, &mut memory.observations);
+    memory.notices.extend(cancelled.into_iter().map(Notice::CancelStep));
+    run.news.extend(new_bad_annotations(memory, &run.snapshot).into_iter().map(News::BadAnnotation));
+
+    let policy = run.snapshot.policy.clone();
+    if !writes(&policy, &run.plan) {
+        return Flow::Go(Stage::Act(0));
+    }
+    // A strict write costs the API server a second reading, and a removal waits for it. So it is the exception.
+    let strict = run.plan.status.outgrows_first_format();
+    Flow::Send(Request::StoreStatus { policy, plan: run.plan.clone(), strict })
+}
+
+/// No action follows a write that has failed.
+pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now) -> Flow {
+    let stored = match response {
+        Ok(Reply::Stored(stored)) => stored,
+        other => {
+            let error = other.err().unwrap_or_else(RequestError::unexpected);
+            if matches!(error, RequestError::UnknownField(_)) {
+                memory.observations.note_refused_status(run.plan.status.clone(), now.wall);
+            }
+            return Flow::End(memory.fail(&error, now));
+        }
+    };
+    memory.latest = Some(stored);
+    memory.tell(&run.snapshot.policy, news_of(&run.snapshot.policy, &run.plan));
+    if run.plan.acts() && !run.policies_proven { Flow::Go(Stage::Confirm(now)) } else { Flow::Go(Stage::Act(0)) }
+}
+
+/// What storing the plan's status has made true.
+fn news_of(before: &Policy, plan: &Plan) -> Vec<News> {
+    let mut news: Vec<News> = Vec::new();
+    if let Some(ready) = plan.status.condition(READY)
+        && before.status.condition(READY).is_none_or(|earlier| earlier.message != ready.message)
+    {
+        news.push(News::Progress(ready.clone()));
+    }
+    for milestone in &plan.milestones {
+        news.push(News::Milestone { milestone: milestone.clone(), reason: Box::new(plan.reason.clone()) });
+    }
+    news
+}
+
+/// Each gets one Warning, however many reconciles see it.
+fn new_bad_annotations(memory: &mut Memory, snapshot: &Snapshot) -> Vec<BadAnnotation> {
+    if snapshot.policy.is_implied() {
+        return Vec::new();
+    }
+    let mut found = bad_annotations(snapshot);
+    let known = std::mem::replace(&mut memory.bad_annotations, found.clone());
+    found.retain(|bad| known.iter().all(|known| known.message != bad.message));
+    found
+}

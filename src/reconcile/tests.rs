@@ -1,0 +1,217 @@
+//! The corners of the protocol that the simulation's world does not have: two clocks, RBAC, and an old CRD.
+
+use super::*;
+use crate::api::{Mode, READY};
+use crate::model::{Compiled, PodView, Policy, Restart, SetView, Workload};
+
+/// A cache that is never behind, over one set of one pod.
+struct Cluster {
+    policy: Arc<Policy>,
+    set: SetView,
+    pod: PodView,
+    now: Now,
+}
+
+impl Cache for Cluster {
+    fn policy(&self) -> Option<Arc<Policy>> {
+        Some(self.policy.clone())
+    }
+
+    fn snapshot(&self, policy: Arc<Policy>, compiled: Compiled) -> Option<Snapshot> {
+        Some(Snapshot::new(policy, compiled, self.workloads(), [].into_iter()))
+    }
+
+    fn echo(&self, _: &[Workload]) -> Option<Echo> {
+        Some(Echo { policy: self.policy.clone(), rivals: Vec::new() })
+    }
+}
+
+impl Cluster {
+    /// The set is at revision `b`.
+    fn with_a_pod_of(revision: &str) -> Self {
+        let set = SetView {
+            name: "db".into(),
+            uid: "set".into(),
+            strategy: "OnDelete".into(),
+            replicas: 1,
+            current_revision: revision.into(),
+            update_revision: "b".into(),
+            ..SetView::default()
+        };
+        let pod = PodView {
+            name: "db-0".into(),
+            uid: "pod".into(),
+            owner: "set".into(),
+            revision: revision.into(),
+            ready: true,
+            ..PodView::default()
+        };
+        let policy =
+            Policy { uid: "policy".into(), resource_version: "1".into(), ..Policy::implied(&set, Mode::Manage) };
+        let now = Now { wall: "2030-01-01T00:00:00Z".parse().unwrap(), steady: SignedDuration::ZERO };
+        Self { policy: Arc::new(policy), set, pod, now }
+    }
+
+    fn workloads(&self) -> Vec<Workload> {
+        vec![Workload { set: Arc::new(self.set.clone()), pods: vec![Arc::new(self.pod.clone())] }]
+    }
+
+    fn pass(&mut self, seconds: i64) {
+        self.now.wall += SignedDuration::from_secs(seconds);
+        self.now.steady += SignedDuration::from_secs(seconds);
+    }
+
+    fn serve(&mut self, request: &Request) -> Reply {
+        match request {
+            Request::ReadLive { with_policies, .. } => {
+                let policies = with_policies.then(|| vec![self.policy.clone()]);
+                Reply::Live(Live { workloads: self.workloads(), policies })
+            }
+            Request::StoreStatus { plan, .. } => {
+                let policy = Arc::make_mut(&mut self.policy);
+                policy.status = plan.status.clone();
+                policy.resource_version.push('0');
+                Reply::Stored(self.policy.clone())
+            }
+            _ => Reply::Done,
+        }
+    }
+
+    /// Gives the name of each request and piece of news. `meddle` may fail a request, or change the cluster.
+    fn reconcile_with(
+        &mut self,
+        reconciler: &mut Reconciler,
+        meddle: impl Fn(&mut Self, &Request) -> Result<(), RequestError>,
+    ) -> Vec<String> {
+        let name = |debug: String| debug.split([' ', '(']).next().unwrap().to_owned();
+        let mut names = Vec::new();
+        loop {
+            match reconciler.next(self, self.now) {
+                Next::Request(request) => {
+                    names.push(name(format!("{request:?}")));
+                    let response = meddle(self, &request).map(|()| self.serve(&request));
+                    reconciler.receive(response, self.now);
+                }
+                Next::Notice(Notice::Tell { news: News::Progress(_), .. }) => {}
+                Next::Notice(Notice::Tell { news, .. }) => names.push(name(format!("{news:?}"))),
+                Next::Notice(notice) => names.push(name(format!("{notice:?}"))),
+                Next::Pause(_) => return names,
+            }
+        }
+    }
+
+    fn reconcile(&mut self, reconciler: &mut Reconciler) -> Vec<String> {
+        self.reconcile_with(reconciler, |_, _| Ok(()))
+    }
+
+    fn reason(&self) -> &str {
+        self.policy.status.condition(READY).map_or("", |ready| &ready.reason)
+    }
+}
+
+fn reconciler() -> Reconciler {
+    Reconciler::new(Capabilities::ALL)
+}
+
+#[test]
+fn a_removal_is_read_for_then_stored_then_sent_and_only_then_told_of() {
+    let requests = Cluster::with_a_pod_of("a").reconcile(&mut reconciler());
+    assert_eq!(requests, ["ReadLive", "StoreStatus", "Remove", "Removal"]);
+}
+
+#[test]
+fn a_settled_policy_makes_no_request_and_needs_no_reconciler() {
+    let mut cluster = Cluster::with_a_pod_of("b");
+    let mut reconciler = reconciler();
+    cluster.reconcile(&mut reconciler);
+    assert_eq!(cluster.reconcile(&mut reconciler), [""; 0]);
+    assert!(reconciler.is_idle());
+}
+
+#[test]
+fn a_live_read_expires_on_either_clock() {
+    let sleeps: fn(&mut Now) = |now| now.wall += SignedDuration::from_secs(6);
+    let is_set_back: fn(&mut Now) = |now| now.steady += SignedDuration::from_secs(6);
+    for clock in [sleeps, is_set_back] {
+        let requests = Cluster::with_a_pod_of("a").reconcile_with(&mut reconciler(), |cluster, request| {
+            if matches!(request, Request::ReadLive { .. }) {
+                clock(&mut cluster.now);
+            }
+            Ok(())
+        });
+        assert_eq!(requests, ["ReadLive", "StoreStatus", "LiveReadExpired"]);
+    }
+}
+
+#[test]
+fn only_a_refusal_that_lasts_is_reported() {
+    let mut cluster = Cluster::with_a_pod_of("a");
+    let mut reconciler = reconciler();
+    let refuse_reads = |_: &mut Cluster, request: &Request| match request {
+        Request::ReadLive { .. } => Err(RequestError::Forbidden("list pods".into())),
+        _ => Ok(()),
+    };
+    assert_eq!(cluster.reconcile_with(&mut reconciler, refuse_reads), ["ReadLive", "Failed"]);
+    for _ in 1..LASTING_REFUSAL {
+        assert_eq!(cluster.reconcile_with(&mut reconciler, refuse_reads), ["ReadLive"]);
+    }
+    cluster.reconcile_with(&mut reconciler, refuse_reads);
+    assert_eq!(cluster.reason(), "Forbidden");
+    assert!(cluster.reconcile(&mut reconciler).contains(&"Remove".to_owned()));
+}
+
+#[test]
+fn a_correction_gives_the_controller_a_second_to_count_the_last_pod() {
+    let mut cluster = Cluster::with_a_pod_of("b");
+    cluster.set.current_revision = "a".into();
+    cluster.set.counts_short = true;
+    let mut reconciler = reconciler();
+    assert_eq!(cluster.reconcile(&mut reconciler), [""; 0]);
+    cluster.pass(1);
+    assert!(cluster.reconcile(&mut reconciler).contains(&"Correct".to_owned()));
+}
+
+#[test]
+fn a_restart_waits_for_a_crd_that_can_record_it() {
+    let mut cluster = Cluster::with_a_pod_of("b");
+    cluster.pod.restart = Some(Restart::WholeTurn);
+    let mut reconciler = reconciler();
+    let old_crd = |_: &mut Cluster, request: &Request| match request {
+        Request::StoreStatus { strict: true, .. } | Request::DryRunStatus { .. } => {
+            Err(RequestError::UnknownField("status.turns[0].cause".into()))
+        }
+        _ => Ok(()),
+    };
+    assert_eq!(cluster.reconcile_with(&mut reconciler, old_crd), ["ReadLive", "StoreStatus"]);
+    cluster.reconcile_with(&mut reconciler, old_crd);
+    assert_eq!(cluster.reason(), "CrdOutdated");
+    cluster.pass(10);
+    assert_eq!(cluster.reconcile_with(&mut reconciler, old_crd), ["DryRunStatus"]);
+    cluster.pass(10);
+    assert_eq!(cluster.reconcile(&mut reconciler), ["DryRunStatus"]);
+    assert_eq!(cluster.reconcile(&mut reconciler), ["ReadLive", "StoreStatus", "Remove", "Removal"]);
+}
+
+#[test]
+fn a_bad_annotation_gets_one_warning() {
+    let mut cluster = Cluster::with_a_pod_of("b");
+    let mut reconciler = reconciler();
+    let mut warnings = |value: &str| {
+        cluster.pod.restart = Restart::parse(value);
+        let names = [cluster.reconcile(&mut reconciler), cluster.reconcile(&mut reconciler)].concat();
+        names.iter().filter(|name| *name == "BadAnnotation").count()
+    };
+    assert_eq!(["yes", "yes", "now", "false", "now"].map(&mut warnings), [1, 0, 1, 0, 1]);
+}
+
+#[test]
+fn a_spec_is_compiled_once_however_its_status_changes() {
+    let cluster = Cluster::with_a_pod_of("a");
+    let mut memory = Memory::new(Capabilities::ALL);
+    let mut policy = cluster.policy.as_ref().clone();
+    let first = memory.compile(&Arc::new(policy.clone())).unwrap();
+    policy.status.updated = "0/1".into();
+    assert!(Arc::ptr_eq(&first, &memory.compile(&Arc::new(policy.clone())).unwrap()));
+    policy.spec.paused = true;
+    assert!(memory.compile(&Arc::new(policy)).unwrap().paused);
+}
