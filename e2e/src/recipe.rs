@@ -82,6 +82,11 @@ impl<C: Client> Witness<C> {
         witness
     }
 
+    /// The pod that leads now. It waits while there is none.
+    pub async fn leader(&self) -> String {
+        within(PATIENCE, "a leader", async || self.client.leader().await).await
+    }
+
     /// Waits for one more write, so that a pause at the very end counts, and reads everything back.
     pub async fn finish(self) -> Outcome {
         self.wait_for_progress().await;

@@ -54,7 +54,9 @@ impl Evidence {
         let mut sets = self.sets.before(version).chain(self.daemon_sets.before(version));
         let set = sets.find(|set| pod.belongs_to(set)).context("the pod belongs to no set")?;
         let scene = Scene::before(self, set, version, request.received_at);
-        ensure!(pod.revision() != scene.update_revision(), "the pod was not outdated");
+        let has_cause = pod.revision() != scene.update_revision() || asks_for_restart(pod, set);
+        ensure!(has_cause, "the pod was not outdated, and no restart was requested");
+        ensure!(!is_held(pod), "the pod was held");
         let policy =
             scene.policy.filter(|policy| policy["spec"]["mode"] == "Manage").context("no policy manages the set")?;
         if !pod.holds("Ready") {
@@ -98,6 +100,18 @@ impl Evidence {
         ensure!(is_true, "wrote false values: {}", request.body["status"]);
         Ok(())
     }
+}
+
+/// An annotation that an updated pod has from its set's template is no request.
+fn asks_for_restart(pod: &Value, set: &Value) -> bool {
+    const RESTART: &str = "/metadata/annotations/ondelete.dev~1restart";
+    let value = pod.text(RESTART);
+    ["true", "skip-gates"].contains(&value) && value != set["spec"]["template"].text(RESTART)
+}
+
+/// Any value but "false" holds, also one that can't be read.
+fn is_held(pod: &Value) -> bool {
+    pod["metadata"]["annotations"]["ondelete.dev/hold"].as_str().is_some_and(|value| value != "false")
 }
 
 fn budget(amount: &Value, replicas: i64) -> i64 {

@@ -76,6 +76,53 @@ fn the_removal_of_an_updated_pod_fails() {
     });
 }
 
+async fn annotate(t: &Scenario, pod: &str, annotations: Value) {
+    t.patch(POD, pod, json!({"metadata": {"annotations": annotations}})).await;
+}
+
+#[test]
+fn the_removal_of_an_updated_pod_that_asked_for_it_passes() {
+    scenario(async |t| {
+        let api = impostor(t).await;
+        t.replace_pod("db-2").await;
+        annotate(t, "db-2", json!({"ondelete.dev/restart": "true", "ondelete.dev/hold": "false"})).await;
+        evict(&api, "db-2").await;
+        assert_eq!(t.removals().await, ["db-2"]);
+    });
+}
+
+#[test]
+#[should_panic(expected = "no restart was requested")]
+fn a_removal_for_an_unreadable_request_fails() {
+    scenario(async |t| {
+        let api = impostor(t).await;
+        t.replace_pod("db-2").await;
+        annotate(t, "db-2", json!({"ondelete.dev/restart": "True"})).await;
+        evict(&api, "db-2").await;
+    });
+}
+
+#[test]
+#[should_panic(expected = "no restart was requested")]
+fn a_removal_for_a_request_in_the_template_fails() {
+    scenario(async |t| {
+        let api = impostor(t).await;
+        t.change_template("db", json!({"metadata": {"annotations": {"ondelete.dev/restart": "true"}}})).await;
+        t.replace_pod("db-2").await;
+        evict(&api, "db-2").await;
+    });
+}
+
+#[test]
+#[should_panic(expected = "the pod was held")]
+fn the_removal_of_a_held_pod_fails() {
+    scenario(async |t| {
+        let api = impostor(t).await;
+        annotate(t, "db-2", json!({"ondelete.dev/hold": "true"})).await;
+        evict(&api, "db-2").await;
+    });
+}
+
 #[test]
 #[should_panic(expected = "removed twice")]
 fn a_second_removal_of_one_pod_fails() {

@@ -12,6 +12,7 @@ mod faults;
 mod fleet;
 mod harness;
 mod monitoring;
+mod one_pod;
 mod packaging;
 mod processes;
 mod real_pods;

@@ -23,7 +23,7 @@ fn assert_has(text: &str, parts: &[&str]) {
 
 /// A failure has no result, and ends with one or two lines that hold `parts`.
 #[track_caller]
-fn assert_fails(output: &Output, code: i32, parts: &[&str]) {
+pub fn assert_fails(output: &Output, code: i32, parts: &[&str]) {
     assert!(output.code == Some(code) && output.stdout.is_empty(), "{output:?}");
     assert!((1..=2).contains(&output.stderr.lines().count()), "{output:?}");
     assert_has(&output.stderr, parts);
@@ -53,7 +53,7 @@ async fn wait_for_output(process: &Process, text: &str) {
     .await;
 }
 
-async fn assert_no_writes(t: &Scenario) {
+pub async fn assert_no_writes(t: &Scenario) {
     let requests = t.requests().await;
     let own: Vec<_> = requests.iter().filter(|request| request.account == "cli").collect();
     assert!(!own.is_empty() && own.iter().all(|request| !request.is_write()), "{own:#?}");

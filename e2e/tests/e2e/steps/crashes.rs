@@ -4,16 +4,16 @@ use ondelete_e2e::proxy::{Fault, Proxy};
 
 use super::*;
 
-const STATUS: &str = "update rolloutpolicies/status";
-const FINALIZER: &str = "patch rolloutpolicies";
-const EVICTION: &str = "create pods/eviction";
+pub const STATUS: &str = "update rolloutpolicies/status";
+pub const FINALIZER: &str = "patch rolloutpolicies";
+pub const EVICTION: &str = "create pods/eviction";
 const CREATE_JOB: &str = "create jobs";
 
 fn spec(before: Value) -> Value {
     json!({"hooks": {"beforePod": before, "afterPod": [step("undrain", json!({"always": true}))]}})
 }
 
-async fn behind_proxy(t: &Scenario, spec: Value) -> (Members, Proxy, Operator) {
+pub async fn behind_proxy(t: &Scenario, spec: Value) -> (Members, Proxy, Operator) {
     let db = members(t, "db", 1, spec).await;
     let proxy = Proxy::start(t, &t.identity("operator", &rules_for_steps()).await).await;
     let operator = proxy.operator(t, &ALLOW_ALL).await;
@@ -27,7 +27,7 @@ async fn finishes(t: &Scenario) {
 }
 
 /// Most of a turn is waiting, so each kind of request gets a scenario of its own, side by side.
-fn side_by_side(kinds: &[&str], test: impl AsyncFn(&Scenario, &str) + Sync) {
+pub fn side_by_side(kinds: &[&str], test: impl AsyncFn(&Scenario, &str) + Sync) {
     let test = &test;
     std::thread::scope(|threads| {
         for kind in kinds {
@@ -36,7 +36,7 @@ fn side_by_side(kinds: &[&str], test: impl AsyncFn(&Scenario, &str) + Sync) {
     });
 }
 
-fn cut_after(proxy: &Proxy, kind: &str, nth: usize) {
+pub fn cut_after(proxy: &Proxy, kind: &str, nth: usize) {
     let kind = kind.to_owned();
     proxy.inject_at(nth, Fault::Cut, move |call| call.kind() == kind);
 }

@@ -4,7 +4,7 @@ mod actions;
 mod bad_input;
 mod clean_up;
 mod commands;
-mod crashes;
+pub mod crashes;
 mod manifests;
 mod secrets;
 mod turn;
@@ -41,7 +41,7 @@ async fn operator(t: &Scenario, arguments: &[&str]) -> Operator {
 }
 
 /// A set of Ready pods, whose port `api` the mock serves, under a policy with this spec.
-async fn members(t: &Scenario, name: &str, replicas: usize, spec: Value) -> Members {
+pub async fn members(t: &Scenario, name: &str, replicas: usize, spec: Value) -> Members {
     let members = Members::serve(t, name, replicas).await;
     let container = json!({"name": "main", "image": "app:1", "ports": [{"name": "api", "containerPort": PORT}]});
     t.create_set(name, replicas, merged(parallel(), json!({"template": {"spec": {"containers": [container]}}}))).await;
@@ -50,11 +50,11 @@ async fn members(t: &Scenario, name: &str, replicas: usize, spec: Value) -> Memb
 }
 
 /// A step that gets the route of its own name. `more` is merged into it.
-fn step(name: &str, more: Value) -> Value {
+pub fn step(name: &str, more: Value) -> Value {
     merged(json!({"name": name, "http": {"port": "api", "path": format!("/{name}")}}), more)
 }
 
-fn plain(name: &str) -> Value {
+pub fn plain(name: &str) -> Value {
     step(name, json!({}))
 }
 
@@ -66,12 +66,12 @@ fn yes_if(holds: bool) -> Answer {
     Answer::Status(if holds { 200 } else { 503 })
 }
 
-async fn removals_of(t: &Scenario, set: &str) -> Vec<String> {
+pub async fn removals_of(t: &Scenario, set: &str) -> Vec<String> {
     t.removals().await.into_iter().filter(|pod| pod.rsplit_once('-').unwrap().0 == set).collect()
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }
