@@ -191,6 +191,13 @@ fn the_argo_cd_health_check_follows_a_policy_through_its_life() {
         expect(t.wait_for_reason("db", "Paused").await, "Suspended Paused").await;
         t.change_policy("db", json!({"paused": false, "partition": 2})).await;
         expect(t.wait_for_reason("db", "Partitioned").await, "Suspended Partitioned").await;
+        let hold = |value: &str| json!({"metadata": {"annotations": {"ondelete.dev/hold": value}}});
+        t.patch(POD, "db-1", hold("true")).await;
+        t.change_policy("db", json!({"partition": 1})).await;
+        expect(t.wait_for_reason("db", "PodHeld").await, "Suspended PodHeld").await;
+        t.change_policy("db", json!({"partition": 2})).await;
+        t.wait_for_reason("db", "Partitioned").await;
+        t.patch(POD, "db-1", hold("false")).await;
         t.change_policy("db", json!({"partition": 0})).await;
         expect(t.wait_for_reason("db", "Replacing").await, "Progressing Replacing: replacing db-1").await;
         t.change_policy("db", json!({"progressDeadline": "1s"})).await;
