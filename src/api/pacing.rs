@@ -1,7 +1,7 @@
 //! What makes a rollout wait between turns.
 //!
-//! A [`Checkpoint`] stops it at some amount of progress, and a [`Window`] confines it to certain hours. The status names
-//! the [`ReachedCheckpoint`] at which it waits.
+//! A [`Checkpoint`] stops it at some amount of progress, and a [`Window`] confines it to certain hours. The status
+//! names the [`ReachedCheckpoint`] at which it waits.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
