@@ -14,7 +14,7 @@ use crate::api::{Cause, Mode};
 use crate::cluster::{Connection, read};
 use crate::model::{Policy, SetView, Snapshot};
 use crate::plan::preview::preview;
-use crate::plan::{Observations, Roles, notes, plan, spec_of};
+use crate::plan::{Observations, Roles, notes, plan};
 use crate::policy::Capabilities;
 use crate::runner::roles_by_label;
 
@@ -95,7 +95,7 @@ fn describe(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Vec<St
 
 /// Reads the roles that labels tell. Only the operator runs the probes for the others.
 async fn read_roles(session: &Session, snapshot: &Snapshot) -> Result<Roles, Failure> {
-    let declared = &spec_of(snapshot).roles;
+    let declared = &snapshot.spec().roles;
     let mut roles = Roles::new();
     if snapshot.policy.spec.roles.iter().any(|role| role.selector.is_some()) {
         for workload in &snapshot.workloads {
@@ -112,7 +112,7 @@ fn as_if_managed(snapshot: &Snapshot) -> Snapshot {
 }
 
 fn has_work(snapshot: &Snapshot) -> bool {
-    snapshot.members().any(|(set, pod)| !Cause::all_for(pod, set, spec_of(snapshot)).is_empty())
+    snapshot.members().any(|(set, pod)| !Cause::all_for(pod, set, snapshot.spec()).is_empty())
 }
 
 fn outdate_every_pod(snapshot: &mut Snapshot) {

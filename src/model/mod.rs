@@ -10,6 +10,6 @@ mod set;
 mod snapshot;
 
 pub use pod::{Containers, Hold, NOT_STARTED, PodView, Restart};
-pub use policy::{Compiled, Policy, Unreadable};
+pub use policy::{Compiled, InvalidSpec, Policy, Unreadable};
 pub use set::{Labels, SetView, Workload};
 pub use snapshot::{Nodes, Rival, Snapshot, rivals};

@@ -7,7 +7,16 @@ use crate::api::{FINALIZER, Mode, PolicySpec, PolicyStatus, SetKind, TargetRef};
 use crate::policy::{Capabilities, CompiledPolicy, SpecError, compile};
 
 /// A policy's spec as values, or what is wrong with it.
-pub type Compiled = Result<Arc<CompiledPolicy>, Arc<SpecError>>;
+pub type Compiled = Result<Arc<CompiledPolicy>, Arc<InvalidSpec>>;
+
+/// A spec that can't be rolled by.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{error}")]
+pub struct InvalidSpec {
+    pub error: SpecError,
+    /// What its owed clean-up goes by: the spec itself if only a flag of the operator is missing, or else the defaults.
+    pub stand_in: Arc<CompiledPolicy>,
+}
 
 /// A RolloutPolicy.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,10 +62,19 @@ impl Policy {
 
     /// Checks and parses its spec. Keep the result for as long as [`Self::has_the_spec_of`] holds.
     pub fn compile(&self, capabilities: Capabilities) -> Compiled {
-        if let Some(unreadable) = &self.unreadable {
-            return Err(Arc::new(SpecError::Unreadable(unreadable.error.clone())));
+        let error = match self.compile_with(capabilities) {
+            Ok(compiled) => return Ok(Arc::new(compiled)),
+            Err(error) => error,
+        };
+        let stand_in = self.compile_with(Capabilities::ALL).unwrap_or_else(|_| CompiledPolicy::fallback());
+        Err(Arc::new(InvalidSpec { error, stand_in: Arc::new(stand_in) }))
+    }
+
+    fn compile_with(&self, capabilities: Capabilities) -> Result<CompiledPolicy, SpecError> {
+        match &self.unreadable {
+            Some(unreadable) => Err(SpecError::Unreadable(unreadable.error.clone())),
+            None => compile(&self.spec, capabilities),
         }
-        compile(&self.spec, capabilities).map(Arc::new).map_err(Arc::new)
     }
 
     /// Whether the two compile to the same.
@@ -88,5 +106,24 @@ impl Policy {
             }
             (None, None) => false,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_spec_that_lacks_only_a_flag_stands_in_for_itself() {
+        let stand_in_deadline = |gate: serde_json::Value| {
+            let spec = json!({"targetRef": {"name": "db"}, "progressDeadline": "7s", "gates": [gate]});
+            let policy = Policy { spec: serde_json::from_value(spec).unwrap(), ..Policy::default() };
+            let invalid = policy.compile(Capabilities { exec: false, ..Capabilities::ALL }).unwrap_err();
+            invalid.stand_in.progress_deadline.text.0.clone()
+        };
+        assert_eq!(stand_in_deadline(json!({"name": "a", "exec": {"command": ["true"]}})), "7s");
+        assert_eq!(stand_in_deadline(json!({"name": "a"})), "10m");
     }
 }

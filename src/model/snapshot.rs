@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Compiled, Labels, PodView, Policy, SetView, Workload};
 use crate::api::Mode;
+use crate::policy::CompiledPolicy;
 
 /// The labels of each node, by its name.
 pub type Nodes = BTreeMap<String, Arc<Labels>>;
@@ -40,6 +41,11 @@ impl Snapshot {
     ) -> Self {
         let rivals = rivals(&policy, &workloads, neighbours);
         Self { policy, compiled, workloads, rivals, denied: None, nodes: Arc::default() }
+    }
+
+    /// The compiled spec. An invalid policy has a stand-in: it still owes its clean-up, and must not hide its sets.
+    pub fn spec(&self) -> &Arc<CompiledPolicy> {
+        self.compiled.as_ref().unwrap_or_else(|invalid| &invalid.stand_in)
     }
 
     /// Each pod that one of its sets controls, with that set.

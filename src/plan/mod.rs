@@ -30,12 +30,9 @@ mod steps;
 mod tests;
 mod turn;
 
-use std::sync::{Arc, LazyLock};
-
 use jiff::Timestamp;
 
 use crate::model::Snapshot;
-use crate::policy::CompiledPolicy;
 use draft::Draft;
 pub use notes::{BadAnnotation, bad_annotations, notes};
 pub use observations::{Observations, Observed, Refusal, RemovalOutcome, record};
@@ -48,7 +45,7 @@ pub use steps::skips::SkipScope;
 
 /// Decides what one policy does now.
 pub fn plan(snapshot: &Snapshot, observations: &Observations, now: Timestamp) -> Plan {
-    let mut draft = Draft::new(snapshot, spec_of(snapshot), observations, now);
+    let mut draft = Draft::new(snapshot, snapshot.spec(), observations, now);
     let reason = match (&snapshot.compiled, &snapshot.denied) {
         (Err(error), _) => {
             decide::only_clean_up(&mut draft);
@@ -60,11 +57,4 @@ pub fn plan(snapshot: &Snapshot, observations: &Observations, now: Timestamp) ->
     steps::hooks::keep_results(&mut draft);
     report::conditions(&mut draft, &reason);
     draft.into_plan(reason)
-}
-
-/// The policy's compiled spec. An invalid policy gets the defaults: it still owes its clean-up, and must not hide
-/// its sets from those who only look.
-pub fn spec_of(snapshot: &Snapshot) -> &Arc<CompiledPolicy> {
-    static FALLBACK: LazyLock<Arc<CompiledPolicy>> = LazyLock::new(|| Arc::new(CompiledPolicy::fallback()));
-    snapshot.compiled.as_ref().unwrap_or(&FALLBACK)
 }

@@ -9,8 +9,8 @@ use super::slots::{Place, Route, all_slots};
 use super::steps::roles;
 use super::{HeldBy, Observations, Roles, Slot, Target, order, removals};
 use crate::api::{self, Cause, PolicyStatus, Removal, SetKind};
-use crate::model::Snapshot;
-use crate::policy::{After, CompiledPolicy, SpecError, WindowState};
+use crate::model::{InvalidSpec, Snapshot};
+use crate::policy::{After, CompiledPolicy, WindowState};
 
 /// What a policy has left to do.
 #[derive(Debug, PartialEq)]
@@ -54,7 +54,7 @@ pub struct Stop {
 }
 
 /// `roles` may be incomplete: a pod that is not in it is taken to have none.
-pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Preview, Arc<SpecError>> {
+pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Preview, Arc<InvalidSpec>> {
     let spec = snapshot.compiled.clone()?;
     let status = &snapshot.policy.status;
     let mut targets = Target::survey_all(snapshot, &Observations::default(), now);

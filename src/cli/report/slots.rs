@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::cli::inventory::FoundSet;
 use crate::cli::render;
 use crate::model::{PodView, SetView};
-use crate::plan::{HeldBy, Observations, Slot, Target, spec_of};
+use crate::plan::{HeldBy, Observations, Slot, Target};
 use crate::text::printable;
 
 /// One pod of a set.
@@ -46,7 +46,7 @@ pub fn survey(found: &FoundSet, now: Timestamp) -> SlotSummary {
     let targets = Target::survey_all(&found.snapshot, &Observations::default(), now);
     match targets.iter().find(|target| target.set.uid == found.workload.set.uid) {
         Some(target) => summarize(target),
-        None => summarize(&Target::of_pods(&found.workload, spec_of(&found.snapshot), now)),
+        None => summarize(&Target::of_pods(&found.workload, found.snapshot.spec(), now)),
     }
 }
 

@@ -88,9 +88,8 @@ fn obstacle(found: &FoundSet) -> Option<String> {
         Some(format!("its policy is paused; run: ondelete resume rop/{} -n {}", policy.name, report.namespace))
     } else if policy.spec.partition > 0 {
         Some(format!("partition {} keeps the pods below it as they are", policy.spec.partition))
-    } else if let Some(pod) = found.workload.pods.iter().find(|pod| pod.hold.is_some()) {
-        Some(format!("{} is held by {HOLD_ANNOTATION}, and stays as it is", pod.name))
     } else {
-        None
+        let held = found.workload.pods.iter().find(|pod| pod.hold.is_some())?;
+        Some(format!("{} is held by {HOLD_ANNOTATION}, and stays as it is", held.name))
     }
 }

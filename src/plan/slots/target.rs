@@ -10,8 +10,8 @@ use super::layout::Layout;
 use super::survey::Survey;
 use crate::api::Turn;
 use crate::model::{PodView, SetView, Snapshot, Workload};
+use crate::plan::Observations;
 use crate::plan::reasons::Down;
-use crate::plan::{Observations, spec_of};
 use crate::policy::CompiledPolicy;
 
 /// A set that a policy is about.
@@ -36,7 +36,7 @@ pub struct Target<'a> {
 impl<'a> Target<'a> {
     /// The targets of a snapshot, with their turns and their zones.
     pub fn survey_all(snapshot: &'a Snapshot, observations: &Observations, now: Timestamp) -> Vec<Self> {
-        let spec = spec_of(snapshot);
+        let spec = snapshot.spec();
         let mut targets: Vec<Self> = Vec::with_capacity(snapshot.workloads.len());
         for workload in &snapshot.workloads {
             let own_turns = snapshot.policy.status.turns.iter().filter(|turn| turn.set_uid == workload.set.uid);

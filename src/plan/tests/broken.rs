@@ -1,4 +1,4 @@
-//! Rule 5: a fix must reach a broken pod, and other unready pods are left alone.
+//! `[fix-reaches-broken-pods]`, and that other unready pods are left alone.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! Rules 3, 4 and 6: which Ready pods go, and how many at a time.
+//! `[within-budget]` and `[lower-slots-first]`: which Ready pods go, and how many at a time.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! Steps, rule 5: clean-up is owed.
+//! `[clean-up-is-owed]`.
 
 use super::*;
 

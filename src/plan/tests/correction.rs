@@ -1,4 +1,5 @@
-//! Rules 1 and 2: when `currentRevision` is written, and that it is never believed.
+//! `[correct-only-when-verified]` and `[work-from-pods]`: when `currentRevision` is written, and that it is never
+//! believed.
 
 use super::*;
 

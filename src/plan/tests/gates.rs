@@ -1,4 +1,4 @@
-//! Steps, rules 3 and 6: gates, the check after an edit, and skipping.
+//! `[gates-pass-first]`, `[checks-after-an-edit]`, and skipping.
 
 use super::*;
 use crate::api::CHECKS_PASSING;

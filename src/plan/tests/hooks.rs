@@ -1,4 +1,4 @@
-//! Steps, rules 1 and 4: a pod's turn, and hooks that fail or outlive a process.
+//! `[order-of-a-turn]` and `[hook-runs-at-least-once]`: hooks that fail, or outlive a process.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! Rule 10: the cluster is the only memory, and a cache is no proof.
+//! `[cluster-is-the-only-memory]` and `[act-on-a-live-read]`.
 
 use super::*;
 

@@ -27,6 +27,8 @@ mod words;
 mod world;
 mod zones;
 
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 use serde_json::json;
 

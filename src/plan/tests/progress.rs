@@ -1,4 +1,4 @@
-//! Rule 7: no wait is silent, and no stall is false.
+//! `[no-silent-wait]`, and that no stall is false.
 
 use super::*;
 

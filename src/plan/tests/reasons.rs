@@ -1,4 +1,4 @@
-//! Each reason with its conditions and message; the modes, rule 9 and `spec.release`.
+//! Each reason with its conditions and message; the modes, `[one-policy-per-set]` and `spec.release`.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! Rule 8, disruption budgets, and removals that fail.
+//! `[remove-by-uid]`, `[no-replacement-loop]`, disruption budgets, and removals that fail.
 
 use super::*;
 

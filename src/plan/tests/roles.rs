@@ -1,4 +1,4 @@
-//! Steps, rule 2: who goes when.
+//! `[order-by-role]`: who goes when.
 
 use super::*;
 
