@@ -75,7 +75,8 @@ impl ApiError {
     ///
     /// The API server gives this refusal no reason or cause of its own, so only the message tells it apart.
     pub fn is_unknown_field(&self) -> bool {
-        matches!(self, Self::Refused { code: 400, message, .. } if message.contains("strict decoding error: unknown field"))
+        let Self::Refused { code: 400, message, .. } = self else { return false };
+        message.contains("strict decoding error: unknown field")
     }
 }
 

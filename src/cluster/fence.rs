@@ -1,7 +1,7 @@
 //! Says whether this process may write just now.
 //!
-//! The election and every writer share one [`Fence`]. Each renewal of the Lease extends it, and it shuts by itself before
-//! the Lease can lapse. So a leader that has been cut off or put to sleep stops writing before another starts.
+//! The election and every writer share one [`Fence`]. Each renewal of the Lease extends it, and it shuts by itself
+//! before the Lease can lapse. So a leader that has been cut off or put to sleep stops writing before another starts.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};

@@ -86,7 +86,8 @@ enum Phase {
     Watching,
 }
 
-/// The objects that the present list has shown. Hashes stand for the names, so a list needs no second copy of the store.
+/// The objects that the present list has shown. Hashes stand for the names, so a list needs no second copy of the
+/// store.
 #[derive(Default)]
 struct Listed {
     hasher: RandomState,

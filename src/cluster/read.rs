@@ -111,7 +111,8 @@ pub async fn targets(cluster: &Cluster, policy: &Policy) -> Result<Vec<SetView>,
     Ok(sets)
 }
 
-/// A policy's sets and their pods. A set's selector can't change, so the pods of the known ones are read at the same time.
+/// A policy's sets and their pods. A set's selector can't change, so the pods of the known ones are read at the same
+/// time.
 pub async fn workloads_of(cluster: &Cluster, policy: &Policy, known: &[Workload]) -> Result<Vec<Workload>, ApiError> {
     let known_pods = known.iter().map(async |known| Ok((known.set.uid.clone(), pods(cluster, &known.set).await?)));
     let (sets, known_pods) = futures::try_join!(targets(cluster, policy), try_join_all(known_pods))?;

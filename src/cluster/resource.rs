@@ -1,6 +1,7 @@
 //! Names what a request is about.
 //!
-//! A [`Resource`] is a type of object, such as pods. An [`Address`] is one object of that type, or a collection of them.
+//! A [`Resource`] is a type of object, such as pods. An [`Address`] is one object of that type, or a collection of
+//! them.
 
 use crate::api::SetKind;
 

@@ -1,4 +1,5 @@
-//! Chooses the watches that fill the [`Cache`]. The operator starts all of them, and a command only those that it needs.
+//! Chooses the watches that fill the [`Cache`]. The operator starts all of them, and a command only those that it
+//! needs.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

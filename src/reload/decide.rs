@@ -1,7 +1,7 @@
 //! Decides what to do about one workload. Pure: it has no client and no clock.
 //!
-//! [`decide`] takes the [`Situation`] that was just read, and the [`Memory`] of earlier reconciles. Its [`Decision`] is at
-//! most one patch, and the [`Notice`]s that become Events.
+//! [`decide`] takes the [`Situation`] that was just read, and the [`Memory`] of earlier reconciles. Its [`Decision`] is
+//! at most one patch, and the [`Notice`]s that become Events.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -255,8 +255,8 @@ fn patch(
 }
 
 fn stamp_removed_notice() -> Notice {
-    let message = "Something removed the restart's stamp from the template, so pods may still have the old configuration. \
-                   It is not stamped again. If that was a GitOps tool, try --reload-strategy env-vars";
+    let message = "Something removed the restart's stamp from the template, so pods may still have the old \
+                   configuration. It is not stamped again. If that was a GitOps tool, try --reload-strategy env-vars";
     warning("StampRemoved", message.into())
 }
 

@@ -1,8 +1,9 @@
 //! Restarts a workload when a ConfigMap or Secret that it uses changes.
 //!
-//! A *workload* is a Deployment, StatefulSet or DaemonSet, and its annotations give its *wishes*. A *source* is a ConfigMap
-//! or Secret. The workload carries a *record* with a digest of each source, made with a secret *key*. When a digest no
-//! longer matches, a *stamp* is written into the pod template, and the workload's own controller replaces the pods.
+//! A *workload* is a Deployment, StatefulSet or DaemonSet, and its annotations give its *wishes*. A *source* is a
+//! ConfigMap or Secret. The workload carries a *record* with a digest of each source, made with a secret *key*. When a
+//! digest no longer matches, a *stamp* is written into the pod template, and the workload's own controller replaces the
+//! pods.
 //!
 //! The watches of `store` say when to look, `queue` and `schedule` say in which order, `reconcile` does the I/O, and
 //! `decide` is pure.

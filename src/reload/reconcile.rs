@@ -1,7 +1,7 @@
 //! Reconciles one workload: reads it and its sources, decides, patches it, and records Events.
 //!
-//! Watches only say when. Everything that is decided on is read live. The [`State`] is all that lasts from one reconcile
-//! to the next.
+//! Watches only say when. Everything that is decided on is read live. The [`State`] is all that lasts from one
+//! reconcile to the next.
 
 use std::collections::BTreeMap;
 

@@ -1,7 +1,7 @@
 //! The [`Record`] of the configuration that a workload last got.
 //!
-//! It has an [`Entry`] with a digest for each [`Item`], which is a source or one key of it. It is kept in an annotation of
-//! the workload, outside the template, so every later release must be able to read it.
+//! It has an [`Entry`] with a digest for each [`Item`], which is a source or one key of it. It is kept in an annotation
+//! of the workload, outside the template, so every later release must be able to read it.
 
 use std::collections::BTreeMap;
 

@@ -1,7 +1,7 @@
 //! A ConfigMap or Secret, which is a source of configuration.
 //!
-//! A [`SourceId`] names one within a namespace. A [`Source`] is one as it was just read. Its values live only as long as
-//! one reconcile, and it has no `Debug`, so that they can't reach a log.
+//! A [`SourceId`] names one within a namespace. A [`Source`] is one as it was just read. Its values live only as long
+//! as one reconcile, and it has no `Debug`, so that they can't reach a log.
 
 use std::collections::BTreeMap;
 use std::fmt;

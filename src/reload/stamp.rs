@@ -1,7 +1,7 @@
 //! Builds the [`Stamp`] that a restart writes into the pod template. Pure.
 //!
-//! Any change to the template makes the workload's controller replace its pods. The strategy says whether that change is
-//! an annotation or an environment variable.
+//! Any change to the template makes the workload's controller replace its pods. The strategy says whether that change
+//! is an annotation or an environment variable.
 
 use std::collections::{BTreeMap, BTreeSet};
 

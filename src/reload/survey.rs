@@ -205,7 +205,8 @@ fn was_awaited(item: &Item, source: &Source, uses: &[&Reference]) -> bool {
     }
 }
 
-/// Takes the digest of an item. It covers the workload's name, so that two digests never show that two Secrets are alike.
+/// Takes the digest of an item. It covers the workload's name, so that two digests never show that two Secrets are
+/// alike.
 fn entry(situation: &Situation, item: &Item, source: &Source) -> Entry {
     let id = situation.id;
     let name = item.name();

@@ -1,7 +1,7 @@
 //! Decodes objects straight into slim views, so that fields that are not needed are never built.
 //!
-//! A [`View`] says which resource it is of, and which parts of the spec and the status it reads. [`Slim`] wraps one with
-//! the little metadata that kube's watcher needs.
+//! A [`View`] says which resource it is of, and which parts of the spec and the status it reads. [`Slim`] wraps one
+//! with the little metadata that kube's watcher needs.
 
 mod pod;
 mod policy;
@@ -28,7 +28,8 @@ pub trait View: Clone + Debug + Send + Sync + 'static {
     const LABELS: &'static str = "";
     /// The server need send nothing but the metadata.
     const METADATA_ONLY: bool = false;
-    /// The page size of the lists that fill a store. Each page is held whole for a moment, which sets the peak of memory.
+    /// The page size of the lists that fill a store. Each page is held whole for a moment, which sets the peak of
+    /// memory.
     const PAGE_SIZE: u32 = 50;
     type Spec: DeserializeOwned + Default;
     type Status: DeserializeOwned + Default;

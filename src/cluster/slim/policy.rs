@@ -1,7 +1,7 @@
 //! Decodes a RolloutPolicy, even one that a later version has written.
 //!
-//! A spec or status that can't be decoded makes the policy [`Unreadable`]. The fields that were not understood are kept,
-//! so that a status write does not lose them.
+//! A spec or status that can't be decoded makes the policy [`Unreadable`]. The fields that were not understood are
+//! kept, so that a status write does not lose them.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
