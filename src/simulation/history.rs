@@ -20,6 +20,8 @@ pub struct History {
     pub events: Vec<ScheduledEvent>,
     /// If true, an outdated pod that crash-loops does not recover when the faults stop.
     pub crash_loops_persist: bool,
+    /// If true, a StatefulSet's controller reports whether it counts every pod as updated and available.
+    pub controllers_count: bool,
 }
 
 /// What the main policy targets. A rival policy always names the first set.
@@ -60,8 +62,10 @@ pub enum Health {
     /// The pod runs, and its readiness probe fails.
     Unready,
     Crashing,
-    /// One container crash-loops while another runs.
+    /// The main container crash-loops while the sidecar runs.
     HalfCrashing,
+    /// The sidecar crash-loops while the main container is ready.
+    SidecarCrashing,
     Unschedulable,
     /// Every pod begins in this state.
     Creating,
@@ -83,6 +87,21 @@ impl Template {
     pub const fn good(number: u8) -> Self {
         Self { number, health: Health::Ready }
     }
+}
+
+/// A value of the annotation `ondelete.dev/restart`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RestartValue {
+    WholeTurn,
+    SkipGates,
+    Unknown,
+}
+
+/// A value of the annotation `ondelete.dev/hold`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HoldValue {
+    Asked,
+    Unknown,
 }
 
 /// One of the operator's watches.
@@ -173,6 +192,10 @@ pub enum Event {
     SetHealth(usize, Health),
     /// A person deletes this pod.
     DeletePod(usize),
+    /// A person sets this pod's restart annotation, or removes it.
+    Restart(usize, Option<RestartValue>),
+    /// A person sets this pod's hold annotation, or removes it.
+    Hold(usize, Option<HoldValue>),
     /// While true, no pod finishes terminating.
     SlowTermination(bool),
     /// While true, a webhook gives new pods a wrong revision label.

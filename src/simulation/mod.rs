@@ -5,7 +5,8 @@
 //! against it one request at a time. The [`oracle`] judges each request by the true state of the world. The
 //! [`milestones`] show that the histories reach the situations that the rules are about.
 //!
-//! `ONDELETE_SIM_HISTORIES` sets how many histories are run, and `ONDELETE_SIM_SEED` chooses them.
+//! `ONDELETE_SIM_HISTORIES` sets how many histories are run, and a fifth as many again restart and hold single pods.
+//! `ONDELETE_SIM_SEED` chooses them.
 
 mod catalog;
 mod driver;
@@ -24,7 +25,7 @@ use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner};
 
 use history::History;
-use milestones::{OF_DAEMON_SETS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS};
+use milestones::{OF_ANNOTATIONS, OF_DAEMON_SETS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS};
 
 const HISTORIES: u64 = 10_000;
 const SEED: u64 = 1;
@@ -103,4 +104,9 @@ fn selected_sets_roll_safely_and_finish_whatever_happens() {
 #[test]
 fn daemon_sets_roll_safely_and_finish_whatever_happens() {
     simulate(3, 15, strategies::daemon_sets(), &[OF_LARGER_ROLLOUTS, OF_DAEMON_SETS]);
+}
+
+#[test]
+fn pods_are_restarted_and_held_safely_whatever_happens() {
+    simulate(4, 20, strategies::with_annotations(), &[OF_ANNOTATIONS]);
 }

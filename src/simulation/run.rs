@@ -48,6 +48,7 @@ pub fn play(history: &History, verbose: bool) -> Result<Milestones, String> {
         run.settle()?;
     }
     run.server.oracle.check_cleaned_up(&run.server.cluster)?;
+    liveness::check_holds_are_reported(&run.server.cluster)?;
 
     liveness::check_rollout_finishes(&mut run, history.crash_loops_persist)?;
     Ok(run.server.oracle.milestones)
@@ -84,10 +85,13 @@ impl Run {
             Event::Run(count) => self.run_for(count)?,
             Event::Sync { observes } => _ = set.sync(observes, now),
             Event::Kubelet(_) | Event::SetHealth(..) | Event::DeletePod(_) | Event::Elect(_) if pod_count == 0 => {}
+            Event::Restart(..) | Event::Hold(..) if pod_count == 0 => {}
             Event::Kubelet(pod) => _ = set.run_kubelet(pod % pod_count, now),
             Event::SetHealth(pod, _) if set.is_on_a_dead_node(&set.pods[pod % pod_count]) => {}
             Event::SetHealth(pod, health) => set.pods[pod % pod_count].set_health(health, now),
             Event::DeletePod(pod) => set.pods[pod % pod_count].terminate(),
+            Event::Restart(pod, value) => set.pods[pod % pod_count].set_restart(value),
+            Event::Hold(pod, value) => set.pods[pod % pod_count].set_hold(value),
             Event::Template(template) => set.set_template(template),
             Event::Revert => set.set_template(set.previous_template),
             Event::Scale(_) if set.is_daemon_set() => {}

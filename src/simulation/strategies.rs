@@ -1,14 +1,14 @@
 //! The proptest strategies that draw histories, and so decide how often each thing happens.
 //!
-//! There are three families: [`single_sets`], [`selected_sets`] and [`daemon_sets`]. A value that is listed twice is
-//! drawn twice as often, and each choice shrinks towards its first alternative. A change to the order or the weight of
-//! any choice changes the histories that a seed gives.
+//! There are four kinds: [`single_sets`], [`selected_sets`], [`daemon_sets`], and any of those [`with_annotations`].
+//! A value that is listed twice is drawn twice as often, and each choice shrinks towards its first alternative. A change
+//! to the order or the weight of any choice changes the histories that a seed gives.
 
 use std::ops::Range;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::sample::{Index, select};
 
 use super::catalog::checkpoints::{CHECKPOINTS, CheckpointSet};
 use super::catalog::steps::{GATE, LEADER, SET_GATE, STEP_COUNT, StepSet, ZONE_GATE};
@@ -41,6 +41,7 @@ pub fn single_sets(ordered_ready: bool) -> impl Strategy<Value = History> {
             edits,
             events: scenario.events,
             crash_loops_persist: false,
+            controllers_count: false,
         }
     })
 }
@@ -70,6 +71,71 @@ pub fn daemon_sets() -> impl Strategy<Value = History> {
     larger_rollouts(Targets::DaemonSet, sets, node_events.boxed())
 }
 
+/// Draws histories of every kind of target, in which people also restart and hold single pods.
+pub fn with_annotations() -> impl Strategy<Value = History> {
+    let history = prop_oneof![
+        1 => single_sets(false).boxed(),
+        1 => single_sets(true).boxed(),
+        2 => selected_sets().boxed(),
+        1 => daemon_sets().boxed(),
+    ];
+    let steps = proptest::option::weighted(0.4, step_sets());
+    let up_to_date = proptest::bool::weighted(0.25);
+    let episodes = vec((any::<Index>(), episodes()), 1..6);
+    (history, steps, up_to_date, episodes).prop_map(|(mut history, steps, up_to_date, episodes)| {
+        history.controllers_count = true;
+        history.edits.extend(steps.map(Edit::Steps));
+        if up_to_date {
+            for set in &mut history.sets {
+                set.template = Template::INITIAL;
+            }
+        }
+        for (position, episode) in episodes {
+            let position = position.index(history.events.len() + 1);
+            history.events.splice(position..position, episode);
+        }
+        history
+    })
+}
+
+/// Draws a few events in a row that concern one pod, so that they meet in one turn.
+fn episodes() -> impl Strategy<Value = Vec<ScheduledEvent>> {
+    use Health::*;
+    use RestartValue::*;
+    let restart = select(&[WholeTurn, WholeTurn, WholeTurn, SkipGates, SkipGates, Unknown][..]);
+    let hold = select(&[HoldValue::Asked, HoldValue::Asked, HoldValue::Unknown][..]);
+    let health = select(&[SidecarCrashing, SidecarCrashing, Unready, Crashing, HalfCrashing][..]);
+    let events = (pods(), restart, hold, health).prop_flat_map(|(pod, restart, hold, health)| {
+        let restart = Event::Restart(pod, Some(restart));
+        let withdraw = Event::Restart(pod, None);
+        let hold = Event::Hold(pod, Some(hold));
+        let lift = Event::Hold(pod, None);
+        let fail = Event::SetHealth(pod, health);
+        let slow = Event::Latency(3);
+        let run = Event::Run(2);
+        select(vec![
+            vec![restart],
+            vec![restart],
+            vec![restart, run],
+            vec![hold],
+            vec![withdraw],
+            vec![lift],
+            vec![fail],
+            vec![fail, restart],
+            vec![fail, restart, run],
+            vec![restart, fail],
+            vec![restart, withdraw],
+            vec![hold, restart],
+            vec![slow, restart, Event::Run(8), withdraw],
+            vec![slow, restart, Event::Run(8), hold],
+            vec![Event::Template(Template { number: 0, health: SidecarCrashing })],
+        ])
+    });
+    (events, 0..6usize, 0..6usize).prop_map(|(events, set, requests)| {
+        events.into_iter().map(|event| ScheduledEvent { event, set, requests }).collect()
+    })
+}
+
 /// Draws histories with zones, checkpoints and windows. The `target_events` apply only to this kind of target.
 fn larger_rollouts(
     targets: Targets,
@@ -94,7 +160,7 @@ fn larger_rollouts(
         let mut events = if ready_first { become_ready_first(&mut sets) } else { Vec::new() };
         events.extend(scenario.events);
         edits.extend(scenario.steps.map(Edit::Steps));
-        History { targets, sets, zones, edits, events, crash_loops_persist }
+        History { targets, sets, zones, edits, events, crash_loops_persist, controllers_count: false }
     })
 }
 

@@ -8,7 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::steps::StepsInFlight;
 use super::watches::{Cache, CacheOf};
-use crate::model::Policy;
+use crate::model::{PodView, Policy, Workload};
+use crate::plan::{Action, Plan};
 use crate::policy::Capabilities;
 use crate::reconcile::{Live, News, Next, Notice, Now, Pause, Reconciler, Reply, Request, RequestError, Response};
 use crate::simulation::history;
@@ -29,6 +30,8 @@ pub struct Worker {
     pause: Option<Pause>,
     /// That of the present reconcile. It is for the oracle alone.
     live_read: Option<LiveRead>,
+    /// The UIDs of the pods whose removal the present reconcile has stored, and has yet to send.
+    unsent_removals: Vec<String>,
 }
 
 struct LiveRead {
@@ -46,6 +49,7 @@ impl Worker {
             woken: true,
             pause: Some(Pause::UntilChanged),
             live_read: None,
+            unsent_removals: Vec::new(),
         }
     }
 
@@ -78,16 +82,21 @@ impl Worker {
         loop {
             match self.reconciler.next(&CacheOf { cache, name: self.name }, now(server)) {
                 Next::Request(request) => {
-                    let response = self.send(request, cache, server)?;
+                    let response = self.send(request, server)?;
                     self.reconciler.receive(response, now(server));
                     return Ok(());
                 }
                 Next::Notice(Notice::CancelStep(request)) => self.steps.cancel(&request),
-                Next::Notice(Notice::Tell { news: News::LiveReadExpired(_), .. }) => server.reach("withdrew a removal"),
+                Next::Notice(Notice::Tell { news: News::LiveReadExpired(_), .. }) => {
+                    server.reach("a live read grew too old to act on")
+                }
                 Next::Notice(_) => {}
                 Next::Pause(pause) => {
                     self.pause = Some(pause);
                     self.live_read = None;
+                    if !std::mem::take(&mut self.unsent_removals).is_empty() {
+                        server.reach("withdrew a removal");
+                    }
                     // As the operator's queue does.
                     if pause == Pause::UntilChanged && self.reconciler.is_idle() {
                         self.reconciler = Reconciler::new(Capabilities::ALL);
@@ -99,18 +108,25 @@ impl Worker {
     }
 
     /// The error names the rule that the request has broken.
-    fn send(&mut self, request: Request, cache: &Cache, server: &mut Server) -> Result<Response, String> {
+    fn send(&mut self, request: Request, server: &mut Server) -> Result<Response, String> {
         let done = |()| Reply::Done;
         let response = match request {
-            Request::ReadLive { policy, with_policies, .. } => self.read_live(&policy, with_policies, cache, server),
+            Request::ReadLive { policy, known, with_policies } => {
+                self.read_live(&policy, &known, with_policies, server)
+            }
             Request::StoreStatus { policy, plan, .. } => {
                 let truth = self.live_read.as_ref().map(|read| &read.truth);
-                response_to(server.store(&policy, &plan, truth)?, Reply::Stored)
+                let response = response_to(server.store(&policy, &plan, truth)?, Reply::Stored);
+                if response.is_ok() {
+                    self.unsent_removals = pods_to_remove(&plan);
+                }
+                response
             }
             Request::DryRunStatus { .. } => Ok(Reply::Done),
             // A watch that is not frozen has delivered already.
             Request::AwaitPolicies(_) => Ok(Reply::TimedOut),
             Request::Remove { policy, removal } => {
+                self.unsent_removals.retain(|uid| *uid != removal.pod.uid);
                 let read = self.grounds(server)?;
                 response_to(server.remove(&policy, &removal, &mut read.truth)?, done)
             }
@@ -132,7 +148,13 @@ impl Worker {
         Ok(response)
     }
 
-    fn read_live(&mut self, policy: &Arc<Policy>, with_policies: bool, cache: &Cache, server: &mut Server) -> Response {
+    fn read_live(
+        &mut self,
+        policy: &Arc<Policy>,
+        known: &[Workload],
+        with_policies: bool,
+        server: &mut Server,
+    ) -> Response {
         if server.take_fault(history::Request::Read).is_some() {
             return Err(RequestError::Uncertain("an error".into()));
         }
@@ -140,7 +162,7 @@ impl Worker {
             Some(LiveRead { policy: policy.clone(), truth: server.truth_for(policy), at: server.cluster.now });
         let live = Cache::of(&server.cluster);
         let workloads = live.workloads_of(policy);
-        if workloads != cache.workloads_of(policy) {
+        if known.iter().any(|known| is_contradicted(known, &workloads)) {
             server.reach("a live read contradicted the cache");
         }
         Ok(Reply::Live(Live { workloads, policies: with_policies.then_some(live.policies) }))
@@ -153,6 +175,26 @@ impl Worker {
         require(age <= OLDEST_LIVE_READ, "[act-on-a-live-read] acted on an old read")?;
         Ok(read)
     }
+}
+
+fn pods_to_remove(plan: &Plan) -> Vec<String> {
+    let pod_uid = |action: &Action| match action {
+        Action::Remove(removal) => Some(removal.pod.uid.clone()),
+        _ => None,
+    };
+    plan.actions.iter().filter_map(pod_uid).collect()
+}
+
+/// Whether the cache has told the reconciler something that a removal rests on, and that is no longer true. A cache
+/// that only lacks news, such as a pod that has turned Ready, is behind but not contradicted.
+fn is_contradicted(known: &Workload, live: &[Workload]) -> bool {
+    let Some(live) = live.iter().find(|live| live.set.uid == known.set.uid) else {
+        return true;
+    };
+    let serves = |pod: &PodView| pod.ready && !pod.terminating;
+    let still_serves = |pod: &PodView| live.pods.iter().any(|live| live.uid == pod.uid && serves(live));
+    let has_lost_a_pod = known.pods.iter().any(|pod| serves(pod) && !still_serves(pod));
+    has_lost_a_pod || live.set.generation != known.set.generation
 }
 
 /// The model has one clock.

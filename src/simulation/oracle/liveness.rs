@@ -4,7 +4,7 @@
 //! and no more. That the rollout then finishes is no safety rule, so those failures are labelled `liveness`.
 
 use super::safety;
-use super::truth::{Truth, is_valid, targets};
+use super::truth::{TargetSet, Truth, is_valid, targets};
 use crate::api::{Mode, READY, RECONCILING, STALLED};
 use crate::model::Policy;
 use crate::simulation::catalog::windows::WindowEntry;
@@ -47,8 +47,53 @@ pub fn check_no_silent_wait(cluster: &Cluster) -> Verdict {
             has_conflict(policy, cluster) == (reason == "Conflict"),
             "[one-policy-per-set] Conflict is not reported just when there is one",
         )?;
+        check_requests_do_not_wait(policy, cluster)?;
     }
     Ok(())
+}
+
+/// Only a pause or a hold asks a restart to wait. No window or checkpoint does, and no gate if the gates are skipped.
+fn check_requests_do_not_wait(policy: &Policy, cluster: &Cluster) -> Verdict {
+    if policy.spec.paused {
+        return Ok(());
+    }
+    let truth = Truth::of(cluster, Vec::new());
+    let message = policy.status.condition(READY).map_or("", |ready| &ready.message);
+    for target in truth.target_sets(policy) {
+        for pod in target.pods_to_restart() {
+            let reason = ready_reason(policy);
+            require(policy.status.holds(STALLED), &format!("[no-silent-wait] a request waits at {reason}"))?;
+            let waits_for_a_gate = message.contains(&format!("holds back {}", target.set.slot_name(pod.ordinal)));
+            require(!(waits_for_a_gate && target.skips_gates(pod)), "liveness: a gate holds a pod that skips gates")?;
+        }
+    }
+    Ok(())
+}
+
+/// Checks that a policy says `PodHeld` if nothing else is left to wait for. Every step must pass by now.
+pub fn check_holds_are_reported(cluster: &Cluster) -> Verdict {
+    let truth = Truth::of(cluster, Vec::new());
+    for policy in &cluster.policies {
+        let spec = &policy.spec;
+        let may_act = spec.mode == Mode::Manage && !spec.paused && is_valid(policy) && !has_conflict(policy, cluster);
+        let is_at_rest = |target: TargetSet| {
+            target.is_whole() && target.pods_to_replace().chain(target.pods_to_restart()).next().is_none()
+        };
+        if may_act && truth.target_sets(policy).all(is_at_rest) && has_hold_that_matters(policy, cluster) {
+            let reason = ready_reason(policy);
+            require(reason == "PodHeld", &format!("[held-pods-stay] only a hold is left, and the reason is {reason}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether a hold annotation is all that keeps a pod from going.
+fn has_hold_that_matters(policy: &Policy, cluster: &Cluster) -> bool {
+    let truth = Truth::of(cluster, Vec::new());
+    truth.target_sets(policy).any(|target| {
+        let mut held = target.pods_in_slots().filter(|pod| pod.hold.is_some() && !target.is_below_partition(pod));
+        held.any(|pod| target.is_outdated(pod) || target.is_requested(pod))
+    })
 }
 
 /// Whether the policy is done, waits because its spec says so, or reports that it is stalled.
@@ -58,6 +103,7 @@ fn is_wait_explained(policy: &Policy, cluster: &Cluster) -> bool {
         "UpToDate" => safety::check_ready(&Truth::of(cluster, Vec::new()), &policy.uid).is_ok(),
         "Paused" => spec.paused,
         "Partitioned" => spec.partition > 0,
+        "PodHeld" => has_hold_that_matters(policy, cluster) && !policy.status.holds(STALLED),
         "AwaitingApproval" => awaited_approval(policy).is_some_and(|token| policy.approved != Some(token)),
         "OutsideWindow" => WindowEntry::of(spec).is_some_and(|window| window.is_closed(cluster.now)),
         "AwaitingRemoval" => spec.mode != Mode::Manage,
@@ -73,9 +119,10 @@ fn has_conflict(policy: &Policy, cluster: &Cluster) -> bool {
     would_act && sets.any(|set| safety::check_sole_manager(policy, &cluster.policies, set).is_err())
 }
 
-/// Takes away every cause to wait, and checks that the rollout finishes and leaves nothing behind.
+/// Takes away every cause to wait, and checks that the rollout and every restart finish and leave nothing behind.
 pub fn check_rollout_finishes(run: &mut Run, crash_loops_persist: bool) -> Verdict {
     unblock_policy(run)?;
+    lift_holds(&mut run.server.cluster);
     fix_workloads(&mut run.server.cluster, crash_loops_persist);
     for _ in 0..MAX_WAITS {
         run.settle()?;
@@ -109,6 +156,13 @@ fn unblock_policy(run: &mut Run) -> Verdict {
     Ok(())
 }
 
+fn lift_holds(cluster: &mut Cluster) {
+    let pods = cluster.sets.iter_mut().flat_map(|set| &mut set.pods);
+    for pod in pods.filter(|pod| pod.hold.is_some()) {
+        pod.set_hold(None);
+    }
+}
+
 /// Gives each set a good template, and each pod the health of its own template. The pods of a bad template stay bad,
 /// because replacing them is the operator's job.
 fn fix_workloads(cluster: &mut Cluster, crash_loops_persist: bool) {
@@ -120,7 +174,7 @@ fn fix_workloads(cluster: &mut Cluster, crash_loops_persist: bool) {
         }
         for index in 0..set.pods.len() {
             let pod = &set.pods[index];
-            let is_crashing = matches!(pod.health, Health::Crashing | Health::HalfCrashing);
+            let is_crashing = matches!(pod.health, Health::Crashing | Health::HalfCrashing | Health::SidecarCrashing);
             let keeps_crashing = crash_loops_persist && is_crashing && !set.has_present_template(pod);
             if keeps_crashing || set.is_on_a_dead_node(pod) {
                 continue;

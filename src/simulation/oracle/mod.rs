@@ -5,7 +5,7 @@
 //! by the [`PolicyRecord`] of what its policy has done before.
 //!
 //! [`safety`] judges removals and corrections, [`order`] and [`checkpoints`] judge when a turn begins, [`steps`] judges
-//! roles, gates and hooks, and [`liveness`] judges a cluster that has settled.
+//! roles, gates and hooks, [`restarts`] judges the turn of a requested pod, and [`liveness`] a cluster that has settled.
 //!
 //! The oracle reads the planner's output but never calls the planner. It defines each word of the rules again in
 //! [`truth`], so that a mistake in the planner can't hide itself.
@@ -13,6 +13,7 @@
 mod checkpoints;
 pub mod liveness;
 mod order;
+mod restarts;
 mod safety;
 mod steps;
 mod truth;
@@ -22,12 +23,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use self::order::{Progress, StatusWrite, is_under_way};
+use self::restarts::RestartLog;
 pub use self::steps::HookAttempt;
 use self::steps::StepLog;
+use self::truth::TargetSet;
 pub use self::truth::Truth;
-use crate::api::{Phase, PolicyStatus, READY, RECONCILING, Removal, STALLED, Turn};
+use crate::api::{Mode, Phase, PolicyStatus, READY, RECONCILING, Removal, STALLED, Turn};
 use crate::model::{Policy, SetView};
 use crate::plan::Plan;
+use crate::simulation::history::RestartValue;
 use crate::simulation::milestones::Milestones;
 use crate::simulation::{Verdict, require};
 
@@ -49,7 +53,10 @@ struct PolicyRecord {
     removals: Vec<RecordedRemoval>,
     /// The UIDs of the pods whose present turn has had before-hooks, which may be why they are unready.
     prepared: BTreeSet<String>,
+    /// The UIDs of the pods whose removal the stored status records.
+    on_record: BTreeSet<String>,
     progress: Progress,
+    restarts: RestartLog,
 }
 
 struct RecordedTurn {
@@ -74,6 +81,8 @@ impl PolicyRecord {
             }
         }
         self.prepared.retain(|uid| status.turns.iter().any(|turn| turn.pod_uid == *uid));
+        let removing = status.turns.iter().filter(|turn| turn.phase.is_none());
+        self.on_record = removing.map(|turn| turn.pod_uid.clone()).collect();
     }
 }
 
@@ -92,6 +101,11 @@ impl Oracle {
         let status = &plan.status;
         let true_conditions = [READY, RECONCILING, STALLED].into_iter().filter(|kind| status.holds(kind));
         require(true_conditions.count() == 1, "[no-silent-wait] not exactly one condition holds")?;
+        if status.holds(READY) && read.spec.mode == Mode::Manage {
+            let restarts = &self.record_of(read).restarts;
+            let is_restarting = status.turns.iter().any(|turn| restarts.began_as_restart(&turn.pod_uid));
+            require(!is_restarting, "[restart-once] Ready, but the turn of a restart is open")?;
+        }
         self.steps.check_dropped_clean_up(read, status, truth, now)?;
         match truth {
             Some(truth) => self.check_turns(&StatusWrite { policy: read, status, actions: &plan.actions, truth })?,
@@ -111,32 +125,54 @@ impl Oracle {
         if record.progress.is_new_rollout(write.status) && policy.spec.selector.is_some() {
             record.removals.clear();
         }
-        let progress = &mut record.progress;
-        progress.note_status(write);
+        record.progress.note_status(write);
+        record.restarts.check_hooks(write, &self.steps, &mut self.milestones)?;
         // The turns that are under way go on before new ones begin.
         for turn in write.status.turns.iter().filter(|turn| !is_new(turn, policy)) {
-            progress.note_planned_removal(write, turn);
+            if !record.restarts.began_as_restart(&turn.pod_uid) {
+                record.progress.note_planned_removal(write, turn);
+            }
         }
         for turn in write.status.turns.iter().filter(|turn| is_new(turn, policy)) {
             let (target, pod) =
                 write.pod_of(turn).ok_or("[act-on-a-live-read] a turn began for a pod that was not read")?;
+            require(!target.is_held(pod), "[held-pods-stay] a turn began for a held pod")?;
             let new = order::NewTurn { write, turn, target, pod };
-            progress.check_new_turn(&new, &mut self.milestones)?;
-            self.steps.check_new_turn(&new, progress, &mut self.milestones)?;
-            progress.note_planned_removal(write, turn);
+            record.restarts.note_new_turn(&new);
+            if target.is_requested(pod) {
+                restarts::check_new_turn(&new, record, &self.steps, &mut self.milestones)?;
+                continue;
+            }
+            require(
+                target.is_outdated(pod),
+                "[removal-needs-a-cause] a turn began for an updated pod with no request",
+            )?;
+            restarts::check_requests_go_first(&new)?;
+            record.progress.check_new_turn(&new, &mut self.milestones)?;
+            self.steps.check_new_turn(&new, &record.progress, &mut self.milestones)?;
+            record.progress.note_planned_removal(write, turn);
         }
         Ok(())
     }
 
     /// Judges a status that says Ready.
-    pub fn check_ready(&self, policy: &Policy, truth: &Truth) -> Verdict {
+    pub fn check_ready(&mut self, policy: &Policy, truth: &Truth) -> Verdict {
         self.steps.check_nothing_owed(policy, "Ready")?;
+        let mut pods = truth.target_sets(policy).flat_map(TargetSet::pods_in_slots);
+        if policy.spec.mode == Mode::Manage && pods.any(|pod| pod.restart == Some(RestartValue::Unknown)) {
+            self.reach("Ready with an unknown request");
+        }
         safety::check_ready(truth, &policy.uid)
     }
 
     /// Judges an eviction or deletion that is about to be sent.
     pub fn check_removal(&mut self, policy: &Policy, pod_uid: &str, by: Removal, truth: &Truth) -> Verdict {
-        let reached = safety::check_removal(truth, &policy.uid, self.record_of(policy), pod_uid, by)?;
+        let record = self.record_of(policy);
+        let reached = safety::check_removal(truth, &policy.uid, record, pod_uid, by)?;
+        let is_on_record = record.on_record.contains(pod_uid);
+        require(is_on_record, "[status-before-action] removed a pod before its removal was on record")?;
+        // Each removal of a plan takes those before it as done, and the order of the pods rests on that.
+        require(!truth.has_failed_removal, "[act-on-a-live-read] removed a pod after an earlier removal had failed")?;
         self.milestones.extend(reached);
         Ok(())
     }
@@ -147,9 +183,11 @@ impl Oracle {
         safety::check_correction(truth, &policy.uid, read)
     }
 
-    /// Records a removal that the API server has accepted.
+    /// Records a removal that the API server has accepted. A restart does not count towards a replacement loop.
     pub fn note_pod_removed(&mut self, policy: &Policy, pod_uid: &str, truth: &Truth) {
-        if let Some((set, pod)) = truth.find_pod(pod_uid) {
+        if let Some((set, pod)) = truth.find_pod(pod_uid)
+            && !(TargetSet { truth, policy, set }).is_requested(pod)
+        {
             let removal = RecordedRemoval { slot: set.slot_name(pod.ordinal), generation: set.view.generation };
             self.record_of(policy).removals.push(removal);
         }

@@ -89,7 +89,7 @@ impl NewTurn<'_> {
     }
 
     /// Whether the stored status has a turn under way in the same slot, whose replacement is this pod.
-    fn continues_stored_turn(&self) -> bool {
+    pub fn continues_stored_turn(&self) -> bool {
         let stored = &self.write.policy.status.turns;
         stored.iter().any(|old| old.slot == self.turn.slot && is_under_way(old))
     }
@@ -134,7 +134,8 @@ impl Progress {
         self.checkpoints.note_soaks(write, self.last_place.as_ref());
     }
 
-    /// Moves on to the turn's place if its pod is about to be removed. Call it after the turn has been judged.
+    /// Moves on to the turn's place if its pod is about to be removed. Call it after the turn has been judged,
+    /// and not for a restart.
     pub fn note_planned_removal(&mut self, write: &StatusWrite, turn: &Turn) {
         if write.removes_as_ready(turn)
             && let Some((target, pod)) = write.pod_of(turn)
@@ -211,6 +212,11 @@ impl Progress {
         let waiting = new.write.waiting_pods(new.target);
         let left_behind = waiting.iter().any(|pod| Place::of(new.target, pod) == *last);
         require(!left_behind, "[one-zone-at-a-time] a zone was left unfinished")
+    }
+
+    /// Whether the turn lies in another set or zone than the one that the rollout is in.
+    pub fn is_elsewhere(&self, new: &NewTurn) -> bool {
+        self.last_place.as_ref().is_some_and(|last| *last != new.place())
     }
 
     /// Whether a gate with this `each` is due before the turn.

@@ -1,7 +1,8 @@
 //! The rules for the removal of a pod, for the correction of a set's status, and for a status that says Ready.
 //!
-//! A pod may go in one of two ways. A Ready pod must fit into the budget and keep to one set and one zone. A broken pod
-//! goes first, and past the budget if nothing in it runs. A [`RemovalCheck`] judges one removal in one of these ways.
+//! A Ready pod must fit into the budget and keep to one set and one zone, and so must a requested one. A broken pod goes
+//! first, and past the budget if nothing in it runs. A pod with `skip-gates` that serves nobody goes past the budget
+//! too. A [`RemovalCheck`] judges one removal in one of these ways, which is what the pod [`GoesAs`].
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use super::PolicyRecord;
 use super::truth::{TargetSet, Truth, is_valid, parse_seconds, targets};
 use crate::api::{Mode, Removal};
 use crate::model::{Policy, SetView};
-use crate::simulation::history::Health;
+use crate::simulation::history::{Health, HoldValue};
 use crate::simulation::milestones::Milestones;
 use crate::simulation::world::nodes::Zone;
 use crate::simulation::world::pod::Pod;
@@ -52,6 +53,8 @@ pub fn check_ready(truth: &Truth, policy_uid: &str) -> Verdict {
             let view = &target.set.view;
             let is_done = target.is_verified() && view.current_revision == view.update_revision;
             require(is_done, "[work-from-pods] Ready, but a set is not verified and corrected")?;
+            let has_request = target.set.pods.iter().any(|pod| target.is_requested(pod));
+            require(!has_request, "[restart-once] Ready, but a request is open")?;
         }
         Ok(())
     })
@@ -72,15 +75,10 @@ pub fn check_removal(
             check_sole_manager(policy, policies, other.set)?;
         }
         let check = RemovalCheck { target: TargetSet { truth, policy, set }, record, pod, by };
-        if pod.health == Health::Ready {
-            return check.run(GoesAs::Ready);
-        }
-        let verdict = check.run(GoesAs::Broken);
-        // A pod that its own before-hooks may have made unready can still go by the rules for a Ready one.
-        if verdict.is_err() && record.prepared.contains(pod_uid) {
-            return check.run(GoesAs::Ready);
-        }
-        verdict
+        let ways = check.ways_to_go();
+        let mut verdicts = ways.iter().map(|goes_as| check.run(*goes_as));
+        let first = verdicts.next().expect("every pod has a way to go");
+        first.or_else(|broken_rule| verdicts.find(Result::is_ok).unwrap_or(Err(broken_rule)))
     })
 }
 
@@ -89,6 +87,9 @@ pub fn check_removal(
 enum GoesAs {
     Ready,
     Broken,
+    Requested,
+    /// It has `skip-gates`, and its main container is not ready.
+    Forced,
 }
 
 /// One removal, and all that is needed to judge it.
@@ -100,13 +101,45 @@ struct RemovalCheck<'a> {
 }
 
 impl RemovalCheck<'_> {
+    /// Returns the rules that may justify the removal, the likeliest first.
+    fn ways_to_go(&self) -> Vec<GoesAs> {
+        let Self { target, record, pod, .. } = *self;
+        // A pod that its own before-hooks may have made unready can still go by the rules for one that serves.
+        let is_prepared = record.prepared.contains(&pod.view.uid);
+        let mut ways = Vec::new();
+        if target.is_requested(pod) {
+            let is_forced = target.skips_gates(pod) && !pod.serves();
+            if is_forced {
+                ways.push(GoesAs::Forced);
+            }
+            if !pod.serves() && self.is_broken(pod) {
+                ways.push(GoesAs::Broken);
+            }
+            if !is_forced || is_prepared {
+                ways.push(GoesAs::Requested);
+            }
+            // A request that comes in mid-turn does not change the rules of that turn.
+            if record.restarts.began_as_restart(&pod.view.uid) {
+                return ways;
+            }
+        }
+        if pod.health != Health::Ready {
+            ways.push(GoesAs::Broken);
+        }
+        if pod.health == Health::Ready || is_prepared {
+            ways.push(GoesAs::Ready);
+        }
+        ways
+    }
+
     fn run(&self, goes_as: GoesAs) -> Result<Milestones, String> {
         let mut reached = Milestones::new();
-        self.check_cause()?;
+        self.check_cause(goes_as)?;
         self.check_no_replacement_loop()?;
         match goes_as {
             GoesAs::Ready => {
-                self.check_ready_pod()?;
+                self.check_budget()?;
+                self.check_broken_pods_went_first()?;
                 self.check_one_set(&mut reached)?;
                 self.check_one_zone(&mut reached)?;
                 reached.insert("removed a Ready pod");
@@ -115,14 +148,24 @@ impl RemovalCheck<'_> {
                 }
             }
             GoesAs::Broken => self.check_broken_pod(&mut reached)?,
+            GoesAs::Requested => {
+                self.check_budget()?;
+                self.check_one_set(&mut reached)?;
+                self.check_one_zone(&mut reached)?;
+                self.check_steps_are_not_lost(&mut reached)?;
+            }
+            GoesAs::Forced => {}
         }
-        self.check_lower_slots()?;
+        self.check_lower_slots(goes_as)?;
         self.check_method(goes_as)?;
         self.note_circumstances(&mut reached);
+        if self.target.is_requested(self.pod) {
+            self.note_restart(goes_as, &mut reached);
+        }
         Ok(reached)
     }
 
-    fn check_cause(&self) -> Verdict {
+    fn check_cause(&self, goes_as: GoesAs) -> Verdict {
         let Self { target, pod, .. } = *self;
         let policy = target.policy;
         let manages = policy.spec.mode == Mode::Manage && !policy.spec.paused;
@@ -130,13 +173,22 @@ impl RemovalCheck<'_> {
         require(is_valid(policy), "[removal-needs-a-cause] removed a pod for an invalid policy")?;
         require(!policy.deleting, "[removal-needs-a-cause] removed a pod for a deleted policy")?;
         require(target.set.has_slot(pod.ordinal), "[removal-needs-a-cause] removed a departing pod")?;
-        require(!target.is_held(pod), "[held-pods-stay] removed a pod below the partition")?;
+        require(!target.is_below_partition(pod), "[held-pods-stay] removed a pod below the partition")?;
+        require(pod.hold.is_none(), "[held-pods-stay] removed a pod that has a hold")?;
         require(target.is_observed(), "[removal-needs-a-cause] removed a pod of a set that is not observed")?;
-        require(target.is_outdated(pod), "[removal-needs-a-cause] removed a pod that is not outdated")?;
+        if matches!(goes_as, GoesAs::Ready | GoesAs::Broken) && !target.is_outdated(pod) {
+            let was_restarted = self.record.restarts.has_restarted(&target.set.slot_name(pod.ordinal));
+            require(!was_restarted, "[restart-once] removed a restarted pod again, with no new request")?;
+            return Err("[removal-needs-a-cause] removed a pod that is not outdated".into());
+        }
         require(!pod.view.terminating, "[removal-needs-a-cause] removed a pod twice")
     }
 
     fn check_no_replacement_loop(&self) -> Verdict {
+        // Each restart takes a person's request, so restarts can't loop.
+        if self.target.is_requested(self.pod) {
+            return Ok(());
+        }
         let set = self.target.set;
         let slot = set.slot_name(self.pod.ordinal);
         let in_slot = self.record.removals.iter().filter(|removal| removal.slot == slot);
@@ -144,13 +196,17 @@ impl RemovalCheck<'_> {
         require(earlier < 3, "[no-replacement-loop] removed a pod that came back outdated three times")
     }
 
-    fn check_ready_pod(&self) -> Verdict {
+    fn check_budget(&self) -> Verdict {
         let target = self.target;
         // A DaemonSet has no scale-down: its nodes come and go at any time.
         let scales_down = !target.set.is_daemon_set() && target.has_departing_pod();
         require(!scales_down, "[removal-needs-a-cause] removed a Ready pod during a scale-down")?;
         let unavailable = self.other_unavailable_slots().count();
-        require(unavailable < target.budget(), "[within-budget] more than maxUnavailable slots are unavailable")?;
+        require(unavailable < target.budget(), "[within-budget] more than maxUnavailable slots are unavailable")
+    }
+
+    fn check_broken_pods_went_first(&self) -> Verdict {
+        let target = self.target;
         let mut staying = target.set.slots().filter_map(|ordinal| target.staying_pod(ordinal));
         let skips_a_broken_pod = staying.any(|other| self.must_go_first(other));
         require(!skips_a_broken_pod, "[fix-reaches-broken-pods] a Ready pod went before a broken one")
@@ -182,6 +238,20 @@ impl RemovalCheck<'_> {
         Ok(())
     }
 
+    /// A main container that has only just failed may be back in a moment, and would then have had its steps.
+    fn check_steps_are_not_lost(&self, reached: &mut Milestones) -> Verdict {
+        let Self { target, record, pod, .. } = *self;
+        let spec = &target.policy.spec;
+        let has_steps = !spec.gates.is_empty() || !spec.hooks.before_pod.is_empty();
+        if !has_steps || pod.serves() || record.prepared.contains(&pod.view.uid) {
+            return Ok(());
+        }
+        let waited = target.time_in_state(pod) >= parse_seconds(&spec.broken_after);
+        require(waited, "[order-of-a-turn] a requested pod that has only just failed went without its steps")?;
+        reached.insert("a restart waited for brokenAfter");
+        Ok(())
+    }
+
     fn check_broken_pod(&self, reached: &mut Milestones) -> Verdict {
         require(self.is_broken(self.pod), "[fix-reaches-broken-pods] removed an unready pod that is not broken")?;
         if !self.pod.view.running {
@@ -206,18 +276,23 @@ impl RemovalCheck<'_> {
         !is_broken_too && !waits_for_this_pod
     }
 
-    fn check_lower_slots(&self) -> Verdict {
-        if !self.target.set.view.ordered_ready || !self.pod.view.running {
+    fn has_nothing_to_lose(&self, goes_as: GoesAs) -> bool {
+        matches!(goes_as, GoesAs::Broken | GoesAs::Forced) && !self.pod.view.running
+    }
+
+    fn check_lower_slots(&self, goes_as: GoesAs) -> Verdict {
+        let is_exempt = !self.pod.view.running && goes_as != GoesAs::Requested;
+        if !self.target.set.view.ordered_ready || is_exempt {
             return Ok(());
         }
         let lower_is_unavailable = self.other_unavailable_slots().any(|ordinal| ordinal < self.pod.ordinal);
         require(!lower_is_unavailable, "[lower-slots-first] removed a running pod above an unavailable slot")
     }
 
-    /// A broken pod in which nothing runs is deleted. Any other pod goes as the spec says.
+    /// A pod that has nothing to lose is deleted. Any other pod goes as the spec says.
     fn check_method(&self, goes_as: GoesAs) -> Verdict {
-        let nothing_to_lose = goes_as == GoesAs::Broken && !self.pod.view.running;
-        let expected = if nothing_to_lose { Removal::Delete } else { self.target.policy.spec.removal };
+        let expected =
+            if self.has_nothing_to_lose(goes_as) { Removal::Delete } else { self.target.policy.spec.removal };
         require(self.by == expected, "[fix-reaches-broken-pods] the wrong kind of removal")
     }
 
@@ -232,6 +307,32 @@ impl RemovalCheck<'_> {
         if set.view.current_revision == set.view.update_revision {
             reached.insert("removed a pod while the revisions were equal");
         }
+        let is_held_back = |pod: &&Pod| self.target.is_outdated(pod) && !self.target.is_requested(self.pod);
+        for hold in self.target.pods_in_slots().filter(is_held_back).filter_map(|pod| pod.hold) {
+            reached.insert(match hold {
+                HoldValue::Asked => "the rollout went past a held pod",
+                HoldValue::Unknown => "the rollout went past an unknown hold",
+            });
+        }
+    }
+
+    fn note_restart(&self, goes_as: GoesAs, reached: &mut Milestones) {
+        let Self { target, pod, .. } = *self;
+        let is_over_budget = self.other_unavailable_slots().count() >= target.budget();
+        let is_forced = goes_as == GoesAs::Forced;
+        let situations = [
+            (!target.is_outdated(pod), "restarted an updated pod"),
+            (target.is_outdated(pod), "restarted an outdated pod"),
+            (target.set.is_daemon_set(), "restarted a pod of a DaemonSet"),
+            (target.set.view.ordered_ready, "restarted a pod of an OrderedReady set"),
+            (target.truth.target_sets(target.policy).count() > 1, "restarted a pod of one of several sets"),
+            (pod.health == Health::SidecarCrashing, "restarted a pod whose sidecar fails"),
+            (!pod.serves(), "restarted a pod whose main container is down"),
+            (goes_as == GoesAs::Broken, "a requested pod went as broken"),
+            (is_forced && is_over_budget, "skip-gates went past the budget"),
+            (is_forced && !pod.view.running, "skip-gates deleted a pod in which nothing runs"),
+        ];
+        reached.extend(situations.into_iter().filter_map(|(holds, milestone)| holds.then_some(milestone)));
     }
 
     fn other_unavailable_slots(&self) -> impl Iterator<Item = usize> {
@@ -239,25 +340,8 @@ impl RemovalCheck<'_> {
         others.filter(|ordinal| !self.target.is_available(*ordinal))
     }
 
-    /// Whether the operator may treat the pod as broken.
     fn is_broken(&self, pod: &Pod) -> bool {
-        let spec = &self.target.policy.spec;
-        let beyond_help = match pod.health {
-            Health::Ready => false,
-            Health::Unready => spec.replace_unready || self.is_failed_replacement(pod),
-            _ => true,
-        };
-        let waited = self.target.time_in_state(pod) >= parse_seconds(&spec.broken_after);
-        beyond_help && waited && self.target.is_outdated(pod)
-    }
-
-    /// Whether the pod came after a turn in its slot, and was never available as far as the operator can tell.
-    fn is_failed_replacement(&self, pod: &Pod) -> bool {
-        let slot = self.target.set.slot_name(pod.ordinal);
-        let is_replacement = self.record.turns.iter().any(|turn| turn.slot == slot && turn.pod_serial < pod.serial);
-        // A pod's times show only the last time that it was Ready, and only to the second.
-        let surely_available_after = self.target.min_ready().max(seconds(2)) + seconds(1);
-        is_replacement && pod.last_ready_for < surely_available_after
+        self.record.is_broken(self.target, pod)
     }
 
     /// Whether the pod is broken beyond doubt and free to go, so that no Ready pod may go before it.
@@ -279,5 +363,28 @@ impl RemovalCheck<'_> {
         let is_scheduled = set.pod(ordinal).is_some_and(|pod| !pod.view.node.is_empty());
         let had_a_turn = self.record.turns.iter().any(|turn| turn.slot == slot);
         if is_scheduled || had_a_turn { set.zone(ordinal) } else { Zone::Unknown(ordinal) }
+    }
+}
+
+impl PolicyRecord {
+    /// Whether the operator may treat the pod as broken.
+    pub(super) fn is_broken(&self, target: TargetSet, pod: &Pod) -> bool {
+        let spec = &target.policy.spec;
+        let beyond_help = match pod.health {
+            Health::Ready => false,
+            Health::Unready => spec.replace_unready || self.is_failed_replacement(target, pod),
+            _ => true,
+        };
+        let waited = target.time_in_state(pod) >= parse_seconds(&spec.broken_after);
+        beyond_help && waited && target.is_outdated(pod)
+    }
+
+    /// Whether the pod came after a turn in its slot, and was never available as far as the operator can tell.
+    fn is_failed_replacement(&self, target: TargetSet, pod: &Pod) -> bool {
+        let slot = target.set.slot_name(pod.ordinal);
+        let is_replacement = self.turns.iter().any(|turn| turn.slot == slot && turn.pod_serial < pod.serial);
+        // A pod's times show only the last time that it was Ready, and only to the second.
+        let surely_available_after = target.min_ready().max(seconds(2)) + seconds(1);
+        is_replacement && pod.last_ready_for < surely_available_after
     }
 }

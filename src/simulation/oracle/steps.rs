@@ -1,7 +1,7 @@
 //! The rules of docs/steps.md on roles, gates and hooks, judged by what the application has seen.
 //!
 //! The [`StepLog`] records when each gate passed and each role was read, and which clean-up is owed. A clean-up is an
-//! after-hook with `always`. It is an [`OwedHook`] from the moment that a [`HookAttempt`] at a before-hook starts, and
+//! after-hook with `always`. It is owed from the moment that a [`HookAttempt`] at a before-hook starts, and
 //! until it has passed itself.
 
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::Oracle;
 use super::order::{NewTurn, Progress};
 use super::truth::{Truth, is_valid};
-use crate::api::{HookRun, Mode, PolicyStatus, Step};
+use crate::api::{Cause, HookRun, Mode, Phase, PolicyStatus, Step};
 use crate::model::Policy;
 use crate::plan::{StepRequest, StepScope};
 use crate::simulation::catalog::steps::{DEADLINE_SECONDS, LEADER};
@@ -51,36 +51,36 @@ impl HookAttempt {
 
     /// Whether both are attempts at one hook in one turn.
     fn is_same_run(&self, other: &Self) -> bool {
-        self.owed_hook(&self.step) == other.owed_hook(&other.step) && self.started_at == other.started_at
+        self.hook_id(&self.step) == other.hook_id(&other.step) && self.started_at == other.started_at
     }
 
     /// Names a hook of the same policy and slot as this attempt.
-    fn owed_hook(&self, step: &Step) -> OwedHook {
-        OwedHook { policy_uid: self.policy.uid.clone(), slot: self.slot.clone(), name: step.name.clone() }
+    fn hook_id(&self, step: &Step) -> HookId {
+        HookId { policy_uid: self.policy.uid.clone(), slot: self.slot.clone(), name: step.name.clone() }
     }
 
     /// Returns the clean-up that this attempt makes owed, which is none unless it is a before-hook.
-    fn makes_owed(&self) -> Vec<OwedHook> {
+    fn makes_owed(&self) -> Vec<HookId> {
         let hooks = &self.policy.spec.hooks;
         let before = if self.slot.is_some() { &hooks.before_pod } else { &hooks.before_rollout };
         let after = if self.slot.is_some() { &hooks.after_pod } else { &hooks.after_rollout };
         if !before.contains(&self.step) {
             return Vec::new();
         }
-        after.iter().filter(|step| step.always).map(|step| self.owed_hook(step)).collect()
+        after.iter().filter(|step| step.always).map(|step| self.hook_id(step)).collect()
     }
 }
 
-/// A clean-up hook that has to run.
+/// One hook of one policy, for a slot or for the rollout.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct OwedHook {
+struct HookId {
     policy_uid: String,
     /// None stands for the rollout.
     slot: Option<String>,
     name: String,
 }
 
-impl OwedHook {
+impl HookId {
     fn is_recorded_in(&self, status: &PolicyStatus) -> bool {
         let run = stored_run(status, self.slot.as_deref());
         run.is_some_and(|run| run.owed.iter().any(|step| step.name == self.name))
@@ -98,11 +98,13 @@ enum Tried {
 #[derive(Default)]
 pub struct StepLog {
     /// The clean-up that has not passed since a before-hook last ran.
-    owed: BTreeMap<OwedHook, Tried>,
+    owed: BTreeMap<HookId, Tried>,
     /// When a gate last passed, by its name and the UID of the pod that it was asked for.
     gates: BTreeMap<(String, String), Timestamp>,
     /// When a pod last reported a role or the lack of one, by its UID and that role.
     roles: BTreeMap<(String, Option<&'static str>), Timestamp>,
+    /// When each hook last passed. Those of `beforeRollout` are forgotten once `afterRollout` begins.
+    hooks: BTreeMap<HookId, Timestamp>,
 }
 
 /// Returns what a status records of the hooks of a slot's turn, or of the rollout if `slot` is None.
@@ -129,6 +131,22 @@ impl StepLog {
         for hook in attempt.makes_owed() {
             self.owed.insert(hook, Tried::No);
         }
+    }
+
+    /// Returns when a hook last passed for a slot, or for the rollout if `slot` is None.
+    pub fn hook_passed_at(&self, policy: &Policy, slot: Option<&str>, hook: &Step) -> Option<Timestamp> {
+        let id = HookId { policy_uid: policy.uid.clone(), slot: slot.map(str::to_owned), name: hook.name.clone() };
+        self.hooks.get(&id).copied()
+    }
+
+    pub fn has_gate_just_passed(&self, gate: &Step, new: &NewTurn) -> bool {
+        is_fresh(self.gates.get(&(gate.name.clone(), new.turn.pod_uid.clone())), new.write.truth.now)
+    }
+
+    /// Whether the pod has just reported the role that its turn records.
+    pub fn has_role_just_been_read(&self, new: &NewTurn) -> bool {
+        let is_leader = new.turn.role.as_deref() == Some(LEADER);
+        is_fresh(self.roles.get(&(new.turn.pod_uid.clone(), is_leader.then_some(LEADER))), new.write.truth.now)
     }
 
     /// Checks that the policy owes no clean-up. `act` says what happened, for the message.
@@ -185,8 +203,7 @@ impl StepLog {
                 reached.insert("a gate was not due within its set or zone");
                 continue;
             }
-            let passed_at = self.gates.get(&(gate.name.clone(), new.turn.pod_uid.clone()));
-            let just_passed = is_fresh(passed_at, new.write.truth.now);
+            let just_passed = self.has_gate_just_passed(gate, new);
             require(just_passed, "[gates-pass-first] a turn began, and a gate has not just passed")?;
             reached.insert("a turn began behind a gate");
         }
@@ -199,8 +216,7 @@ impl StepLog {
             return Ok(());
         }
         let is_leader = new.turn.role.as_deref() == Some(LEADER);
-        let read_at = self.roles.get(&(new.turn.pod_uid.clone(), is_leader.then_some(LEADER)));
-        let just_read = is_fresh(read_at, new.write.truth.now);
+        let just_read = self.has_role_just_been_read(new);
         require(just_read, "[order-by-role] a turn began on a role that was not just read")?;
         if !is_leader {
             return Ok(());
@@ -239,14 +255,15 @@ impl Oracle {
         self.steps.roles.insert((pod_uid.to_owned(), role), now);
     }
 
-    pub fn note_hook_passed(&mut self, attempt: &HookAttempt) {
+    pub fn note_hook_passed(&mut self, attempt: &HookAttempt, now: Timestamp) {
         // Nothing waits for an optional hook, so the time at which it ends decides nothing.
         if attempt.step.optional {
             return;
         }
+        self.steps.hooks.insert(attempt.hook_id(&attempt.step), now);
         // A before-hook that ends after its clean-up makes that clean-up owed again.
         self.steps.note_owed_by(attempt);
-        self.steps.owed.remove(&attempt.owed_hook(&attempt.step));
+        self.steps.owed.remove(&attempt.hook_id(&attempt.step));
     }
 
     /// Judges a hook that is about to start, and records the clean-up that it makes owed.
@@ -272,9 +289,13 @@ impl Oracle {
             None => require(needs_no_clean_up, "[clean-up-is-owed] a policy that is gone made clean-up owed")?,
         }
         self.steps.note_owed_by(&attempt);
-        if let Some(tried) = self.steps.owed.get_mut(&attempt.owed_hook(step)) {
+        if attempt.slot.is_none() && !attempt.policy.spec.hooks.before_rollout.contains(step) {
+            self.steps.hooks.retain(|hook, _| hook.policy_uid != attempt.policy.uid || hook.slot.is_some());
+        }
+        if let Some(tried) = self.steps.owed.get_mut(&attempt.hook_id(step)) {
             *tried = Tried::Yes;
             self.reach_clean_up_milestones(&attempt.policy, step);
+            self.reach_annotation_milestones(cluster, &attempt);
         }
         Ok(attempt)
     }
@@ -290,6 +311,23 @@ impl Oracle {
         let hooks = &policy.spec.hooks;
         if !hooks.after_pod.contains(step) && !hooks.after_rollout.contains(step) {
             self.reach("ran clean-up edited away");
+        }
+    }
+
+    /// Notes a clean-up for a turn that was given up, and whose pod has lost its request or gained a hold.
+    fn reach_annotation_milestones(&mut self, cluster: &Cluster, attempt: &HookAttempt) {
+        let turns = attempt.policy.status.turns.iter();
+        let given_up = turns.filter(|turn| turn.phase == Some(Phase::CleaningUp));
+        for turn in given_up.filter(|turn| attempt.slot.as_ref() == Some(&turn.slot)) {
+            let pods = cluster.sets.iter().flat_map(|set| &set.pods);
+            for pod in pods.filter(|pod| pod.view.uid == turn.pod_uid) {
+                if turn.cause == Cause::Requested && pod.restart.is_none() {
+                    self.reach("cleaned up after a withdrawn request");
+                }
+                if pod.hold.is_some() {
+                    self.reach("cleaned up for a held pod");
+                }
+            }
         }
     }
 

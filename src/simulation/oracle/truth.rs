@@ -2,15 +2,15 @@
 //!
 //! No client can know of a fault that comes after its read. So a request is judged by the [`Truth`] at that read, with
 //! all of the policy's own removals added: those that have taken effect since, and those that still may. A
-//! [`TargetSet`] is one set of that truth under one policy, and says what is outdated, available, held or verified.
+//! [`TargetSet`] is one set of that truth under one policy, and says what is outdated, available, requested or held.
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::{AmountText, DurationText};
+use crate::api::{AmountText, DurationText, Mode};
 use crate::model::Policy;
-use crate::simulation::history::Health;
+use crate::simulation::history::{Health, RestartValue};
 use crate::simulation::seconds;
 use crate::simulation::world::cluster::Cluster;
 use crate::simulation::world::nodes::Zone;
@@ -25,6 +25,8 @@ pub struct Truth {
     policy_states: Vec<Vec<Arc<Policy>>>,
     /// The UIDs of the pods that the policy has removed since, or whose removal is still on its way.
     pub(super) removed: Vec<String>,
+    /// A removal that rests on this read has been refused, or has had no clear reply.
+    pub(super) has_failed_removal: bool,
 }
 
 impl Truth {
@@ -35,6 +37,7 @@ impl Truth {
             sets: cluster.sets.clone(),
             policy_states: vec![cluster.policies.clone()],
             removed: in_flight,
+            has_failed_removal: false,
         }
     }
 
@@ -46,6 +49,11 @@ impl Truth {
     /// Records that the policy has sent a removal since the read.
     pub fn note_removal(&mut self, pod_uid: &str) {
         self.removed.push(pod_uid.to_owned());
+    }
+
+    /// Records that the operator has seen a removal fail since the read.
+    pub fn note_failed_removal(&mut self) {
+        self.has_failed_removal = true;
     }
 
     pub(super) fn find_pod(&self, uid: &str) -> Option<(&Set, &Pod)> {
@@ -143,8 +151,22 @@ impl<'a> TargetSet<'a> {
         pod.view.revision != self.set.view.update_revision
     }
 
-    /// Whether the pod is below the partition.
+    /// Whether the pod has a valid request for a restart, and the policy is one that carries those out.
+    pub fn is_requested(self, pod: &Pod) -> bool {
+        let is_valid = matches!(pod.restart, Some(RestartValue::WholeTurn | RestartValue::SkipGates));
+        is_valid && self.policy.spec.mode == Mode::Manage
+    }
+
+    pub fn skips_gates(self, pod: &Pod) -> bool {
+        self.is_requested(pod) && pod.restart == Some(RestartValue::SkipGates)
+    }
+
+    /// Whether the pod has a hold annotation of any value, or is below the partition.
     pub fn is_held(self, pod: &Pod) -> bool {
+        pod.hold.is_some() || self.is_below_partition(pod)
+    }
+
+    pub fn is_below_partition(self, pod: &Pod) -> bool {
         pod.ordinal < self.set.view.first_ordinal + self.policy.spec.partition as usize
     }
 
@@ -182,16 +204,25 @@ impl<'a> TargetSet<'a> {
         self.is_observed() && self.is_whole() && !has_outdated_pod
     }
 
-    /// Returns the slots from the partition up: those of one zone, or all of them if `zone` is None.
+    /// Returns the slots that are not held: those of one zone, or all of them if `zone` is None.
     pub fn unheld_slots(self, zone: Option<Zone>) -> Vec<usize> {
-        let unheld = self.set.slots().skip(self.policy.spec.partition as usize);
+        let has_hold = |ordinal: &usize| self.pods_in_slots().any(|pod| pod.ordinal == *ordinal && pod.hold.is_some());
+        let unheld = self.set.slots().skip(self.policy.spec.partition as usize).filter(|ordinal| !has_hold(ordinal));
         unheld.filter(|ordinal| zone.is_none_or(|zone| self.set.zone(*ordinal) == zone)).collect()
+    }
+
+    /// Returns the pods that have a slot and are not terminating.
+    pub fn pods_in_slots(self) -> impl Iterator<Item = &'a Pod> {
+        self.set.pods.iter().filter(move |pod| self.set.has_slot(pod.ordinal) && !pod.view.terminating)
     }
 
     /// Returns the pods that the rollout has yet to remove.
     pub fn pods_to_replace(self) -> impl Iterator<Item = &'a Pod> {
-        self.set.pods.iter().filter(move |pod| {
-            self.set.has_slot(pod.ordinal) && self.is_outdated(pod) && !self.is_held(pod) && !pod.view.terminating
-        })
+        self.pods_in_slots().filter(move |pod| self.is_outdated(pod) && !self.is_held(pod))
+    }
+
+    /// Returns the pods that are requested and not held.
+    pub fn pods_to_restart(self) -> impl Iterator<Item = &'a Pod> {
+        self.pods_in_slots().filter(move |pod| self.is_requested(pod) && !self.is_held(pod))
     }
 }

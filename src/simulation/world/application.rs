@@ -99,7 +99,7 @@ impl Server {
                 job.state = JobState::Failed;
             } else {
                 job.state = JobState::Succeeded;
-                self.oracle.note_hook_passed(&job.attempt);
+                self.oracle.note_hook_passed(&job.attempt, self.cluster.now);
             }
         }
     }
@@ -147,7 +147,7 @@ impl Server {
 
     /// Only the hand-over changes the application: the lead goes to a pod that serves, an updated one if possible.
     fn complete_hook(&mut self, attempt: &HookAttempt, scope: &StepScope) {
-        self.oracle.note_hook_passed(attempt);
+        self.oracle.note_hook_passed(attempt, self.cluster.now);
         let ran_on_leader = attempt.slot.as_ref() == Some(&self.application.leader);
         if attempt.step.name == HAND_OVER && ran_on_leader {
             let serving = scope.members.iter().filter(|member| member.serving);
@@ -158,7 +158,7 @@ impl Server {
         }
     }
 
-    /// Asks each Ready pod whether it is the leader.
+    /// Asks each pod that can answer whether it is the leader.
     fn read_roles(&mut self, scope: &StepScope) -> Roles {
         let mut roles = Roles::new();
         if scope.policy.spec.roles.is_empty() {

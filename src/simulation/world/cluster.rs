@@ -33,6 +33,7 @@ pub struct Cluster {
     pub budget_refuses: bool,
     pub nodes: Arc<Nodes>,
     zones: ZoneLabels,
+    controllers_count: bool,
     /// Counts the writes to all policies, and gives each its resource version.
     policy_writes: u64,
 }
@@ -55,6 +56,7 @@ impl Cluster {
             budget_refuses: false,
             nodes: nodes::view(history.zones, [true; NODES]),
             zones: history.zones,
+            controllers_count: history.controllers_count,
             policy_writes: 0,
         };
         cluster.add_policy(MAIN_POLICY, Mode::Manage);
@@ -181,6 +183,10 @@ impl Cluster {
     pub fn tick(&mut self) -> bool {
         let mut changed = false;
         for set in &mut self.sets {
+            // The count comes first, so the operator sees a pod turn Ready before the controller has counted it.
+            if self.controllers_count && !set.is_daemon_set() {
+                changed |= set.count_pods(self.now);
+            }
             // A kubelet may take its pod out of the list, so the loop starts from the end.
             for index in (0..set.pods.len()).rev() {
                 changed |= set.run_kubelet(index, self.now);

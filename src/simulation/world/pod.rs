@@ -6,8 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::nodes;
 use crate::api::Time;
-use crate::model::{NOT_STARTED, PodView};
-use crate::simulation::history::Health;
+use crate::model::{Containers, Hold, NOT_STARTED, PodView, Restart};
+use crate::simulation::history::{Health, HoldValue, RestartValue};
+
+/// The first container of every template.
+pub const MAIN_CONTAINER: &str = "db";
+const SIDECAR: &str = "exporter";
 
 #[derive(Clone)]
 pub struct Pod {
@@ -25,6 +29,8 @@ pub struct Pod {
     pub ready_changed: Timestamp,
     /// How long it was Ready the last time.
     pub last_ready_for: SignedDuration,
+    pub restart: Option<RestartValue>,
+    pub hold: Option<HoldValue>,
 }
 
 impl Pod {
@@ -44,19 +50,53 @@ impl Pod {
             view.started.get_or_insert(Time::rounded(now).0);
             view.node = nodes::name(self.node);
         }
-        view.running = matches!(health, Health::Ready | Health::Unready | Health::HalfCrashing);
+        view.running =
+            matches!(health, Health::Ready | Health::Unready | Health::HalfCrashing | Health::SidecarCrashing);
         view.launched = view.running || health == Health::Crashing;
         view.trouble = match health {
             Health::Ready | Health::Unready => None,
-            Health::Crashing | Health::HalfCrashing => Some("has a container in CrashLoopBackOff".into()),
+            Health::Crashing | Health::HalfCrashing | Health::SidecarCrashing => {
+                Some("has a container in CrashLoopBackOff".into())
+            }
             Health::Unschedulable => Some("can't be scheduled".into()),
             Health::Creating => Some(NOT_STARTED.into()),
         };
+        view.containers = match health {
+            Health::HalfCrashing => Some(one_ready_container(SIDECAR, MAIN_CONTAINER)),
+            Health::SidecarCrashing => Some(one_ready_container(MAIN_CONTAINER, SIDECAR)),
+            _ => None,
+        };
         self.health = health;
+    }
+
+    /// Whether its main container is ready, whatever its sidecar does.
+    pub fn serves(&self) -> bool {
+        matches!(self.health, Health::Ready | Health::SidecarCrashing)
+    }
+
+    pub fn set_restart(&mut self, value: Option<RestartValue>) {
+        self.restart = value;
+        Arc::make_mut(&mut self.view).restart = value.map(|value| match value {
+            RestartValue::WholeTurn => Restart::WholeTurn,
+            RestartValue::SkipGates => Restart::SkipGates,
+            RestartValue::Unknown => Restart::Unknown("yes".into()),
+        });
+    }
+
+    pub fn set_hold(&mut self, value: Option<HoldValue>) {
+        self.hold = value;
+        Arc::make_mut(&mut self.view).hold = value.map(|value| match value {
+            HoldValue::Asked => Hold::Asked,
+            HoldValue::Unknown => Hold::Unknown("yes".into()),
+        });
     }
 
     /// Marks the pod as deleted. It stays until its kubelet ends it.
     pub fn terminate(&mut self) {
         Arc::make_mut(&mut self.view).terminating = true;
     }
+}
+
+fn one_ready_container(ready: &str, unready: &str) -> Box<Containers> {
+    Box::new(Containers { ready: vec![ready.into()], unready: vec![unready.into()], default: None })
 }

@@ -199,6 +199,9 @@ impl Server {
             let lands_at = self.cluster.now + seconds(delay);
             self.late_removals.push(LateRemoval { lands_at, policy_uid: policy.uid.clone(), pod_uid: uid.clone() });
         }
+        if fault.is_some() || !admitted {
+            truth.note_failed_removal();
+        }
         self.write(fault, |server| {
             if admitted && let Some(pod) = server.cluster.pod_mut(uid) {
                 pod.terminate();
@@ -220,6 +223,9 @@ impl Server {
             set.corrected_from = Some(read.current_revision.clone());
             set.write().current_revision.clone_from(&read.update_revision);
             server.reach("corrected the status");
+            if read.counts_short {
+                server.reach("corrected a set that its controller counts short");
+            }
             Ok(Reply::Done(()))
         })
     }
@@ -243,8 +249,8 @@ impl Server {
 }
 
 fn describe(turn: &Turn) -> String {
-    let Turn { slot, pod_uid, phase, repeated, hooks, .. } = turn;
+    let Turn { slot, pod_uid, cause, phase, repeated, hooks, .. } = turn;
     let done = hooks.done.join(" ");
     let owed: Vec<&str> = hooks.owed.iter().map(|step| step.name.as_str()).collect();
-    format!("{slot} {pod_uid} {phase:?} repeated={repeated} done=({done}) owed=({})", owed.join(" "))
+    format!("{slot} {pod_uid} {cause:?} {phase:?} repeated={repeated} done=({done}) owed=({})", owed.join(" "))
 }

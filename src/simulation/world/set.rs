@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::nodes::{self, NODES, Zone, ZoneLabels};
-use super::pod::Pod;
+use super::pod::{MAIN_CONTAINER, Pod};
 use crate::api::{SetKind, Time};
 use crate::model::{NOT_STARTED, PodView, SetView};
 use crate::simulation::history::{Health, InitialSet, NodeChange, Template};
@@ -71,6 +71,7 @@ impl Set {
             min_ready_seconds: initial.min_ready_seconds,
             current_revision: revision(&name, template),
             update_revision: revision(&name, template),
+            first_container: MAIN_CONTAINER.into(),
             ..SetView::default()
         };
         let present_nodes = std::array::from_fn(|node| node < initial.replicas);
@@ -244,6 +245,8 @@ impl Set {
             template_health: template.health,
             ready_changed: now,
             last_ready_for: SignedDuration::ZERO,
+            restart: None,
+            hold: None,
         });
     }
 
@@ -259,6 +262,20 @@ impl Set {
             SetKind::DaemonSet => self.sync_daemon_set(observes, now),
         };
         sees_new_spec || acted
+    }
+
+    /// Reports whether the controller counts too few pods as updated and available. Returns whether that has changed.
+    pub fn count_pods(&mut self, now: Timestamp) -> bool {
+        let staying = || self.pods.iter().filter(|pod| !pod.view.terminating);
+        let updated = staying().filter(|pod| pod.view.revision == self.view.update_revision).count();
+        let min_ready = seconds(self.view.min_ready_seconds);
+        let available = staying().filter(|pod| pod.view.ready && pod.view.ready_changed + min_ready <= now).count();
+        let counts_short = updated.min(available) < self.view.replicas;
+        let changed = counts_short != self.view.counts_short;
+        if changed {
+            self.write().counts_short = counts_short;
+        }
+        changed
     }
 
     fn observe_spec(&mut self) {
