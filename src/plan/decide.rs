@@ -189,6 +189,7 @@ fn manage(draft: &mut Draft, targets: &mut [Target]) -> Reason {
 /// Whether the turns under way say more about the policy than the wait of the next pod does.
 fn turns_are_the_news(targets: &[Target], wait: &Reason) -> bool {
     match wait {
+        Reason::PodUnavailable(Blocker::BehindSchedule { schedule, .. }) => turns_are_the_news(targets, schedule),
         // A pod that is prepared and held back is not being replaced.
         Reason::PodUnavailable(_) => !all_slots(targets).any(Slot::prepared),
         // The spec has asked for this wait, but not for that of a turn. A turn that is stuck behind a broken pod is

@@ -44,9 +44,15 @@ pub fn schedule(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Opti
     let admit = if matches!(admit, Admit::All) { Admit::Unscheduled } else { admit };
     match begin_turns(draft, targets, admit) {
         // [no-silent-wait] A wait that may last for ever must not hide one that has a deadline.
-        Err(unscheduled) if wait.class() == ReasonClass::Asked => Some(unscheduled),
+        Err(unscheduled) if wait.class() == ReasonClass::Asked => Some(with_schedule(unscheduled, wait)),
         _ => Some(wait),
     }
+}
+
+/// The pod that is in the way may be the one that waits for the schedule. An approval is then the only remedy.
+fn with_schedule(unscheduled: Reason, schedule: Reason) -> Reason {
+    let Reason::PodUnavailable(blocker) = unscheduled else { return unscheduled };
+    Reason::PodUnavailable(Blocker::BehindSchedule { blocker: Box::new(blocker), schedule: Box::new(schedule) })
 }
 
 /// How this pod is removed.

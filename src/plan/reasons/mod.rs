@@ -152,6 +152,11 @@ pub enum Blocker {
         place: String,
         down: Down,
     },
+    /// A pod outside the schedule is held back, while a broken pod waits for a window or a checkpoint.
+    BehindSchedule {
+        blocker: Box<Blocker>,
+        schedule: Box<Reason>,
+    },
     /// Nothing is left that may be removed.
     Unavailable(Vec<Down>),
 }

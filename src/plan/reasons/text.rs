@@ -178,6 +178,7 @@ impl fmt::Display for Blocker {
             Self::LowerSlot { next, down } => write!(f, "OrderedReady would not re-create {next}: {down}"),
             Self::Earlier { next, down } => write!(f, "the turn of {next} has not come: {down}"),
             Self::Elsewhere { next, place, down } => write!(f, "{next} waits for {place}: {down}"),
+            Self::BehindSchedule { blocker, schedule } => write!(f, "{blocker}; a broken pod waits too: {schedule}"),
             Self::Unavailable(down) => write!(f, "{}", some_of(down, "; ")),
         }
     }

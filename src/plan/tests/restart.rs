@@ -124,6 +124,18 @@ fn a_broken_pod_that_waits_for_a_window_holds_a_restart_only_by_the_budget() {
 }
 
 #[test]
+fn a_restart_behind_a_broken_pod_names_what_that_pod_waits_for() {
+    let window = json!({"windows": [{"schedule": "0 12 * * *", "duration": "1h"}]});
+    let approval = json!({"checkpoints": [{"name": "start", "after": 0, "approval": true}]});
+    for (spec, remedy) in [(window, "the next window opens"), (approval, "ondelete approve")] {
+        let mut world = World::of(&[Old(Crashing), New(Ready), New(Ready)]).with_steps(spec);
+        world.restart(2);
+        world.settle().says("PodUnavailable", &["removing db-2 would exceed", remedy]);
+        world.wait(601).says("ProgressDeadlineExceeded", &["removing db-2 would exceed", remedy]);
+    }
+}
+
+#[test]
 fn a_pause_and_a_partition_hold_a_restart() {
     for (spec, reason) in [(json!({"paused": true}), "Paused"), (json!({"partition": 1}), "Partitioned")] {
         let mut world = World::up_to_date(2).with(spec);
