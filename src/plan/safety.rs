@@ -15,7 +15,7 @@ pub fn may_remove(targets: &[Target], place: Place) -> Result<(), Blocker> {
     if slot.waives_budget() {
         return lower_slots_available(target, place.slot);
     }
-    if slot.goes_as_broken() {
+    if slot.goes_as_broken() || slot.impaired() {
         within_budget_for_broken(target, place.slot)?;
     } else {
         nobody_departing(target)?;
@@ -38,6 +38,9 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
             // The hooks of its last turn come before its next. A pod without steps takes that turn over instead.
             return has_steps && slot.busy() && (slot.available() || has_hooks);
         }
+        if waits_for(&targets[place.set], place.slot, other) {
+            return false;
+        }
         // [order-by-role] An unavailable pod's role can't be read, unless its turn has it on record.
         let has_an_earlier_role = other.down() && !other.held() && other.rank < slot.rank;
         (other.busy() && one_at_a_time) || (has_steps && has_an_earlier_role)
@@ -47,6 +50,12 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
         Some(other) => Err(Blocker::Earlier { next: slot.name.clone(), down: other.why_down() }),
         None => Ok(()),
     }
+}
+
+/// Whether an `OrderedReady` set can't mend `other` until the impaired pod at `index` has been replaced.
+fn waits_for(target: &Target, index: usize, other: &Slot) -> bool {
+    let is_higher = || target.slots[index + 1..].iter().any(|higher| std::ptr::eq(higher, other));
+    target.set.ordered_ready && target.slots[index].impaired() && !other.available() && is_higher()
 }
 
 /// A higher pod in its before-hooks. If this one went, `[lower-slots-first]` would hold that one back half-way.

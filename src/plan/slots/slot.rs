@@ -50,6 +50,8 @@ pub enum Health {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum MainContainer {
     Ready,
+    /// It is ready, but its pod is outdated, has another container in trouble, and is unready for `brokenAfter`.
+    Impaired,
     /// It may be back in a moment, and may still lead.
     JustFailed,
     Down,
@@ -186,7 +188,15 @@ impl<'a> Slot<'a> {
 
     /// Its pod can be asked for its role. One whose sidecar fails can, but is asked only if it is about to go.
     pub fn can_answer(&self) -> bool {
-        self.ready() || (self.goes_unready() && self.main_container == MainContainer::Ready)
+        let main_is_ready = matches!(self.main_container, MainContainer::Ready | MainContainer::Impaired);
+        self.ready() || (self.goes_unready() && main_is_ready)
+    }
+
+    /// Its pod would go as a broken one, but gets its steps because it was asked to go and still serves.
+    ///
+    /// It keeps the budget of a broken pod, or the request would keep the fix out: `[fix-reaches-broken-pods]`.
+    pub fn impaired(&self) -> bool {
+        self.goes_unready() && self.main_container == MainContainer::Impaired
     }
 
     /// How its pod can go, if that must.

@@ -74,7 +74,8 @@ impl Survey<'_> {
             }
         }
         if pod.main_container_ready(self.set) {
-            slot.main_container = MainContainer::Ready;
+            let is_impaired = slot.outdated && pod.trouble.is_some() && broken_at.is_none();
+            slot.main_container = if is_impaired { MainContainer::Impaired } else { MainContainer::Ready };
         } else if broken_at.is_some() && self.has_steps_to_lose(slot) {
             slot.main_container = MainContainer::JustFailed;
             slot.changes_at = broken_at;

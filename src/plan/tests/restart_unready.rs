@@ -72,6 +72,23 @@ fn skipping_the_gates_does_not_waive_the_budget_for_a_pod_that_serves() {
 }
 
 #[test]
+fn a_request_does_not_keep_the_fix_from_pods_whose_sidecars_fail() {
+    for (ordered, order) in [(false, [[1], [0]]), (true, [[0], [1]])] {
+        let world = World::outdated(2).with_steps(json!({"roles": [role("leader")], "gates": [plain("whole")]}));
+        let mut world = if ordered { world.ordered() } else { world };
+        world.edit_steps(json!({"hooks": {"beforePod": [plain("drain")]}}));
+        world.app.roles = vec![("db-0", "leader")];
+        for ordinal in [0, 1] {
+            world.fail_sidecar(ordinal);
+            world.restart(ordinal);
+        }
+        world.pass(3600);
+        assert_eq!(world.roll(), order);
+        assert_eq!(["drain db-0", "drain db-1"].map(|entry| world.ran(entry)), [1, 1]);
+    }
+}
+
+#[test]
 fn a_pod_with_nothing_running_is_deleted_if_the_gates_are_skipped() {
     let mut world = World::of(&[New(Unready), New(Crashing)]).ordered();
     world.budget_refuses = true;
