@@ -194,11 +194,12 @@ fn end_one_wait(run: &mut Run) -> Result<bool, String> {
     let reason = ready_reason(policy);
     let ready = policy.status.condition(READY);
     let asks_for_approval = ready.is_some_and(|ready| ready.message.contains("ondelete approve"));
+    let names_a_window = ready.is_some_and(|ready| ready.message.contains("the next window opens"));
     let set_to_revise = cluster.sets.iter().position(|set| targets(policy, set) && set.template != UNUSED_TEMPLATE);
     let has_unready_pod = cluster.sets.iter().any(|set| targets(policy, set) && has_unready_pod_on_live_node(set));
     let dead_node = cluster.sets[0].dead_nodes.iter().position(|dead| *dead);
     // A hook that has failed stays the reason until its next try, which needs a window.
-    let may_need_window = matches!(reason, "OutsideWindow" | "HookFailed");
+    let may_need_window = names_a_window || reason == "HookFailed";
 
     if asks_for_approval {
         run.apply(Event::Approve)?;

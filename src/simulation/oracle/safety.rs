@@ -112,7 +112,8 @@ impl RemovalCheck<'_> {
             if is_forced {
                 ways.push(GoesAs::Forced);
             }
-            if !pod.serves() && self.is_broken(pod) {
+            // A request adds steps to a broken pod that serves. It must not keep the fix from that pod.
+            if self.is_broken(pod) {
                 ways.push(GoesAs::Broken);
             }
             if !is_forced || is_prepared {
@@ -328,7 +329,7 @@ impl RemovalCheck<'_> {
             (target.truth.target_sets(target.policy).count() > 1, "restarted a pod of one of several sets"),
             (pod.health == Health::SidecarCrashing, "restarted a pod whose sidecar fails"),
             (!pod.serves(), "restarted a pod whose main container is down"),
-            (goes_as == GoesAs::Broken, "a requested pod went as broken"),
+            (goes_as == GoesAs::Broken && !pod.serves(), "a requested pod went as broken"),
             (is_forced && is_over_budget, "skip-gates went past the budget"),
             (is_forced && !pod.view.running, "skip-gates deleted a pod in which nothing runs"),
         ];
