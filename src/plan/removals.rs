@@ -45,8 +45,14 @@ pub fn schedule(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Opti
     match begin_turns(draft, targets, admit) {
         // [no-silent-wait] A wait that may last for ever must not hide one that has a deadline.
         Err(unscheduled) if wait.class() == ReasonClass::Asked => Some(with_schedule(unscheduled, wait)),
+        // A stall on pods ends `beforeRollout`, so it must not hide the steps that a turn is going through.
+        Err(unscheduled) if is_for_pods(&wait) && !is_for_pods(&unscheduled) => Some(unscheduled),
         _ => Some(wait),
     }
+}
+
+fn is_for_pods(wait: &Reason) -> bool {
+    matches!(wait, Reason::PodUnavailable(_))
 }
 
 /// The pod that is in the way may be the one that waits for the schedule. An approval is then the only remedy.

@@ -89,6 +89,16 @@ fn a_request_does_not_keep_the_fix_from_pods_whose_sidecars_fail() {
 }
 
 #[test]
+fn the_stall_of_a_broken_pod_does_not_undo_before_rollout_for_a_restart() {
+    let mut world = World::of(&[Old(Unready), Old(HalfCrashing)]).ordered().with_every_step();
+    world.edit(json!({"maxUnavailable": 2}));
+    world.wait(700).says("ProgressDeadlineExceeded", &["OrderedReady would not re-create db-1"]);
+    world.restart(0);
+    world.settle();
+    assert_eq!(world.log(), ["freeze", "remove db-0"]);
+}
+
+#[test]
 fn a_pod_with_nothing_running_is_deleted_if_the_gates_are_skipped() {
     let mut world = World::of(&[New(Unready), New(Crashing)]).ordered();
     world.budget_refuses = true;
