@@ -248,6 +248,7 @@ fn awaited_release(draft: &Draft, targets: &[Target]) -> Option<Reason> {
 fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
     let stands_still = match reason {
         Reason::UpToDate => return rollout::finish(draft, targets),
+        Reason::Paused(_) => true,
         Reason::Partitioned { .. } | Reason::PodHeld { .. } => all_slots(targets).any(Slot::needs_update),
         Reason::ProgressDeadlineExceeded { wait, .. } => {
             matches!(**wait, Reason::Replacing { .. } | Reason::PodUnavailable(_))

@@ -99,6 +99,18 @@ fn the_stall_of_a_broken_pod_does_not_undo_before_rollout_for_a_restart() {
 }
 
 #[test]
+fn a_paused_restart_does_not_keep_the_rollout_from_its_clean_up() {
+    let hooks = json!({"beforeRollout": [plain("freeze")], "afterRollout": [always("thaw")]});
+    let mut world = World::outdated(1).with_hooks(hooks);
+    world.settle();
+    world.recreate(0, Unready);
+    world.edit(json!({"paused": true}));
+    world.restart(0);
+    world.wait(60).says("Paused", &["the restart of db-0"]);
+    assert_eq!(world.ran("thaw"), 1);
+}
+
+#[test]
 fn a_pod_with_nothing_running_is_deleted_if_the_gates_are_skipped() {
     let mut world = World::of(&[New(Unready), New(Crashing)]).ordered();
     world.budget_refuses = true;
