@@ -1,8 +1,8 @@
 //! The proptest strategies that draw histories, and so decide how often each thing happens.
 //!
 //! There are four kinds: [`single_sets`], [`selected_sets`], [`daemon_sets`], and any of those [`with_annotations`].
-//! A value that is listed twice is drawn twice as often, and each choice shrinks towards its first alternative. A change
-//! to the order or the weight of any choice changes the histories that a seed gives.
+//! A value that is listed twice is drawn twice as often, and each choice shrinks towards its first alternative. A
+//! change to the order or the weight of any choice changes the histories that a seed gives.
 
 use std::ops::Range;
 

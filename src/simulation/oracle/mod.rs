@@ -5,7 +5,8 @@
 //! by the [`PolicyRecord`] of what its policy has done before.
 //!
 //! [`safety`] judges removals and corrections, [`order`] and [`checkpoints`] judge when a turn begins, [`steps`] judges
-//! roles, gates and hooks, [`restarts`] judges the turn of a requested pod, and [`liveness`] a cluster that has settled.
+//! roles, gates and hooks, [`restarts`] judges the turn of a requested pod, and [`liveness`] judges a cluster that
+//! has settled.
 //!
 //! The oracle reads the planner's output but never calls the planner. It defines each word of the rules again in
 //! [`truth`], so that a mistake in the planner can't hide itself.

@@ -1,8 +1,8 @@
 //! The rules for the removal of a pod, for the correction of a set's status, and for a status that says Ready.
 //!
-//! A Ready pod must fit into the budget and keep to one set and one zone, and so must a requested one. A broken pod goes
-//! first, and past the budget if nothing in it runs. A pod with `skip-gates` that serves nobody goes past the budget
-//! too. A [`RemovalCheck`] judges one removal in one of these ways, which is what the pod [`GoesAs`].
+//! A Ready pod must fit into the budget and keep to one set and one zone, and so must a requested one. A broken pod
+//! goes first, and past the budget if nothing in it runs. A pod with `skip-gates` that serves nobody goes past the
+//! budget too. A [`RemovalCheck`] judges one removal in one of these ways, which is what the pod [`GoesAs`].
 
 use std::sync::Arc;
 
