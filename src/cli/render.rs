@@ -155,7 +155,11 @@ fn removal(stop: &Stop) -> String {
     if !stop.cause.answers().scheduled {
         notes.push(cause(stop.cause, stop.skips_gates));
     }
-    notes.extend(if stop.broken { Some("broken".to_owned()) } else { stop.role.clone() });
+    match stop.broken {
+        true if stop.cause.answers().takes_unready_pods => notes.push("not ready".to_owned()),
+        true => notes.push("broken".to_owned()),
+        false => notes.extend(stop.role.clone()),
+    }
     if notes.is_empty() {
         return format!("{verb} {}", pod(stop));
     }

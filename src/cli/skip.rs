@@ -29,6 +29,8 @@ struct Candidate {
     scope: SkipScope,
     /// `None` until it has begun.
     turn: Option<Turn>,
+    /// It is not past its gates, and will not go without them.
+    asks_gates: bool,
 }
 
 pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
@@ -86,19 +88,24 @@ fn candidates(policy: &Policy, snapshot: Option<&Snapshot>) -> Vec<Candidate> {
             pod: pod.map(|pod| pod.name.clone()),
             scope: SkipScope::of(turn.cause, &turn.pod_uid),
             turn: Some(turn.clone()),
+            asks_gates: false,
         });
     }
     for slot in slots().filter(|slot| slot.needs_removal() && !slot.held() && !slot.awaits_removal()) {
-        let pod = slot.pod.map(|pod| pod.name.clone());
-        candidates.push(Candidate { slot: slot.name.clone(), pod, scope: SkipScope::of_slot(slot), turn: None });
+        candidates.push(Candidate {
+            slot: slot.name.clone(),
+            pod: slot.pod.map(|pod| pod.name.clone()),
+            scope: SkipScope::of_slot(slot),
+            turn: None,
+            asks_gates: slot.can_answer() && !slot.skips_gates(),
+        });
     }
     candidates
 }
 
 impl Candidate {
-    /// A turn that has begun is past its gates.
     fn may_yet_run(&self, policy: &Policy, step: &str) -> bool {
-        self.turn.is_none() || policy.spec.gates.iter().all(|gate| gate.name != step)
+        self.asks_gates || policy.spec.gates.iter().all(|gate| gate.name != step)
     }
 
     fn has_started(&self, step: &str) -> bool {

@@ -62,10 +62,9 @@ impl PodView {
 
     /// Whether someone has asked for its restart.
     ///
-    /// A request that it has from its template is none, since its replacement would have it too: `[restart-once]`.
+    /// None counts while its set's template has one, since each new pod would have that too: `[restart-once]`.
     pub fn asks_restart(&self, set: &SetView) -> bool {
-        let from_its_template = set.template_asks_restart && !self.is_outdated(set);
-        matches!(self.restart, Some(Restart::WholeTurn | Restart::SkipGates)) && !from_its_template
+        matches!(self.restart, Some(Restart::WholeTurn | Restart::SkipGates)) && !set.template_asks_restart
     }
 
     /// Whether the container that does the pod's work is ready, whatever its sidecars do.

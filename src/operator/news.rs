@@ -67,7 +67,8 @@ fn of_a_removal(metrics: &Metrics, policy: &Policy, removal: &PodRemoval, outcom
         Removal::Evict => "Evicted",
         Removal::Delete => "Deleted",
     };
-    let adjective = if removal.broken { "broken" } else { removal.cause.answers().adjective };
+    let answers = removal.cause.answers();
+    let adjective = if removal.broken && !answers.takes_unready_pods { "broken" } else { answers.adjective };
     let message = format!("{verb} {adjective} pod {} of revision {}", removal.pod.name, removal.pod.revision);
     Some(Event::on_policy(policy, "PodRemoved", message))
 }

@@ -10,8 +10,8 @@ use crate::policy::CompiledPolicy;
 const BY_PRIORITY: [Cause; 2] = [Cause::Requested, Cause::Outdated];
 
 /// How the turns of one cause go.
-pub struct Answers {
-    /// The operator sends the removal. If not, the pod stays prepared until someone else removes it.
+pub struct CauseAnswers {
+    /// The operator sends the removal. If not, it is only put on record, for someone else to send before it lapses.
     pub operator_removes: bool,
     /// A new pod will take the slot, and gets the after-hooks. If not, only the clean-up runs.
     pub expects_replacement: bool,
@@ -42,9 +42,9 @@ impl Cause {
     }
 
     /// How its turns go.
-    pub fn answers(self) -> Answers {
+    pub fn answers(self) -> CauseAnswers {
         match self {
-            Self::Outdated => Answers {
+            Self::Outdated => CauseAnswers {
                 operator_removes: true,
                 expects_replacement: true,
                 scheduled: true,
@@ -52,7 +52,7 @@ impl Cause {
                 noun: "update",
                 adjective: "outdated",
             },
-            Self::Requested => Answers {
+            Self::Requested => CauseAnswers {
                 operator_removes: true,
                 expects_replacement: true,
                 scheduled: false,

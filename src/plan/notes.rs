@@ -43,8 +43,8 @@ pub fn bad_annotations(snapshot: &Snapshot) -> Vec<BadAnnotation> {
     }
     for workload in snapshot.workloads.iter().filter(|workload| workload.set.template_asks_restart) {
         let message = format!(
-            "the pod template of {} has {RESTART_ANNOTATION}, which would restart each new pod for ever; \
-             no updated pod is restarted until it is taken out",
+            "the pod template of {} has {RESTART_ANNOTATION}, so no restart is carried out in that set; \
+             take it off the pods first, or each will count as a request, and then out of the template",
             workload.set.name
         );
         found.push(BadAnnotation { pod: None, message });

@@ -81,8 +81,8 @@ impl Plan {
 
     /// Whether it does more than report: `[act-on-a-live-read]`.
     ///
-    /// A cache may not feed an act, nor the operator's memory, nor a claim to be Ready. Nor may it feed a claim that nothing has
-    /// moved, since that is just what a frozen watch shows.
+    /// A plan on the cache may only describe. It may not act, change what the status remembers, or say Ready. Nor may
+    /// it say that nothing has moved, since that is just what a frozen watch shows.
     pub fn needs_live_read(&self, stored: &PolicyStatus) -> bool {
         let remembers = self.status.turns != stored.turns
             || self.status.rollout != stored.rollout

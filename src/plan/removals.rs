@@ -6,7 +6,6 @@ use super::reasons::Blocker;
 use super::rollout::{self, checkpoints};
 use super::slots::{Place, Route};
 use super::steps::request::{ANY_AGE, FRESH};
-use super::steps::skips::SkipScope;
 use super::steps::{gates, hooks, roles};
 use super::turn::begin;
 use super::{Action, Draft, PodRemoval, Reason, ReasonClass, Refusal, RemovalOutcome, Slot, Target, order, safety};
@@ -140,7 +139,7 @@ fn begin_turn(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result
     is_safe(spec, targets, place)?;
     let removal = removal_of(spec, &targets[place])?;
     no_setback(draft, targets, place, &removal)?;
-    hooks::may_try_again(draft, &SkipScope::of_slot(&targets[place]))?;
+    hooks::may_try_again(draft, &targets[place])?;
     if targets[place].outdated || rollout::hooks::at_work(draft) {
         rollout::hooks::before(draft, targets)?;
     }

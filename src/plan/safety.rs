@@ -15,7 +15,7 @@ pub fn may_remove(targets: &[Target], place: Place) -> Result<(), Blocker> {
     if slot.waives_budget() {
         return lower_slots_available(target, place.slot);
     }
-    if slot.goes_as_broken() || slot.impaired() {
+    if slot.broken() {
         within_budget_for_broken(target, place.slot)?;
     } else {
         nobody_departing(target)?;
@@ -52,10 +52,10 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
     }
 }
 
-/// Whether an `OrderedReady` set can't mend `other` until the impaired pod at `index` has been replaced.
+/// Whether an `OrderedReady` set can't mend `other` until the broken pod at `index` has been replaced.
 fn waits_for(target: &Target, index: usize, other: &Slot) -> bool {
     let is_higher = || target.slots[index + 1..].iter().any(|higher| std::ptr::eq(higher, other));
-    target.set.ordered_ready && target.slots[index].impaired() && !other.available() && is_higher()
+    target.set.ordered_ready && target.slots[index].broken() && !other.available() && is_higher()
 }
 
 /// A higher pod in its before-hooks. If this one went, `[lower-slots-first]` would hold that one back half-way.
@@ -121,7 +121,7 @@ fn one_zone_at_a_time(target: &Target, slot: &Slot) -> Result<(), Blocker> {
 /// Broken pods don't count against each other, or a fix could never reach them: `[fix-reaches-broken-pods]`.
 fn within_budget_for_broken(target: &Target, index: usize) -> Result<(), Blocker> {
     let slot = &target.slots[index];
-    let still_waiting = target.count(|other| other.broken() && !other.removal_open() && other.name != slot.name);
+    let still_waiting = target.count(|other| other.broken() && !other.awaits_removal() && other.name != slot.name);
     let only_in_a_hook = target.count(|other| other.down() && !other.absent());
     // An OrderedReady set won't fill these until this very pod is mended.
     let empty_above = target.slots[index..].iter().filter(|higher| higher.pod.is_none()).count();

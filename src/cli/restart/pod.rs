@@ -62,8 +62,11 @@ fn slot_of(found: &FoundPod, report: &Report) -> Result<String, String> {
     if pod.terminating {
         return Err("it is terminating already".to_owned());
     }
-    if set.template_asks_restart && !pod.is_outdated(set) {
-        return Err(format!("the pod template of {} has {RESTART_ANNOTATION}\ntake it out of the template", set.name));
+    if set.template_asks_restart {
+        return Err(format!(
+            "the pod template of {} has {RESTART_ANNOTATION}\ntake it off the pods, and then out of the template",
+            set.name
+        ));
     }
     let targets = Target::survey_all(snapshot, &Observations::default(), Timestamp::now());
     let mut slots = targets.iter().flat_map(|target| &target.slots);

@@ -50,8 +50,6 @@ pub enum Health {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum MainContainer {
     Ready,
-    /// It is ready, but its pod is outdated, has another container in trouble, and is unready for `brokenAfter`.
-    Impaired,
     /// It may be back in a moment, and may still lead.
     JustFailed,
     Down,
@@ -71,6 +69,8 @@ pub struct SlotTurn {
     pub cause: Cause,
     /// The pod has passed all its steps for a cause that still holds, so only the safety rules are left to ask.
     pub cleared: bool,
+    /// The turn's before-hooks have worked on the pod that the slot holds now.
+    pub hooks_touched_it: bool,
 }
 
 /// The way by which a pod that has a cause can go just now.
@@ -93,14 +93,15 @@ impl<'a> Slot<'a> {
             return;
         };
         let state = TurnState::of(turn, self, spec);
-        self.turn = Some(SlotTurn { state, cause: turn.cause, cleared: false });
+        let hooks_touched_it = self.occupant().is_some_and(|pod| turn.ran_before_hooks_on(&pod.uid));
+        self.turn = Some(SlotTurn { state, cause: turn.cause, cleared: false, hooks_touched_it });
         self.rank = spec.rank(turn.role.as_deref());
         // A pod that went for being broken, and has recovered since, has passed no gate.
         if state == TurnState::Removing && !turn.broken && self.has_cause(turn.cause) {
             self.clear();
         }
         // Its own hook may be why it is unready.
-        if self.preparing() && self.health == Health::Broken {
+        if self.preparing() && self.broken() && !self.can_answer() {
             self.health = Health::Unready;
         }
     }
@@ -188,15 +189,7 @@ impl<'a> Slot<'a> {
 
     /// Its pod can be asked for its role. One whose sidecar fails can, but is asked only if it is about to go.
     pub fn can_answer(&self) -> bool {
-        let main_is_ready = matches!(self.main_container, MainContainer::Ready | MainContainer::Impaired);
-        self.ready() || (self.goes_unready() && main_is_ready)
-    }
-
-    /// Its pod would go as a broken one, but gets its steps because it was asked to go and still serves.
-    ///
-    /// It keeps the budget of a broken pod, or the request would keep the fix out: `[fix-reaches-broken-pods]`.
-    pub fn impaired(&self) -> bool {
-        self.goes_unready() && self.main_container == MainContainer::Impaired
+        self.ready() || (self.goes_unready() && self.main_container == MainContainer::Ready)
     }
 
     /// How its pod can go, if that must.
@@ -204,8 +197,15 @@ impl<'a> Slot<'a> {
         if self.can_answer() || self.prepared() {
             return Route::WithSteps;
         }
-        let down_for_good = self.goes_unready() && self.main_container == MainContainer::Down;
-        if self.broken() || (down_for_good && !self.preparing()) { Route::WithoutSteps } else { Route::Wait }
+        let is_down = self.goes_unready() && self.main_container == MainContainer::Down;
+        let down_for_good = is_down && !self.preparing() && !self.unready_by_its_hooks();
+        if self.broken() || down_for_good { Route::WithoutSteps } else { Route::Wait }
+    }
+
+    /// Its pod would go without steps for being unready, but a hook such as a drain may be why it is.
+    pub fn unready_by_its_hooks(&self) -> bool {
+        let touched = self.turn.is_some_and(|turn| turn.hooks_touched_it);
+        touched && self.goes_unready() && !self.can_answer() && self.pod.is_some_and(|pod| pod.running)
     }
 
     /// Its pod goes for being broken, and so need not wait in line: `[fix-reaches-broken-pods]`.
@@ -268,7 +268,7 @@ impl<'a> Slot<'a> {
             (Health::Leaving, _) => Absence::Terminating(pod.finalizers.to_vec()),
             (Health::Available, _) => Absence::InTurn,
             (Health::Ripening, _) => Absence::Ripening,
-            _ if waits && self.goes_unready() => Absence::JustFailed,
+            _ if waits && self.goes_unready() && !self.unready_by_its_hooks() => Absence::JustFailed,
             (_, Some(trouble)) => Absence::Trouble(trouble.to_string()),
             _ if waits && !self.busy() && self.outdated && self.changes_at.is_none() => Absence::LeftAlone,
             _ => Absence::Unready,

@@ -66,19 +66,20 @@ impl Survey<'_> {
         }
         slot.health = Health::Unready;
         let broken_at = self.end_of(pod.ready_changed, self.spec.broken_after);
-        let in_its_before_hooks = turn.is_some_and(|turn| turn.is_preparing(&pod.uid));
-        if slot.outdated && self.is_beyond_help(pod, turn) && !in_its_before_hooks {
+        if pod.main_container_ready(self.set) {
+            slot.main_container = MainContainer::Ready;
+        } else if broken_at.is_some() && self.has_steps_to_lose(slot) {
+            slot.main_container = MainContainer::JustFailed;
+            slot.changes_at = broken_at;
+        }
+        // No hook is to blame for a sidecar.
+        let blamed_turn = turn.filter(|turn| !turn.removal_is_on_record() && !slot.can_answer());
+        let in_its_before_hooks = blamed_turn.is_some_and(|turn| turn.is_preparing(&pod.uid));
+        if slot.outdated && self.is_beyond_help(pod, turn, blamed_turn.is_some()) && !in_its_before_hooks {
             slot.changes_at = broken_at;
             if broken_at.is_none() {
                 slot.health = Health::Broken;
             }
-        }
-        if pod.main_container_ready(self.set) {
-            let is_impaired = slot.outdated && pod.trouble.is_some() && broken_at.is_none();
-            slot.main_container = if is_impaired { MainContainer::Impaired } else { MainContainer::Ready };
-        } else if broken_at.is_some() && self.has_steps_to_lose(slot) {
-            slot.main_container = MainContainer::JustFailed;
-            slot.changes_at = broken_at;
         }
     }
 
@@ -90,8 +91,7 @@ impl Survey<'_> {
     }
 
     /// Any other unready pod may be replaying its log, or copying its data.
-    fn is_beyond_help(&self, pod: &PodView, turn: Option<&Turn>) -> bool {
-        let hooks_may_be_why = turn.is_some_and(|turn| !turn.removal_is_on_record());
+    fn is_beyond_help(&self, pod: &PodView, turn: Option<&Turn>, hooks_may_be_why: bool) -> bool {
         pod.trouble.is_some()
             || (self.spec.replace_unready && !hooks_may_be_why)
             || turn.is_some_and(|turn| self.is_failed_replacement(pod, turn))

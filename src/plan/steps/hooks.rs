@@ -1,5 +1,5 @@
-//! Runs a list of hooks, one attempt at a time. Each start is stored before its attempt, and each pass after it:
-//! `[hook-runs-at-least-once]`.
+//! Runs a list of hooks, one attempt at a time. The status says that a hook has started before it is tried, and that it
+//! is done once it has succeeded: `[hook-runs-at-least-once]`.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use super::request::{ANY_AGE, StepScope, Task};
 use super::skips::SkipScope;
 use crate::api::{Cause, HookFailure, HookRun, SetKind, Started, Time};
 use crate::backoff::after;
-use crate::plan::slots::{Place, all_slots};
-use crate::plan::{Draft, Milestone, Reason, Target};
+use crate::plan::slots::{Place, Route, all_slots};
+use crate::plan::{Draft, Milestone, Reason, Slot, Target};
 use crate::policy::{self, CompiledPolicy, Step, digest};
 
 const PAUSE_BETWEEN_JOBS: SignedDuration = SignedDuration::from_secs(10);
@@ -265,11 +265,18 @@ pub fn forget_moot_failure(draft: &mut Draft, targets: &[Target]) {
 }
 
 /// Makes a pause between a missed deadline and the next turn, unless the hook has been skipped since.
-pub fn may_try_again(draft: &mut Draft, skips: &SkipScope) -> Result<(), Reason> {
+pub fn may_try_again(draft: &mut Draft, next: &Slot) -> Result<(), Reason> {
     let Some(failure) = &draft.status.hook_failure else { return Ok(()) };
+    let skips = if failure.slot.is_some() { SkipScope::of_slot(next) } else { SkipScope::Rollout };
+    if draft.is_skipped(&skips, &failure.step) {
+        return Ok(());
+    }
+    // An earlier hook may have made the pod unready. That must not be its way around the one that has failed.
+    let would_evade_it = failure.slot.as_ref() == Some(&next.name)
+        && next.route() == Route::WithoutSteps
+        && next.pod.is_some_and(|pod| pod.running);
     let next_try_at = after(failure.at.0, PAUSE_BETWEEN_TRIES);
-    let skips = if failure.slot.is_some() { skips } else { &SkipScope::Rollout };
-    if draft.now >= next_try_at || draft.is_skipped(skips, &failure.step) {
+    if draft.now >= next_try_at && !would_evade_it {
         return Ok(());
     }
     draft.wake_at(next_try_at);

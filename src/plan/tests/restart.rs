@@ -233,14 +233,14 @@ fn a_restart_happens_once_although_the_operator_dies() {
 }
 
 #[test]
-fn a_request_in_the_template_restarts_no_updated_pod() {
-    let mut world = World::of(&[New(Ready), Old(Ready)]);
+fn a_request_in_the_template_is_none() {
+    let approval = json!({"checkpoints": [{"name": "start", "after": 0, "approval": true}]});
+    let mut world = World::of(&[New(Ready), Old(Ready)]).with_steps(approval);
     world.set().template_asks_restart = true;
     world.restart(0);
-    assert_eq!(world.roll(), [[1]]);
     world.restart(1);
-    world.wait(60).says("UpToDate", &["the pod template of db has ondelete.dev/restart"]);
-    assert_eq!(world.removed, [1]);
+    world.wait(60).says("AwaitingApproval", &["the pod template of db has ondelete.dev/restart"]);
+    assert_eq!(world.removed, NONE);
 }
 
 #[test]

@@ -171,3 +171,52 @@ fn a_pod_that_recovers_before_its_removal_is_sent_gets_its_steps() {
     world.wait(60);
     assert_eq!(world.log(), ["whole db-1", "dry run db-1", "drain db-1", "remove db-1"]);
 }
+
+/// The hook `drain` has made db-1 unready, and `hand-over` has yet to answer.
+fn drained(restart: Restart) -> World {
+    let hooks = json!({"beforePod": [plain("drain"), plain("hand-over")], "afterPod": [always("undrain")]});
+    let mut world = World::up_to_date(3).with_hooks(hooks);
+    world.app.hanging = vec!["hand-over"];
+    world.pod(1).restart = Some(restart);
+    world.settle();
+    world.turn(1, Unready);
+    world
+}
+
+#[test]
+fn a_pod_that_its_own_hook_made_unready_does_not_get_past_the_budget() {
+    let mut world = drained(Restart::SkipGates);
+    world.turn(0, Unready);
+    world.release();
+    world.wait(50);
+    assert_eq!(world.ran("undrain db-1"), 1);
+    world.turn(1, Ready);
+    world.wait(300).says("PodUnavailable", &["removing db-1 would exceed"]);
+    assert_eq!(world.removed, NONE);
+}
+
+#[test]
+fn a_pod_that_its_own_hook_made_unready_does_not_get_past_a_hook_that_fails() {
+    for restart in [Restart::WholeTurn, Restart::SkipGates] {
+        let mut world = drained(restart);
+        world.app.failing = vec!["hand-over"];
+        world.release();
+        world.wait(3600).says("HookFailed", &["hand-over for db-1"]);
+        assert_eq!(world.removed, NONE);
+        world.policy.skips = vec![format!("{}/hand-over", world.pod(1).uid)];
+        assert_eq!(world.roll(), [[1]]);
+        world.plan().says("UpToDate", &[]);
+    }
+}
+
+#[test]
+fn a_request_does_not_keep_the_fix_from_a_set_of_broken_pods() {
+    let steps = json!({"roles": [role("leader")], "hooks": {"beforePod": [plain("drain")]}});
+    let mut world = World::outdated(3).ordered().with_steps(steps);
+    world.app.roles = vec![("db-0", "leader")];
+    (0..3).for_each(|ordinal| world.fail_sidecar(ordinal));
+    world.pass(3600);
+    world.restart(0);
+    assert_eq!(world.roll(), [[0], [1], [2]]);
+    assert_eq!(world.ran("drain db-0"), 1);
+}

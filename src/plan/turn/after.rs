@@ -27,7 +27,7 @@ pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
         note_replacement(draft, context, turn, pod);
     }
     if matches!(context.policy_state, PolicyState::Leaving | PolicyState::Invalid) {
-        let paid = matches!(cleaning_up(draft, context.hooks, turn), Next::Over);
+        let paid = matches!(pay(draft, context.hooks, turn), Next::Over);
         let over = paid && slot.available() && context.policy_state == PolicyState::Leaving;
         return if over { Next::Over } else { Next::Wait };
     }
@@ -53,8 +53,24 @@ pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
     Next::Wait
 }
 
+/// Pays what is owed. A pod that the hooks have made unready then gets `brokenAfter` to recover, so that it does not
+/// pass for one that is down by itself.
+pub(super) fn cleaning_up(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Next {
+    let owed_before = turn.hooks.owed.len();
+    let next = pay(draft, context.hooks, turn);
+    if !context.slot.unready_by_its_hooks() {
+        return next;
+    }
+    if turn.hooks.owed.len() < owed_before {
+        turn.apply(Transition::HookPassed, draft.now);
+    }
+    let recovers_by = after(turn.removal_at.0, draft.spec.broken_after);
+    draft.wake_at(recovers_by);
+    if draft.now < recovers_by { Next::Wait } else { next }
+}
+
 /// Runs what is owed, and nothing else: `[clean-up-is-owed]`.
-pub(super) fn cleaning_up(draft: &mut Draft, scope: &HookScope, turn: &mut Turn) -> Next {
+pub(super) fn pay(draft: &mut Draft, scope: &HookScope, turn: &mut Turn) -> Next {
     match clean_up::run(draft, scope, &mut turn.hooks) {
         Progress::Done => Next::Over,
         Progress::Running(reason) | Progress::Failed(reason) => {
@@ -104,9 +120,10 @@ fn has_missed_deadline(draft: &mut Draft, slot: &Slot, turn: &Turn) -> bool {
     draft.now >= deadline
 }
 
-/// Whether the new pod needs a turn of its own, for a turn that can't end by itself.
+/// Whether this turn must make way for a turn of the new pod.
 ///
-/// A newer template or a restart may be the fix. It must not wait for a hook that fails, or for a sidecar.
+/// This one is stuck on a failed hook or on a sidecar. The new pod must go too, for a newer template or a restart, and
+/// that may be the fix.
 fn stands_in_the_way(context: &Context) -> bool {
     let slot = context.slot;
     let may_go = context.policy_state == PolicyState::Active && !slot.held();

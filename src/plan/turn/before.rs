@@ -64,7 +64,7 @@ pub(super) fn removing(draft: &mut Draft, context: &Context, turn: &Turn) -> Nex
     if draft.observations.unsent.contains(&turn.pod_uid) {
         let refused = matches!(draft.observations.removal(&turn.pod_uid), Some(RemovalOutcome::Refused(_)));
         // A pod that its hooks have prepared keeps that work, if only the operator held the removal back.
-        let resumes = !refused && !turn.repeated && !turn.broken && turn.had_before_hooks();
+        let resumes = !refused && turn.ran_before_hooks_on(&turn.pod_uid);
         return Next::Move(if resumes { Transition::Prepare } else { Transition::GiveUp });
     }
     // Such a removal rests on no gate or role that could grow old.

@@ -89,7 +89,7 @@ fn run(
         cause: turn.cause,
         skips: SkipScope::of(turn.cause, &turn.pod_uid),
     };
-    let Some(place) = place else { return after::cleaning_up(draft, &hooks, turn) };
+    let Some(place) = place else { return after::pay(draft, &hooks, turn) };
     let context = Context { policy_state, place, target: &targets[place.set], slot: &targets[place], hooks: &hooks };
     loop {
         let next = match TurnState::of(turn, context.slot, draft.spec) {
@@ -97,7 +97,7 @@ fn run(
             TurnState::Prepared => before::prepared(draft, &context, turn),
             TurnState::Removing => before::removing(draft, &context, turn),
             TurnState::Replacing => after::replacing(draft, &context, turn),
-            TurnState::CleaningUp => after::cleaning_up(draft, &hooks, turn),
+            TurnState::CleaningUp => after::cleaning_up(draft, &context, turn),
         };
         match next {
             Next::Move(transition) => turn.apply(transition, draft.now),

@@ -63,8 +63,8 @@ impl Turn {
         self.pod_uid == pod_uid && self.removal_is_on_record()
     }
 
-    /// It has had before-hooks to run. Only those leave a digest.
-    pub fn had_before_hooks(&self) -> bool {
-        !self.hooks.digest.is_empty()
+    /// It has had before-hooks for this pod, and not just for an earlier one of the slot. Only they leave a digest.
+    pub fn ran_before_hooks_on(&self, pod_uid: &str) -> bool {
+        self.pod_uid == pod_uid && !self.hooks.digest.is_empty() && !self.repeated && !self.broken
     }
 }

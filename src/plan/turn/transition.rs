@@ -9,7 +9,7 @@ use crate::model::PodView;
 pub enum Transition<'t> {
     /// To `Preparing`: at the start, or again because the removal was never sent.
     Prepare,
-    /// A before-hook has passed. The time that a prepared pod may wait counts from the last.
+    /// A hook has passed for a pod that is still there. Its waits count from the last such hook.
     HookPassed,
     /// To `Removing`. If the pod is the turn's own replacement, it takes the turn over with all that is owed.
     Remove { pod: &'t PodView, revision: &'t str, zone: Option<&'t str>, cause: Cause, without_steps: bool },
