@@ -1,3 +1,5 @@
+//! The `ondelete` binary.
+
 fn main() -> std::process::ExitCode {
     ondelete::main()
 }

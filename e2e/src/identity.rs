@@ -79,7 +79,8 @@ impl Scenario {
             Scope::Namespace(namespace) => ("Role", namespace),
             Scope::Cluster => ("ClusterRole", ""),
         };
-        let (api, name) = (self.within(namespace), format!("{}-{}", identity.namespace, identity.name));
+        let api = self.within(namespace);
+        let name = format!("{}-{}", identity.namespace, identity.name);
         // A rule for nothing real, which tells this version of the role from any other.
         let marker = format!("marker{}", u64::from_le_bytes(crate::plane::random()));
         let rules = [rules, &[json!({"apiGroups": ["e2e.invalid"], "resources": [marker], "verbs": ["get"]})]].concat();

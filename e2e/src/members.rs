@@ -132,7 +132,9 @@ impl Members {
 
 async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, pod: String, shared: Arc<Shared>) {
     while let Ok((socket, _)) = listener.accept().await {
-        let (tls, pod, shared) = (tls.clone(), pod.clone(), shared.clone());
+        let tls = tls.clone();
+        let pod = pod.clone();
+        let shared = shared.clone();
         tokio::spawn(async move {
             match tls {
                 Some(tls) => converse(tls.accept(socket).await?, &pod, &shared).await,

@@ -34,7 +34,8 @@ pub struct Plane {
 impl Plane {
     /// Starts a control plane that does not have the CRD yet.
     pub async fn start() -> Self {
-        let (mut etcd, mut api_server) = (tools::etcd().command(), tools::api_server().command());
+        let mut etcd = tools::etcd().command();
+        let mut api_server = tools::api_server().command();
         let mut controller_manager = tools::controller_manager().command();
         let folder = scratch("plane");
         let file = |name: &str, content: &str| {
@@ -59,7 +60,8 @@ impl Plane {
 
         let certificate = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
         let signer = rcgen::KeyPair::generate().expect("a key");
-        let (port, admin_token) = (free_port(), format!("{:032x}", u128::from_le_bytes(random())));
+        let port = free_port();
+        let admin_token = format!("{:032x}", u128::from_le_bytes(random()));
         api_server.args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",

@@ -72,7 +72,9 @@ pub struct Witness<C> {
 impl<C: Client> Witness<C> {
     /// Returns once a write has been acknowledged and a leader seen.
     pub async fn start(client: C) -> Self {
-        let (client, seen, stop) = (Arc::new(client), Arc::<Mutex<Seen>>::default(), watch::Sender::new(false));
+        let client = Arc::new(client);
+        let seen = Arc::<Mutex<Seen>>::default();
+        let stop = watch::Sender::new(false);
         let tasks = [
             tokio::spawn(keep_writing(client.clone(), seen.clone(), stop.subscribe())),
             tokio::spawn(follow_the_leader(client.clone(), seen.clone(), stop.subscribe())),
@@ -160,7 +162,8 @@ impl Outcome {
 impl std::fmt::Display for Outcome {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { acknowledged, lost, longest_pause, leaders } = self;
-        let (leaders, pause) = (leaders.join(" > "), longest_pause.as_secs_f64());
+        let leaders = leaders.join(" > ");
+        let pause = longest_pause.as_secs_f64();
         write!(f, "leaders {leaders}, longest pause {pause:.2} s, lost {lost} of {acknowledged} writes")
     }
 }

@@ -122,7 +122,8 @@ impl Scenario {
     /// The sets whose status ondelete has corrected, in order, once for each revision: a write that the set's
     /// controller had under way may undo a correction. The audit fails any repeat that was not needed.
     pub async fn corrections(&self) -> Vec<String> {
-        let (mut writes, mut seen) = (self.landed(Request::is_correction).await, HashSet::new());
+        let mut writes = self.landed(Request::is_correction).await;
+        let mut seen = HashSet::new();
         writes.retain(|write| seen.insert((write.name.clone(), write.body["status"].to_string())));
         writes.into_iter().map(|write| write.name).collect()
     }
@@ -141,7 +142,8 @@ impl Scenario {
             eprintln!("--- policy {}\n{}", policy.name(), policy["status"]);
         }
         for pod in list(POD).await.items("/items").iter().take(50) {
-            let (ready, terminating) = (pod.holds("Ready"), pod.is_terminating());
+            let ready = pod.holds("Ready");
+            let terminating = pod.is_terminating();
             eprintln!("--- pod {} {} ready={ready} terminating={terminating}", pod.name(), pod.revision());
         }
         eprintln!("--- removed {:?}, corrected {:?}", self.removals().await, self.corrections().await);

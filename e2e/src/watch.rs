@@ -90,7 +90,8 @@ impl<F: FnMut(Change)> Watcher<F> {
         let mut lines = Box::pin(self.api.client.request_stream(request.ok()?).await.ok()?).lines();
         while let Some(Ok(line)) = lines.next().await {
             let mut event: Value = serde_json::from_str(&line).ok()?;
-            let (gone, object) = (event["type"] == "DELETED", event["object"].take());
+            let gone = event["type"] == "DELETED";
+            let object = event["object"].take();
             if event["type"] == "ERROR" {
                 return None;
             }

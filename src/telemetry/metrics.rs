@@ -66,7 +66,7 @@ impl Metrics {
             )?,
             reconcile_duration: histogram(
                 "ondelete_reconcile_duration_seconds",
-                "Time of one pass over a policy, with its requests.",
+                "Time of one reconcile of a policy, with its requests.",
                 &[0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0],
             )?,
             leader: add(&registry, IntGauge::new("ondelete_leader", "1 while this process is the one that writes.")?)?,

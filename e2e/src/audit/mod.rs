@@ -3,7 +3,7 @@
 mod history;
 mod log;
 mod rules;
-mod scene;
+mod set_state;
 
 use std::sync::Arc;
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::scene::{Scene, targets};
+use super::set_state::{SetState, targets};
 use super::{History, Request};
 use crate::objects::Object;
 
@@ -53,27 +53,27 @@ impl Evidence {
         let pod = self.pods.before(version).find(|pod| pod.uid() == uid).context("no watch saw the pod")?;
         let mut sets = self.sets.before(version).chain(self.daemon_sets.before(version));
         let set = sets.find(|set| pod.belongs_to(set)).context("the pod belongs to no set")?;
-        let scene = Scene::before(self, set, version, request.received_at);
-        let has_cause = pod.revision() != scene.update_revision() || asks_for_restart(pod, set);
+        let state = SetState::before(self, set, version, request.received_at);
+        let has_cause = pod.revision() != state.update_revision() || asks_for_restart(pod, set);
         ensure!(has_cause, "the pod was not outdated, and no restart was requested");
         ensure!(!is_held(pod), "the pod was held");
         let policy =
-            scene.policy.filter(|policy| policy["spec"]["mode"] == "Manage").context("no policy manages the set")?;
+            state.policy.filter(|policy| policy["spec"]["mode"] == "Manage").context("no policy manages the set")?;
         if !pod.holds("Ready") {
             return Ok(());
         }
-        let down = scene.slots_without(|other| other.uid() != uid && scene.is_available(other));
-        let budget = budget(&policy["spec"]["maxUnavailable"], scene.size());
+        let down = state.slots_without(|other| other.uid() != uid && state.is_available(other));
+        let budget = budget(&policy["spec"]["maxUnavailable"], state.size());
         ensure!(down.len() as i64 <= budget, "left {down:?} unavailable, over the budget of {budget}");
 
         let key = policy.text("/spec/topologyKey");
         if !key.is_empty() && down.len() > 1 {
-            let zones: HashSet<Option<&str>> = down.iter().map(|slot| scene.zone(slot, key)).collect();
+            let zones: HashSet<Option<&str>> = down.iter().map(|slot| state.zone(slot, key)).collect();
             ensure!(zones.len() == 1 && !zones.contains(&None), "left {down:?} unavailable, in more than one zone");
         }
         for other in self.sets.before(version).filter(|other| other.uid() != set.uid() && targets(policy, other)) {
-            let scene = Scene::before(self, other, version, request.received_at);
-            let down = scene.slots_without(|pod| scene.is_available(pod));
+            let state = SetState::before(self, other, version, request.received_at);
+            let down = state.slots_without(|pod| state.is_available(pod));
             ensure!(down.is_empty(), "{down:?} of another set were unavailable");
         }
         Ok(())
@@ -89,10 +89,11 @@ impl Evidence {
         if !request.succeeded() {
             return Ok(());
         }
-        let (written, version) = (&request.response, request.response.version());
+        let written = &request.response;
+        let version = request.response.version();
         ensure!(version != read, "the status was right already");
         let set = self.sets.before(version).find(|set| set.uid() == written.uid()).context("no watch saw the set")?;
-        Scene::before(self, set, version, request.received_at)
+        SetState::before(self, set, version, request.received_at)
             .verify()
             .map_err(|why| anyhow::anyhow!("not verified: {why}"))?;
         let is_true = written["status"]["currentRevision"] == set["status"]["updateRevision"]

@@ -70,8 +70,10 @@ async fn show_a_rollout(demo: &Scenario) {
 
 async fn show_revisions(demo: &Scenario) {
     let set = demo.get(SET, "db").await;
-    let (current, update) = (set.text("/status/currentRevision"), set.text("/status/updateRevision"));
-    let (updated, replicas) = (set.number("/status/updatedReplicas"), set.number("/spec/replicas"));
+    let current = set.text("/status/currentRevision");
+    let update = set.text("/status/updateRevision");
+    let updated = set.number("/status/updatedReplicas");
+    let replicas = set.number("/spec/replicas");
     let verdict = if current == update { "" } else { "  <- stale" };
     println!("   updated {updated}/{replicas}  updateRevision {update}  currentRevision {current}{verdict}");
 }

@@ -112,7 +112,8 @@ impl Container {
         let seconds = |field| Duration::from_secs(probe.number(field) as u64);
         report(Fate::Unready);
         sleep(seconds("/initialDelaySeconds")).await;
-        let (mut passes, mut failures) = (0, 0);
+        let mut passes = 0;
+        let mut failures = 0;
         loop {
             let passed = timeout(seconds("/timeoutSeconds"), self.passes(probe)).await == Ok(true);
             (passes, failures) = if passed { (passes + 1, 0) } else { (0, failures + 1) };

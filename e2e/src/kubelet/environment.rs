@@ -79,7 +79,8 @@ fn field(pod: &Value, path: &str) -> String {
 
 /// `$(NAME)` stays as it is if the name is unknown, and `$$` is `$`.
 pub(super) fn expand(template: &str, variables: &BTreeMap<String, String>) -> String {
-    let (mut text, mut rest) = (String::new(), template);
+    let mut text = String::new();
+    let mut rest = template;
     while let Some((before, after)) = rest.split_once('$') {
         let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(')'));
         let known = reference.and_then(|(name, after)| Some((variables.get(name)?.as_str(), after)));

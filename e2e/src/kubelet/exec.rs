@@ -106,7 +106,8 @@ impl Server {
         let spec =
             named(["/spec/containers", "/spec/initContainers"]).filter(|_| runs).context("container not found")?;
         let image = orders.image_of(spec).cloned().unwrap_or_default();
-        let (address, folder) = (pod.text("/status/podIP").parse()?, self.host.folder(&call.pod));
+        let address = pod.text("/status/podIP").parse()?;
+        let folder = self.host.folder(&call.pod);
         let container = Container::prepare(&api, &pod, spec, &image, address, folder).await;
         Ok(container.map_err(|refusal| anyhow::anyhow!(refusal.message))?.exec(&call.command).await)
     }

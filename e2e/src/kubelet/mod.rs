@@ -109,7 +109,8 @@ impl Kubelet {
     /// Serves the pods that `api` sees: those of its namespace, or all.
     pub async fn start(plane: &Plane, api: &Api, node: &str) -> Self {
         api.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node}})).await;
-        let (orders, host) = (Sender::new(Arc::default()), Arc::<Host>::default());
+        let orders = Sender::new(Arc::default());
+        let host = Arc::<Host>::default();
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let status = json!({
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
@@ -120,9 +121,13 @@ impl Kubelet {
         let server = exec::Server { api: api.clone(), tls, host: host.clone(), orders: orders.subscribe() };
         let requests = Arc::new(Semaphore::new(16));
         let mut workers: HashMap<String, (Sender<Arc<Value>>, Task)> = HashMap::new();
-        let (client, home, given, shared) = (api.clone(), node.to_owned(), orders.clone(), host.clone());
+        let client = api.clone();
+        let home = node.to_owned();
+        let given = orders.clone();
+        let shared = host.clone();
         let watch = watch(api, POD, move |change| {
-            let (uid, mut pod) = (change.object.uid().to_owned(), change.object);
+            let uid = change.object.uid().to_owned();
+            let mut pod = change.object;
             // The bulk of a pod, and of no use here.
             pod["metadata"]["managedFields"].take();
             if change.gone {

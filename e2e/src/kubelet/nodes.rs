@@ -7,7 +7,8 @@ use crate::{NODE, Scenario, merged};
 impl Scenario {
     /// All tests share the nodes, so each has the namespace in its name, and in its label `pool`. Gives that name.
     pub async fn add_node(&self, suffix: &str, labels: Value) -> String {
-        let (name, labels) = (format!("{}-{suffix}", self.namespace), merged(labels, json!({"pool": self.namespace})));
+        let name = format!("{}-{suffix}", self.namespace);
+        let labels = merged(labels, json!({"pool": self.namespace}));
         self.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}})).await;
         self.patch(NODE, &name, json!({"spec": {"taints": null}})).await;
         name

@@ -138,7 +138,8 @@ fn terminated(exit: Exit, times: Times, pod_started: &str) -> Value {
 
 /// The transition time moves only when the status does.
 fn condition(pod: &Value, kind: &str, holds: bool, reason_if_not: &str) -> Value {
-    let (old, status) = (pod.condition(kind), if holds { "True" } else { "False" });
+    let old = pod.condition(kind);
+    let status = if holds { "True" } else { "False" };
     let since = if old["status"] == status { old["lastTransitionTime"].clone() } else { now().into() };
     json!({"type": kind, "status": status, "lastTransitionTime": since, "reason": if holds { "" } else { reason_if_not }})
 }

@@ -39,7 +39,8 @@ impl Worker {
         let mut states = self.runtime.processes.changes();
         loop {
             let permit = self.requests.clone().acquire_owned().await;
-            let (latest, given) = (pod.borrow_and_update().clone(), orders.borrow_and_update().clone());
+            let latest = pod.borrow_and_update().clone();
+            let given = orders.borrow_and_update().clone();
             let outcome = self.step(&latest, &given).await;
             if outcome.is_ok() && given.scripts.contains_key(latest.uid()) {
                 self.host.shown.lock().unwrap().insert(latest.uid().into(), given.last_serial);

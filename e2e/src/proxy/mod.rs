@@ -101,7 +101,8 @@ impl Proxy {
     /// Ends every fault, and delivers what was kept back.
     pub fn heal(&self) {
         let mut ledger = self.shared.ledger.lock().unwrap();
-        (ledger.rule, ledger.cut) = (None, false);
+        ledger.rule = None;
+        ledger.cut = false;
         self.shared.frozen.send_modify(BTreeSet::clear);
         self.shared.healed.send_replace(());
     }

@@ -37,7 +37,9 @@ pub fn tls(plane: &Plane) -> TlsAcceptor {
 pub async fn serve(listener: TcpListener, tls: TlsAcceptor, upstream: kube::Client, shared: Arc<Shared>) {
     while let Ok((socket, _)) = listener.accept().await {
         let _ = socket.set_nodelay(true);
-        let (handshake, upstream, shared) = (tls.accept(socket), upstream.clone(), shared.clone());
+        let handshake = tls.accept(socket);
+        let upstream = upstream.clone();
+        let shared = shared.clone();
         let service = service_fn(move |request| {
             // In a task of its own, so that a request goes on to land when its sender dies.
             let answer = tokio::spawn(answer(request, upstream.clone(), shared.clone()));
@@ -55,7 +57,8 @@ async fn answer(mut request: Request<Incoming>, upstream: kube::Client, shared: 
     let upgrade = hyper::upgrade::on(&mut request);
     let (mut head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
-    let (call, mut healed) = (Call::new(&head, &body), shared.healed.subscribe());
+    let call = Call::new(&head, &body);
+    let mut healed = shared.healed.subscribe();
     let fault = judge(&shared, &call)?;
     let record_fault = || shared.ledger.lock().unwrap().faulted.push(call.clone());
     if let Some(Fault::Refuse(code)) = fault {
@@ -91,7 +94,8 @@ fn judge(shared: &Shared, call: &Call) -> Result<Option<Fault>> {
 
 /// A watch's stream, in whole lines, so that an expiry never lands inside an event.
 fn events(body: kube::client::Body, resource: String, shared: &Shared) -> Body {
-    let (frozen, mut expired) = (shared.frozen.subscribe(), shared.expired.subscribe());
+    let frozen = shared.frozen.subscribe();
+    let mut expired = shared.expired.subscribe();
     let mut partial = Vec::new();
     let lines = body.into_data_stream().then(move |chunk| {
         let lines = chunk.map(|chunk| {
@@ -99,7 +103,8 @@ fn events(body: kube::client::Body, resource: String, shared: &Shared) -> Body {
             let end = partial.iter().rposition(|byte| *byte == b'\n').map_or(0, |newline| newline + 1);
             partial.drain(..end).collect::<Bytes>()
         });
-        let (mut frozen, resource) = (frozen.clone(), resource.clone());
+        let mut frozen = frozen.clone();
+        let resource = resource.clone();
         async move {
             let _ = frozen.wait_for(|frozen| !frozen.contains(&resource)).await;
             lines

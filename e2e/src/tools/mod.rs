@@ -86,7 +86,8 @@ pub fn platform() -> (&'static str, &'static str) {
 }
 
 pub fn etcd() -> Tool {
-    let (version, (system, processor)) = ("3.4.16", platform());
+    let version = "3.4.16";
+    let (system, processor) = platform();
     let folder = format!("https://github.com/etcd-io/etcd/releases/download/v{version}");
     let name = format!("etcd-v{version}-{system}-{processor}");
     Tool {
@@ -118,14 +119,16 @@ pub fn kubectl() -> Tool {
 fn kubernetes(program: &'static str, package: &'static str, probe: &'static [&'static str], label: &str) -> Tool {
     let asked = env::var("ONDELETE_E2E_KUBERNETES").ok().filter(|version| !version.is_empty());
     let proof = format!("{label} v{}", asked.as_deref().unwrap_or("1."));
-    let (version, (system, processor)) = (asked.unwrap_or("1.34.3".into()), platform());
+    let version = asked.unwrap_or("1.34.3".into());
+    let (system, processor) = platform();
     let url = format!("https://dl.k8s.io/release/v{version}/bin/{system}/{processor}/{program}");
     let release = Some(Release { sums: format!("{url}.sha256"), url, member: None });
     Tool { program, package, version, probe, proof, release }
 }
 
 pub fn helm() -> Tool {
-    let (version, (system, processor)) = ("4.2.0", platform());
+    let version = "4.2.0";
+    let (system, processor) = platform();
     let url = format!("https://get.helm.sh/helm-v{version}-{system}-{processor}.tar.gz");
     Tool {
         program: "helm",

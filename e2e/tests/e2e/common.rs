@@ -38,7 +38,8 @@ pub fn has_true_status(set: &Value) -> bool {
 
 /// Without waiting. A correction counts even if the set's controller has undone it for a moment.
 pub async fn is_corrected(t: &Scenario, name: &str) -> bool {
-    let (writes, set) = (t.landed(audit::Request::is_correction).await, t.get(SET, name).await);
+    let writes = t.landed(audit::Request::is_correction).await;
+    let set = t.get(SET, name).await;
     let last = writes.iter().rfind(|write| write.name == name).map(|write| &write.response);
     has_true_status(&set) || last.is_some_and(|last| has_true_status(last) && last["spec"] == set["spec"])
 }

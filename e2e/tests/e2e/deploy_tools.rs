@@ -22,7 +22,8 @@ fn upgrade(t: &Scenario, arguments: &[&str]) -> Command {
 
 /// Without waiting: the tool has just said that it is done.
 async fn assert_finished(t: &Scenario, image: &str) {
-    let (set, pods) = (t.get(SET, "db").await, t.list(POD).await);
+    let set = t.get(SET, "db").await;
+    let pods = t.list(POD).await;
     assert!(set.is_observed() && is_corrected(t, "db").await, "{}", set["status"]);
     let pods: Vec<&Value> = pods.iter().filter(|pod| pod.belongs_to(&set)).collect();
     assert_eq!(pods.len(), 2);

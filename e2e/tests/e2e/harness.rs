@@ -67,7 +67,8 @@ async fn a_child_dies_of_the_signals_that_the_harness_was_told_to_ignore() {
 
 /// Serves a folder on loopback, and gives its URL.
 fn serve(folder: &Path) -> String {
-    let (listener, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), folder.to_owned());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let folder = folder.to_owned();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
@@ -85,7 +86,8 @@ fn serve(folder: &Path) -> String {
 
 #[test]
 fn a_download_is_installed_only_if_it_has_the_published_checksum() {
-    let (site, cache) = (scratch("site"), scratch("cache"));
+    let site = scratch("site");
+    let cache = scratch("cache");
     let publish = "printf '#!/bin/sh\\necho works\\n' > tool; mkdir v1; cp tool v1; tar -czf v1.tar.gz v1
                    sha256sum tool v1.tar.gz > SHA256SUMS; sha256sum < tool | cut -c-64 > tool.sha256";
     run_blocking(Command::new("sh").args(["-ec", publish]).current_dir(&site)).unwrap();

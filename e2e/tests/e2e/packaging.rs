@@ -105,7 +105,8 @@ fn the_chart_refuses_bad_values_by_name() {
 
 #[test]
 fn the_workflows_pass_actionlint() {
-    let (version, (system, processor)) = ("1.7.12", tools::platform());
+    let version = "1.7.12";
+    let (system, processor) = tools::platform();
     let stem = format!("https://github.com/rhysd/actionlint/releases/download/v{version}/actionlint_{version}");
     let actionlint = tools::Tool {
         program: "actionlint",
@@ -246,7 +247,8 @@ fn the_namespace_only_overlay_rolls_a_set_in_its_own_namespace() {
 #[test]
 fn the_chart_rolls_a_set_with_roles_in_the_listed_namespaces() {
     scenario(async |t| {
-        let (home, other) = (format!("{}-home", t.namespace), format!("{}-other", t.namespace));
+        let home = format!("{}-home", t.namespace);
+        let other = format!("{}-other", t.namespace);
         restrict(t, &home).await;
         restrict(t, &other).await;
         let values = format!("crd.install=false,watchNamespaces={{{},{other}}}", t.namespace);

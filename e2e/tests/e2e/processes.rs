@@ -13,7 +13,8 @@ async fn start(t: &Scenario, container: Value) {
 #[test]
 fn a_process_is_probed_and_terminated_and_its_data_and_address_outlive_it() {
     scenario(async |t| {
-        let (address, folder) = (t.kubelet.fix_address("db-0"), t.kubelet.data_folder("db-0"));
+        let address = t.kubelet.fix_address("db-0");
+        let folder = t.kubelet.data_folder("db-0");
         let script = "trap 'echo ended >> log; exit' TERM; echo $(IP) >> log; touch up; while sleep 0.1; do :; done";
         let container = json!({
             "command": ["sh", "-c", script],

@@ -31,7 +31,8 @@ pub async fn patiently(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 }
 
 pub fn from_conda(program: &'static str, version: &str) -> Tool {
-    let (version, proof) = (version.to_owned(), version.to_owned());
+    let proof = version.to_owned();
+    let version = version.to_owned();
     Tool { program, package: program, version, probe: &["--version"], proof, release: None }
 }
 
@@ -91,7 +92,8 @@ impl Members {
         let witness = Witness::start(client).await;
         let revision = t.set_image(self.set, &format!("{}:2", self.set)).await;
         t.wait_until_rolled(self.set, &revision).await;
-        let (outcome, removals) = (witness.finish().await, t.removals().await);
+        let outcome = witness.finish().await;
+        let removals = t.removals().await;
         println!("{label}: removed {}; {outcome}", removals.join(", "));
         outcome.assert_graceful(&removals);
         assert_ne!(outcome.leaders[0], self.name(0), "the first pod goes last under any policy");

@@ -51,7 +51,8 @@ fn a_turn_begins_on_settled_yellow_and_a_revert_in_mid_turn_restores_allocation(
         delete.await.expect("the index is deleted");
         cluster.wait_for_health("green").await;
 
-        let (outcome, removals) = (witness.finish().await, t.removals().await);
+        let outcome = witness.finish().await;
+        let removals = t.removals().await;
         println!("OpenSearch, reverted: removed {}; {outcome}", removals.join(", "));
         assert_eq!((outcome.lost, outcome.leaders.len()), (0, 1));
         assert_eq!(removals, [removals[0].as_str(); 2], "only the crashing pod is replaced again");

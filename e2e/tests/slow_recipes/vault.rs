@@ -38,7 +38,8 @@ fn each_node_is_unsealed_and_the_active_one_steps_down_once_and_goes_last() {
 async fn start(t: &Scenario, members: &Members) -> String {
     let mut names = members.addresses.map(|address| address.to_string()).to_vec();
     names.push(format!("vault.{}.svc", t.namespace));
-    let (tls, signed) = (scratch("vault-tls"), rcgen::generate_simple_self_signed(names).expect("a certificate"));
+    let tls = scratch("vault-tls");
+    let signed = rcgen::generate_simple_self_signed(names).expect("a certificate");
     fs::write(tls.join("tls.crt"), signed.cert.pem()).unwrap();
     fs::write(tls.join("tls.key"), signed.signing_key.serialize_pem()).unwrap();
     let program = readable_copy(&from_conda("vault", "2.0.1").path().canonicalize().unwrap());

@@ -100,7 +100,8 @@ impl World {
     }
 
     fn answer(&mut self, request: &StepRequest) {
-        let (app, scope) = (&self.app, &request.scope);
+        let app = &self.app;
+        let scope = &request.scope;
         let role_of = |member: &Member| match app.failing.contains(&member.slot.as_str()) {
             true => Err("status 500".to_owned()),
             false => Ok(app.roles.iter().find(|(pod, _)| *pod == member.slot).map(|(_, role)| role.to_string())),

@@ -114,9 +114,13 @@ fn broken_pods_that_still_run_go_one_after_the_other_from_the_lowest() {
 #[test]
 fn a_broken_pod_that_runs_waits_for_slots_that_are_down_and_not_broken() {
     for (budget, removes) in [(1, vec![]), (2, vec![0]), (3, vec![0, 1])] {
-        for seat in [Empty, New(Unready), Old(Unready)] {
-            let world = World::of(&[Old(HalfCrashing), Old(HalfCrashing), seat, Old(Ready)]);
-            assert_eq!(world.with(json!({"maxUnavailable": budget})).plan().removes(), removes, "{seat:?}, {budget}");
+        for content in [Empty, New(Unready), Old(Unready)] {
+            let world = World::of(&[Old(HalfCrashing), Old(HalfCrashing), content, Old(Ready)]);
+            assert_eq!(
+                world.with(json!({"maxUnavailable": budget})).plan().removes(),
+                removes,
+                "{content:?}, {budget}"
+            );
         }
     }
 }

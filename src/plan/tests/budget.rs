@@ -50,10 +50,11 @@ fn a_full_budget_with_delete_removes_every_pod_together() {
 
 #[test]
 fn every_kind_of_unavailable_slot_uses_up_the_budget() {
-    for seat in [Empty, Old(Unready), Old(Terminating), New(Unready), New(Crashing), New(Terminating)] {
+    for content in [Empty, Old(Unready), Old(Terminating), New(Unready), New(Crashing), New(Terminating)] {
         for (budget, removes) in [(1, vec![]), (2, vec![3]), (3, vec![3, 2])] {
-            let world = World::of(&[seat, Old(Ready), Old(Ready), Old(Ready)]).with(json!({"maxUnavailable": budget}));
-            assert_eq!(world.plan().removes(), removes, "{seat:?} with a budget of {budget}");
+            let world =
+                World::of(&[content, Old(Ready), Old(Ready), Old(Ready)]).with(json!({"maxUnavailable": budget}));
+            assert_eq!(world.plan().removes(), removes, "{content:?} with a budget of {budget}");
         }
     }
 }
@@ -110,16 +111,16 @@ fn outdated_pods_within_min_ready_seconds_count_against_the_budget() {
 
 #[test]
 fn under_ordered_ready_no_running_pod_goes_above_an_unavailable_slot() {
-    for (seats, parallel, ordered) in [
+    for (contents, parallel, ordered) in [
         ([New(Unready), Old(Ready), Old(Ready)], vec![2, 1], vec![]),
         ([Empty, New(Ready), Old(Ready)], vec![2], vec![]),
         ([New(Unready), Old(HalfCrashing), New(Ready)], vec![1], vec![]),
         ([New(Unready), Old(Crashing), New(Ready)], vec![1], vec![1]),
         ([Old(Ready), Old(Ready), New(Unready)], vec![1, 0], vec![1, 0]),
     ] {
-        let world = World::of(&seats).with(json!({"maxUnavailable": 3}));
-        assert_eq!(world.plan().removes(), parallel, "Parallel {seats:?}");
-        assert_eq!(world.ordered().plan().removes(), ordered, "OrderedReady {seats:?}");
+        let world = World::of(&contents).with(json!({"maxUnavailable": 3}));
+        assert_eq!(world.plan().removes(), parallel, "Parallel {contents:?}");
+        assert_eq!(world.ordered().plan().removes(), ordered, "OrderedReady {contents:?}");
     }
 }
 

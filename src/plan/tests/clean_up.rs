@@ -102,7 +102,8 @@ fn a_drain_that_never_finishes_is_cleaned_up_at_its_deadline() {
 #[test]
 fn an_eviction_that_is_refused_after_all_is_cleaned_up() {
     let mut world = stuck();
-    (world.app.failing, world.budget_refuses) = (vec![], true);
+    world.app.failing = vec![];
+    world.budget_refuses = true;
     world.wait(5).says("DisruptionBudget", &[]);
     assert_eq!((world.ran("include db-1"), world.ran("exclude db-1")), (1, 1));
 }
@@ -160,7 +161,8 @@ fn clean_up_past_its_deadline_is_sent_once_for_each_try_and_holds_the_correction
 #[test]
 fn clean_up_holds_a_deletion_only_until_its_deadline() {
     let mut world = stuck();
-    (world.app.failing, world.policy.deleting) = (vec!["drain", "include"], true);
+    world.app.failing = vec!["drain", "include"];
+    world.policy.deleting = true;
     world.wait(599);
     assert!(world.policy.has_finalizer());
     world.wait(1);
@@ -198,7 +200,8 @@ fn a_pod_hook_that_fails_for_good_also_brings_the_clean_up_of_the_rollout() {
 #[test]
 fn clean_up_that_is_dropped_is_not_sent_as_well() {
     let mut world = stuck();
-    (world.app.failing, world.policy.deleting) = (vec!["drain", "include"], true);
+    world.app.failing = vec!["drain", "include"];
+    world.policy.deleting = true;
     world.settle();
     world.pass(600);
     world.settle();

@@ -16,8 +16,8 @@ fn a_daemon_set_rolls_by_node_within_its_budget_and_has_no_status_to_correct() {
 
 #[test]
 fn pods_on_dead_nodes_only_use_up_budget() {
-    let seats = [vec![Old(Ready); 180], vec![Old(Unready); 20]].concat();
-    let mut world = World::daemon_set(&seats).with(json!({"maxUnavailable": 50}));
+    let contents = [vec![Old(Ready); 180], vec![Old(Unready); 20]].concat();
+    let mut world = World::daemon_set(&contents).with(json!({"maxUnavailable": 50}));
     assert_eq!(world.roll().iter().map(Vec::len).collect::<Vec<_>>(), [30; 6]);
     world.wait(600).says("ProgressDeadlineExceeded", &["node-180"]);
 }

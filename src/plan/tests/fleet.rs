@@ -20,9 +20,10 @@ impl World {
     }
 
     /// The pod `db-N` runs on `node-N`.
-    pub fn daemon_set(seats: &[Seat]) -> Self {
-        let mut world = Self::of(seats);
-        (world.set().kind, world.set().current_revision) = (SetKind::DaemonSet, "b".into());
+    pub fn daemon_set(contents: &[Content]) -> Self {
+        let mut world = Self::of(contents);
+        world.set().kind = SetKind::DaemonSet;
+        world.set().current_revision = "b".into();
         world.policy.spec.target_ref.as_mut().unwrap().kind = SetKind::DaemonSet;
         world
     }

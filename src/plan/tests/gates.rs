@@ -24,7 +24,8 @@ fn a_failing_gate_is_asked_every_ten_seconds_and_causes_no_writes() {
     let mut world = gated(World::outdated(2));
     world.app.failing = vec!["green"];
     world.wait(60).says("GateFailed", &["gate green holds back db-1", "connection refused"]);
-    let (asked, writes) = (world.ran("green db-1"), world.status_writes);
+    let asked = world.ran("green db-1");
+    let writes = world.status_writes;
     world.wait(100);
     assert_eq!((world.ran("green db-1") - asked, world.status_writes, world.removed.len()), (10, writes, 0));
 }
@@ -89,7 +90,8 @@ fn a_gate_that_stays_yellow_stalls_and_can_be_skipped_for_this_rollout_alone() {
 fn a_replication_gate_holds_the_primary_until_the_replicas_are_in_sync() {
     let steps = json!({"roles": [role("primary")], "gates": [call("in-sync", json!({"pods": "Others"}))]});
     let mut world = World::of(&[New(Ready), New(Ready), Old(Ready)]).with_steps(steps);
-    (world.app.roles, world.app.failing) = (vec![("db-2", "primary")], vec!["in-sync"]);
+    world.app.roles = vec![("db-2", "primary")];
+    world.app.failing = vec!["in-sync"];
     world.wait(120).says("GateFailed", &["in-sync holds back db-2"]);
     assert_eq!(world.removed, NONE);
     world.app.failing.clear();

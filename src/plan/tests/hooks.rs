@@ -137,7 +137,8 @@ fn a_failing_hook_is_passed_over_if_it_is_optional_or_skipped() {
     for (optional, skips) in [(true, vec![]), (false, vec!["1/drain".to_owned()])] {
         let hooks = json!({"beforePod": [call("drain", json!({"optional": optional}))]});
         let mut world = World::outdated(2).with_hooks(hooks);
-        (world.app.failing, world.policy.skips) = (vec!["drain"], skips);
+        world.app.failing = vec!["drain"];
+        world.policy.skips = skips;
         assert_eq!(world.roll(), [[1], [0]]);
     }
 }

@@ -37,7 +37,7 @@ use crate::api::{Mode, PolicyStatus, READY, RECONCILING, Removal, STALLED, Time}
 use crate::model::*;
 use crate::policy::Capabilities;
 use application::*;
-use world::Seat::{Empty, New, Old};
+use world::Content::{Empty, New, Old};
 use world::State::*;
 use world::*;
 

@@ -81,9 +81,9 @@ fn no_pod_goes_from_a_set_that_is_being_deleted_or_has_an_unknown_strategy() {
 
 #[test]
 fn two_policies_on_one_set_neither_remove_nor_correct() {
-    for seat in [Old(Ready), Old(Crashing), New(Ready)] {
+    for content in [Old(Ready), Old(Crashing), New(Ready)] {
         for (own, other) in [("Manage", Mode::Manage), ("Manage", Mode::StatusOnly), ("StatusOnly", Mode::Manage)] {
-            let mut world = World::of(&[seat]).with(json!({"mode": own}));
+            let mut world = World::of(&[content]).with(json!({"mode": own}));
             world.add_neighbour("other", other);
             let plan = world.step();
             plan.says("Conflict", &["other"]);
@@ -116,13 +116,13 @@ fn a_set_that_is_only_observed_is_not_repaired_as_unmanaged() {
 
 #[test]
 fn observe_says_what_manage_would_do_and_does_nothing() {
-    for (seats, reason, phrase) in [
+    for (contents, reason, phrase) in [
         ([Old(Ready), Old(Ready)], "AwaitingRemoval", "would remove db-1"),
         ([Old(Crashing), Old(Ready)], "AwaitingRemoval", "would remove db-0"),
         ([Old(Ready), New(Crashing)], "AwaitingRemoval", CRASH),
         ([New(Ready), New(Ready)], "StaleRevision", "StatusOnly"),
     ] {
-        let mut world = World::of(&seats).with(json!({"mode": "Observe"}));
+        let mut world = World::of(&contents).with(json!({"mode": "Observe"}));
         let plan = world.wait(3600);
         plan.says(reason, &[phrase]);
         assert_eq!((world.removed, world.corrections, plan.status.turns), (vec![], 0, vec![]));

@@ -14,15 +14,15 @@ impl World {
 
 #[test]
 fn a_pod_whose_sidecar_fails_gets_all_its_steps() {
-    for seat in [New(Ready), Old(Ready)] {
-        let mut world = World::of(&[New(Ready), seat]).with_steps(json!({"gates": [plain("whole")]}));
+    for content in [New(Ready), Old(Ready)] {
+        let mut world = World::of(&[New(Ready), content]).with_steps(json!({"gates": [plain("whole")]}));
         world.edit_steps(json!({"hooks": {"beforePod": [call("hand-over", json!({"whenRole": "leader"}))]}, "roles": [role("leader")]}));
         world.app.roles = vec![("db-1", "leader")];
         world.fail_sidecar(1);
         world.pass(3600);
         world.restart(1);
         let plan = world.settle();
-        assert_eq!(world.log(), ["whole db-1", "dry run db-1", "hand-over db-1", "remove db-1"], "{seat:?}");
+        assert_eq!(world.log(), ["whole db-1", "dry run db-1", "hand-over db-1", "remove db-1"], "{content:?}");
         assert_eq!(plan.status.turns[0].role.as_deref(), Some("leader"));
     }
 }

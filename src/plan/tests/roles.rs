@@ -29,7 +29,8 @@ fn a_role_that_moves_while_a_gate_fails_changes_who_goes() {
     let mut world = led_by("db-0", World::outdated(3)).with_steps(json!({"gates": [plain("whole")]}));
     world.app.failing = vec!["whole"];
     world.wait(60).says("GateFailed", &["db-2"]);
-    (world.app.failing, world.app.roles) = (vec![], vec![("db-2", "leader")]);
+    world.app.failing = vec![];
+    world.app.roles = vec![("db-2", "leader")];
     world.wait(10);
     assert_eq!(world.removed, [1]);
 }

@@ -9,9 +9,12 @@ fn windowed(world: World, schedule: &str, duration: &str, zone: &str) -> World {
 /// When turns may begin in the eight hours from `start`, in UTC. Each wait must end just when it says.
 fn open_spans(mut world: World, start: &str) -> Vec<String> {
     world.now = start.parse().unwrap();
-    let (mut spans, mut opened, mut promised) = (Vec::new(), None, None);
+    let mut spans = Vec::new();
+    let mut opened = None;
+    let mut promised = None;
     for _ in 0..8 * 12 {
-        let (plan, time) = (world.plan(), world.now.strftime("%H:%M").to_string());
+        let plan = world.plan();
+        let time = world.now.strftime("%H:%M").to_string();
         if plan.removes().is_empty() {
             plan.says("OutsideWindow", &[&plan.wake_at.expect("a timer").to_string()]);
             assert_eq!(*promised.get_or_insert(plan.wake_at), plan.wake_at, "at {time}");
@@ -28,7 +31,8 @@ fn open_spans(mut world: World, start: &str) -> Vec<String> {
 #[test]
 fn windows_are_right_across_midnight_and_both_changes_of_the_clocks() {
     // Berlin's clocks change at 01:00 UTC: from 02:00 to 03:00 in March, and from 03:00 to 02:00 in October.
-    let (forward, back) = ("2030-03-30T21:00:00Z", "2030-10-26T21:00:00Z");
+    let forward = "2030-03-30T21:00:00Z";
+    let back = "2030-10-26T21:00:00Z";
     let every_hour =
         &["22:30-22:40", "23:30-23:40", "00:30-00:40", "01:30-01:40", "02:30-02:40", "03:30-03:40", "04:30-04:40"];
     let rows: [(&str, &str, &str, &str, &[&str]); 13] = [

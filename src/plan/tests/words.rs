@@ -10,7 +10,8 @@ fn counts(plan: &Plan) -> (i32, i32, i32) {
 #[test]
 fn slots_begin_at_the_first_ordinal() {
     let mut world = World::of(&[Empty, Empty, Old(Ready), Old(Ready), Old(Ready)]).with(json!({"partition": 1}));
-    (world.set().first_ordinal, world.set().replicas) = (2, 3);
+    world.set().first_ordinal = 2;
+    world.set().replicas = 3;
     assert_eq!(world.roll(), [[4], [3]]);
     world.plan().says("Partitioned", &[]);
 }
@@ -22,11 +23,11 @@ fn ordinals_are_ordered_as_numbers() {
 
 #[test]
 fn a_pod_of_another_owner_neither_fills_a_slot_nor_is_removed() {
-    for seat in [Old(Ready), Old(Crashing), New(Ready)] {
-        let mut world = World::of(&[New(Ready), seat]);
+    for content in [Old(Ready), Old(Crashing), New(Ready)] {
+        let mut world = World::of(&[New(Ready), content]);
         world.pod(1).owner = "an-earlier-db".into();
         let plan = world.plan();
-        assert_eq!((counts(&plan), &plan.actions), ((2, 1, 1), &vec![]), "{seat:?}");
+        assert_eq!((counts(&plan), &plan.actions), ((2, 1, 1), &vec![]), "{content:?}");
     }
 }
 
@@ -49,8 +50,9 @@ fn any_label_but_the_update_revision_is_outdated() {
 
 #[test]
 fn only_a_ready_pod_that_stays_is_available() {
-    for (seat, available) in [(New(Ready), 1), (Old(Ready), 1), (New(Unready), 0), (New(Terminating), 0), (Empty, 0)] {
-        assert_eq!(counts(&World::of(&[seat]).plan()).2, available, "{seat:?}");
+    for (content, available) in [(New(Ready), 1), (Old(Ready), 1), (New(Unready), 0), (New(Terminating), 0), (Empty, 0)]
+    {
+        assert_eq!(counts(&World::of(&[content]).plan()).2, available, "{content:?}");
     }
 }
 
@@ -70,7 +72,8 @@ fn no_ready_pod_goes_while_one_is_departing() {
     for (first_ordinal, departing) in [(0, 3), (1, 0)] {
         for state in [Ready, Terminating] {
             let mut world = World::outdated(4).with(json!({"maxUnavailable": 3}));
-            (world.set().first_ordinal, world.set().replicas) = (first_ordinal, 3);
+            world.set().first_ordinal = first_ordinal;
+            world.set().replicas = 3;
             world.turn(departing, state);
             world.settle().says("PodUnavailable", &[&format!("db-{departing}")]);
             assert_eq!(world.removed, NONE);

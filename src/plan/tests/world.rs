@@ -30,7 +30,7 @@ pub enum State {
 
 /// What a slot holds: a pod of revision `a`, one of revision `b`, or nothing.
 #[derive(Clone, Copy, Debug)]
-pub enum Seat {
+pub enum Content {
     Old(State),
     New(State),
     Empty,
@@ -68,7 +68,7 @@ pub struct World {
 /// Arranging. Whatever takes an ordinal is about the set in focus.
 impl World {
     /// The Parallel set `db`, going from revision `a` to `b`. Its pods have been as they are for an hour.
-    pub fn of(seats: &[Seat]) -> Self {
+    pub fn of(contents: &[Content]) -> Self {
         let set = SetView {
             namespace: "shop".into(),
             name: "db".into(),
@@ -76,7 +76,7 @@ impl World {
             generation: 1,
             observed_generation: 1,
             strategy: "OnDelete".into(),
-            replicas: seats.len(),
+            replicas: contents.len(),
             current_revision: "a".into(),
             update_revision: "b".into(),
             ..Default::default()
@@ -89,8 +89,8 @@ impl World {
         };
         let mut world =
             Self { sets: vec![set], policy, now: "2030-01-01T00:00:00Z".parse().unwrap(), ..Default::default() };
-        for (ordinal, seat) in seats.iter().enumerate() {
-            match *seat {
+        for (ordinal, content) in contents.iter().enumerate() {
+            match *content {
                 Old(state) => world.create(ordinal, "a", state),
                 New(state) => world.create(ordinal, "b", state),
                 Empty => {}
@@ -193,7 +193,8 @@ impl World {
         let pod = self.pod(ordinal);
         let ready = matches!(state, Ready | Terminating);
         if pod.ready != ready {
-            (pod.ready, pod.ready_changed) = (ready, now);
+            pod.ready = ready;
+            pod.ready_changed = now;
         }
         pod.running = ready || matches!(state, Unready | HalfCrashing);
         pod.launched = !matches!(state, PullFailing | Unschedulable);

@@ -64,7 +64,8 @@ fn each_strategy_writes_its_stamp_and_nothing_else_for_every_kind() {
             let mut world = World::unseen(&[AUTO], uses_both(), &[strategy]);
             world.id.kind = kind;
             assert_eq!((world.settle(), world.restarts_after_edit(SECRET), world.writes), (0, 1, 2));
-            let (mut expected, stamp) = (json!({"spec": uses_both()}), &world.stamps()[0]);
+            let mut expected = json!({"spec": uses_both()});
+            let stamp = &world.stamps()[0];
             if strategy.ends_with("env-vars") {
                 expected["spec"]["containers"][0]["env"] = json!([{"name": "STAKATER_DB_SECRET", "value": stamp}]);
             } else {
@@ -78,7 +79,8 @@ fn each_strategy_writes_its_stamp_and_nothing_else_for_every_kind() {
 #[test]
 fn a_variable_goes_to_the_container_that_uses_the_resource_and_containers_keep_their_order() {
     let long = "x".repeat(245);
-    let (name, source) = (format!("my-tls.{long}"), format!("secret/my-tls.{long}"));
+    let name = format!("my-tls.{long}");
+    let source = format!("secret/my-tls.{long}");
     let pod = json!({
         "initContainers": [{"name": "init", "envFrom": [{"secretRef": {"name": name}}]}],
         "containers": [{"name": "web"}, {"name": "agent", "volumeMounts": [{"name": "files", "subPath": "a"}]}],
@@ -103,7 +105,8 @@ fn a_variable_goes_to_the_container_that_uses_the_resource_and_containers_keep_t
 #[test]
 fn content_that_comes_back_gets_a_new_stamp() {
     for strategy in STRATEGIES {
-        let (mut world, mut stamps) = (World::new(&[AUTO], uses_both(), &[strategy]), BTreeSet::new());
+        let mut world = World::new(&[AUTO], uses_both(), &[strategy]);
+        let mut stamps = BTreeSet::new();
         for value in ["second", "first", "second", "first"] {
             world.set(SECRET, "a", value);
             assert_eq!(world.settle(), 1);
@@ -120,7 +123,7 @@ fn a_failed_write_or_a_lost_reply_still_makes_one_restart() {
         world.edit(SECRET);
         world.run(1);
         world.idle(1);
-        world.pass(write);
+        world.reconcile(write);
         world.settle();
         assert_eq!(world.restarts.len(), 1, "{write:?}");
     }
@@ -130,7 +133,8 @@ fn a_failed_write_or_a_lost_reply_still_makes_one_restart() {
 fn digests_depend_on_the_key_and_the_workload_and_no_value_is_shown() {
     let digest = |key: u8, name: &str| {
         let mut world = World::unseen(&[AUTO], uses_both(), &[]);
-        (world.key, world.id.name) = (Key::new(&[key; 32]), name.into());
+        world.key = Key::new(&[key; 32]);
+        world.id.name = name.into();
         world.settle();
         world.set(SECRET, "a", "swordfish");
         assert_eq!(world.settle(), 1);
@@ -151,7 +155,8 @@ fn losing_the_key_restarts_nothing() {
 #[test]
 fn an_undo_is_not_undone() {
     let mut world = World::automatic();
-    let (record, template) = (world.record(), world.template().clone());
+    let record = world.record();
+    let template = world.template().clone();
     world.restarts_after_edit(SECRET);
     world.change_template(|present| *present = template);
     world.write_record(record.as_deref(), "kubectl");

@@ -22,7 +22,7 @@ enum Step {
     NewImage,
     Strip { record_too: bool },
     Hold(bool),
-    Pass(Write),
+    Reconcile(Write),
     Idle(u64),
     Crash,
 }
@@ -36,8 +36,8 @@ fn step() -> impl Strategy<Value = Step> {
         1 => Just(Step::NewImage),
         2 => any::<bool>().prop_map(|record_too| Step::Strip { record_too }),
         1 => prop::bool::weighted(0.3).prop_map(Step::Hold),
-        8 => Just(Step::Pass(Write::Lands)),
-        3 => prop::sample::select(&[Write::Fails, Write::LosesReply][..]).prop_map(Step::Pass),
+        8 => Just(Step::Reconcile(Write::Lands)),
+        3 => prop::sample::select(&[Write::Fails, Write::LosesReply][..]).prop_map(Step::Reconcile),
         7 => prop::sample::select(&[1u64, 2, 31][..]).prop_map(Step::Idle),
         1 => Just(Step::Crash),
     ]
@@ -84,9 +84,10 @@ impl History {
         self.pods = self.pods.take().or(self.content());
     }
 
-    fn pass(&mut self, write: Write) -> Option<jiff::Timestamp> {
-        let (before, old_stamps) = (self.world.restarts.len(), self.world.stamps());
-        let next = self.world.pass(write);
+    fn reconcile(&mut self, write: Write) -> Option<jiff::Timestamp> {
+        let before = self.world.restarts.len();
+        let old_stamps = self.world.stamps();
+        let next = self.world.reconcile(write);
         if let Some((at, sources)) = self.world.restarts.get(before) {
             let changed: Vec<_> = self.changed.iter().map(|index| id(NAMES[*index])).collect();
             assert!(sources.iter().all(|source| changed.contains(source)), "a restart without a change: {sources:?}");
@@ -112,25 +113,27 @@ impl History {
             }
             Step::NewImage => {
                 self.world.new_image();
-                (self.pods, self.rolled_by_others) = (self.content(), true);
+                self.pods = self.content();
+                self.rolled_by_others = true;
             }
             Step::Strip { record_too } if !self.world.stamps().is_empty() => {
                 // A record that goes while no operator looks is gone, so here one looks before and after.
                 if record_too {
-                    self.pass(Write::Lands);
+                    self.reconcile(Write::Lands);
                     self.world.write_record(None, "owner");
                 }
                 self.world.strip_stamps();
-                (self.pods, self.rolled_by_others) = (self.content(), true);
+                self.pods = self.content();
+                self.rolled_by_others = true;
                 if record_too {
-                    self.pass(Write::Lands);
+                    self.reconcile(Write::Lands);
                 }
             }
             Step::Hold(held) => {
                 self.world.annotate(HOLD, held.then_some("true"));
                 self.held = held;
             }
-            Step::Pass(write) => _ = self.pass(write),
+            Step::Reconcile(write) => _ = self.reconcile(write),
             Step::Idle(seconds) => self.world.idle(seconds),
             Step::Crash => self.world.crash(),
             Step::Edit(_) | Step::EditUnusedKey | Step::Delete(_) | Step::Strip { .. } => {}
@@ -138,7 +141,7 @@ impl History {
     }
 
     fn comes_to_rest(&mut self) -> bool {
-        (0..6).any(|_| self.pass(Write::Lands).map(|next| self.world.now = next).is_none())
+        (0..6).any(|_| self.reconcile(Write::Lands).map(|next| self.world.now = next).is_none())
     }
 }
 

@@ -202,7 +202,8 @@ impl World {
     }
 
     pub fn crash(&mut self) {
-        (self.memory, self.template_version) = (Memory::default(), None);
+        self.memory = Memory::default();
+        self.template_version = None;
     }
 
     /// Time passes, and the operator does not look.
@@ -228,7 +229,7 @@ impl World {
     }
 
     /// Returns when the operator looks next: at once after a write, since a watch shows it.
-    pub fn pass(&mut self, write: Write) -> Option<Timestamp> {
+    pub fn reconcile(&mut self, write: Write) -> Option<Timestamp> {
         let Decision { patch, restarts_for, notices, memory, wake_at } = self.decision();
         let restarts = !restarts_for.is_empty();
         assert_eq!(restarts, patch.as_ref().is_some_and(|patch| patch.get("spec").is_some()));
@@ -250,9 +251,10 @@ impl World {
 
     /// The operator looks now, and then only when it has asked to. Returns the number of restarts.
     pub fn run(&mut self, seconds: u64) -> usize {
-        let (end, before) = (self.now + Duration::from_secs(seconds), self.restarts.len());
+        let end = self.now + Duration::from_secs(seconds);
+        let before = self.restarts.len();
         for _ in 0..8 {
-            let Some(next) = self.pass(Write::Lands).filter(|next| *next <= end) else {
+            let Some(next) = self.reconcile(Write::Lands).filter(|next| *next <= end) else {
                 self.now = end;
                 return self.restarts.len() - before;
             };

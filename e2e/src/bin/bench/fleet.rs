@@ -130,7 +130,8 @@ impl Fleet<'_> {
 
     /// A controller that hears of the pods before it hears of the new `replicas` deletes some, and no kubelet runs.
     async fn is_whole_or_mend(&self, index: usize) -> bool {
-        let (api, set) = (self.api, self.api.get(SET, &name(index)).await);
+        let api = self.api;
+        let set = self.api.get(SET, &name(index)).await;
         let counts = ["/status/updatedReplicas", "/status/readyReplicas"].map(|count| set.number(count));
         if counts == [PODS_PER_SET as i64; 2] {
             return true;
@@ -165,7 +166,8 @@ impl Fleet<'_> {
 
     /// Makes new policies for the set of 20 and for these, and starts an operator that has yet to make each Ready.
     async fn start(&self, sets: Range<usize>, arguments: &[&str]) -> Measured {
-        let (api, policies) = (self.api, self.api.collection(POLICY));
+        let api = self.api;
+        let policies = self.api.collection(POLICY);
         let old = api.list(POLICY).await;
         each(0..old.len(), async |index| _ = api.delete(POLICY, old[index].name()).await).await;
         api.apply(policy(IN_THE_MIDDLE, json!({}))).await;
@@ -194,7 +196,8 @@ impl Fleet<'_> {
 
     /// The first hundred also hold the copy that `kubectl apply` leaves in their metadata.
     async fn add_secrets(&self) {
-        let (secrets, content) = (self.api.collection(Kind("v1", "Secret")), "s".repeat(100 * 1024));
+        let secrets = self.api.collection(Kind("v1", "Secret"));
+        let content = "s".repeat(100 * 1024);
         each(0..2000, async |index| {
             let annotations = (index < 100).then(|| json!({"kubectl.kubernetes.io/last-applied-configuration": content}));
             let secret = json!({"metadata": {"name": format!("other-{index:04}"), "annotations": annotations}, "stringData": {"key": content}});

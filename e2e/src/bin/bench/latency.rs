@@ -26,9 +26,13 @@ pub struct Subject {
 impl Subject {
     pub async fn create(api: &Api, name: &'static str) -> Self {
         let gaps: Arc<Mutex<Vec<Duration>>> = Arc::default();
-        let (client, record, mut seen, mut last_ready) = (api.clone(), gaps.clone(), HashSet::new(), None::<Instant>);
+        let client = api.clone();
+        let record = gaps.clone();
+        let mut seen = HashSet::new();
+        let mut last_ready = None::<Instant>;
         let kubelet = watch_labelled(api, POD, &format!("app={name}"), move |change| {
-            let (api, pod) = (client.clone(), change.object);
+            let api = client.clone();
+            let pod = change.object;
             if change.gone || !seen.insert((pod.uid().to_owned(), pod.holds("Ready"), pod.is_terminating())) {
                 return;
             }
@@ -85,10 +89,13 @@ fn median(mut gaps: Vec<Duration>) -> f64 {
 
 /// The floor: evicts the next pod on each Ready event, with no checks.
 fn bare_loop(api: &Api, name: &'static str, revision: String) -> Task {
-    let (client, mut next, mut seen) = (api.clone(), (0..REPLICAS).rev(), HashSet::new());
+    let client = api.clone();
+    let mut next = (0..REPLICAS).rev();
+    let mut seen = HashSet::new();
     let mut evict = move || {
         let Some(ordinal) = next.next() else { return };
-        let (api, pod) = (client.clone(), format!("{name}-{ordinal}"));
+        let api = client.clone();
+        let pod = format!("{name}-{ordinal}");
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
         tokio::spawn(async move { api.request("POST", &api.path(POD, &format!("{pod}/eviction")), &eviction).await });
     };

@@ -21,14 +21,16 @@ pub fn realistic_set(name: &str, replicas: usize) -> Value {
 
 /// As the StatefulSet controller would make it.
 pub fn pod_of(set: &Value, ordinal: usize) -> Value {
-    let (name, mut pod) = (format!("{}-{ordinal}", set.name()), set["spec"]["template"].clone());
+    let name = format!("{}-{ordinal}", set.name());
+    let mut pod = set["spec"]["template"].clone();
     let labels = &mut pod["metadata"]["labels"];
     labels["controller-revision-hash"] = set["status"]["updateRevision"].clone();
     labels["statefulset.kubernetes.io/pod-name"] = json!(name);
     labels["apps.kubernetes.io/pod-index"] = json!(ordinal.to_string());
     pod["metadata"]["name"] = json!(name);
     pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": set.name(), "uid": set.uid(), "controller": true, "blockOwnerDeletion": true}]);
-    (pod["spec"]["hostname"], pod["spec"]["subdomain"]) = (json!(name), json!(set.name()));
+    pod["spec"]["hostname"] = json!(name);
+    pod["spec"]["subdomain"] = json!(set.name());
     pod
 }
 

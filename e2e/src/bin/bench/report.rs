@@ -64,7 +64,8 @@ impl Report {
              <text x='320' y='300' text-anchor='middle'>pods</text>\n",
         );
         for step in 0..=5 {
-            let (pods, peak) = (most_pods / 5 * step, most_memory / 5.0 * step as f64);
+            let pods = most_pods / 5 * step;
+            let peak = most_memory / 5.0 * step as f64;
             svg += &format!(
                 "<path d='M60 {0:.0}H580' stroke='#ddd'/><text x='52' y='{0:.0}' dy='4' text-anchor='end'>{peak}</text>\n",
                 y(peak)
@@ -75,7 +76,9 @@ impl Report {
             self.memory.iter().map(|(pods, peak)| format!("{:.0},{:.0}", x(*pods), y(*peak))).collect();
         svg += &format!("<polyline points='{}' fill='none' stroke='#1f6feb' stroke-width='2'/>\n", line.join(" "));
         for (index, (pods, peak)) in self.memory.iter().enumerate() {
-            let (x, y, shift) = (x(*pods), y(*peak), if index == 0 { 18 } else { -10 });
+            let x = x(*pods);
+            let y = y(*peak);
+            let shift = if index == 0 { 18 } else { -10 };
             svg += &format!(
                 "<circle cx='{x:.0}' cy='{y:.0}' r='4' fill='#1f6feb'/><text x='{x:.0}' y='{y:.0}' dy='{shift}'>{peak:.1}</text>\n"
             );

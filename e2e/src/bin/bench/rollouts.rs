@@ -49,7 +49,8 @@ async fn roll(t: &Scenario, prefix: &str, sets: usize, replicas: usize, budget: 
         t.apply(policy(name, json!({"maxUnavailable": budget}))).await;
     }
     until_ready(t, prefix, sets, 1, Instant::now()).await;
-    let (before, start) = (count_requests(t).await, Instant::now());
+    let before = count_requests(t).await;
+    let start = Instant::now();
     let change = json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "app:2"}]}}}});
     stream::iter(&names)
         .for_each_concurrent(16, async |name| _ = t.patch_strategically(SET, name, change.clone()).await)

@@ -19,7 +19,8 @@ fn hits(call: &Call, index: usize) -> bool {
 
 fn is_outlasted(code: u16) {
     scenario(async |t| {
-        let (proxy, victims) = (proxy(t).await, 0..KINDS.len());
+        let proxy = proxy(t).await;
+        let victims = 0..KINDS.len();
         proxy.operator(t, &[]).await;
         for name in victims.clone().map(victim) {
             t.create_set(&name, 1, json!({})).await;

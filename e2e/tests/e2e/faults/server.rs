@@ -29,7 +29,8 @@ fn a_rollout_outlasts_a_restart_of_the_api_server() {
 fn a_policy_that_cannot_be_decoded_stalls_alone_and_keeps_its_status() {
     scenario_on(Cluster::Private, async |t| {
         // As a later version's CRD would, this one lets in what the operator does not know.
-        let (crd, name) = (Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition"), "rolloutpolicies.ondelete.dev");
+        let crd = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+        let name = "rolloutpolicies.ondelete.dev";
         let mut versions = t.get(crd, name).await["spec"]["versions"].take();
         let fields = &mut versions[0]["schema"]["openAPIV3Schema"]["properties"];
         fields["spec"]["properties"]["order"]["enum"].take();

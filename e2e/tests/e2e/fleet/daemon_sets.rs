@@ -6,7 +6,8 @@ const OUTDATED: &str = "ondelete_daemonset_outdated_pods";
 
 /// The nodes of the pods that ondelete has removed, in order.
 async fn nodes_rolled(t: &Scenario) -> Vec<String> {
-    let (removed, pods) = (t.removals().await, t.audit.evidence().await.pods);
+    let removed = t.removals().await;
+    let pods = t.audit.evidence().await.pods;
     removed.iter().map(|pod| pods.versions_of(pod).last().unwrap().text("/spec/nodeName").to_owned()).collect()
 }
 
@@ -21,7 +22,8 @@ fn twenty_nodes_roll_and_roll_back_with_one_that_is_dead_and_one_that_joins() {
         wait_for_agents(t, 20).await;
         let half = json!({"name": "half", "after": 10, "approval": true});
         t.apply(agent_policy(json!({"maxUnavailable": 4, "order": "Ascending", "checkpoints": [half]}))).await;
-        let (operator, labels) = (t.operator().await, [("daemonset", "agent")]);
+        let operator = t.operator().await;
+        let labels = [("daemonset", "agent")];
         t.wait_until_done("agent").await;
         operator.wait_for_metric(OUTDATED, &labels, Some(0.0)).await;
 

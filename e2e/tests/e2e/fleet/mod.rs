@@ -4,7 +4,7 @@ mod audit;
 mod bad_input;
 mod daemon_sets;
 mod manifests;
-mod pace;
+mod schedule;
 mod sets;
 mod zones;
 

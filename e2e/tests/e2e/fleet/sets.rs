@@ -73,7 +73,8 @@ fn the_set_per_zone_recipe_tries_one_pod_and_then_takes_a_zone_at_a_time() {
 #[test]
 fn a_gate_for_each_set_is_asked_before_its_first_pod_only() {
     scenario(async |t| {
-        let (left, right) = (Members::serve(t, "left", 2).await, Members::serve(t, "right", 2).await);
+        let left = Members::serve(t, "left", 2).await;
+        let right = Members::serve(t, "right", 2).await;
         create_group(t, "store", &["left", "right"], 2).await;
         set_images(t, &["left", "right"], "app:2").await;
         right.on("whole", |asked| members::Answer::Status(if asked.pod == "right-1" { 503 } else { 200 }));

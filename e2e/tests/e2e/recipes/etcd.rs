@@ -74,7 +74,8 @@ pub struct Etcd {
 impl Etcd {
     async fn call(&self, member: usize, path: &str, body: Value) -> Option<Value> {
         let mut stream = TcpStream::connect((self.addresses[member], 2379)).await.ok()?;
-        let (body, mut reply) = (body.to_string(), String::new());
+        let body = body.to_string();
+        let mut reply = String::new();
         let request = format!("POST /v3/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
         stream.write_all(request.as_bytes()).await.ok()?;
         stream.read_to_string(&mut reply).await.ok()?;

@@ -84,7 +84,8 @@ pub async fn start(t: &Scenario) -> Redis {
 
 /// Pods here have no localhost of their own, so this redis-cli defaults to the pod's address.
 async fn cli_for_the_own_pod() -> Command {
-    let (real, path) = (PACKAGES.command("redis-cli"), scratch("bin").join("redis-cli"));
+    let real = PACKAGES.command("redis-cli");
+    let path = scratch("bin").join("redis-cli");
     let script = format!("#!/bin/sh\nexec '{}' -h \"$POD_IP\" \"$@\"\n", real.get_program().display());
     // Another process does the writing: a file that a forked child of ours held open could not be run.
     run(Command::new("sh").args(["-c", r#"printf %s "$1" > "$0" && chmod +x "$0""#]).arg(&path).arg(script))
@@ -152,7 +153,8 @@ impl Connection {
     /// The lines of all values in the reply. None for an error.
     async fn ask(&mut self, command: &str) -> Option<Vec<String>> {
         self.0.write_all(format!("{command}\r\n").as_bytes()).await.ok()?;
-        let (mut lines, mut values_left) = (Vec::new(), 1);
+        let mut lines = Vec::new();
+        let mut values_left = 1;
         while values_left > 0 {
             values_left -= 1;
             match self.line().await?.split_at_checked(1)? {

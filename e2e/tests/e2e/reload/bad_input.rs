@@ -68,7 +68,8 @@ fn a_secret_that_is_rewritten_without_end_restarts_once_an_interval() {
         t.apply(source(SECRET, "restless", "0")).await;
         reloader(t, &[QUICK[0], "--reload-min-interval=3s"]).await;
         follow(t, workload(t, DEPLOYMENT, "web", (SECRET, "restless"))).await;
-        let (start, mut count) = (jiff::Timestamp::now(), 0);
+        let start = jiff::Timestamp::now();
+        let mut count = 0;
         let rewrite = until("three restarts", async || {
             count += 1;
             t.apply(source(SECRET, "restless", &count.to_string())).await;

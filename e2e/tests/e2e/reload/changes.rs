@@ -25,7 +25,8 @@ async fn replica_sets(t: &Scenario) -> usize {
 #[test]
 fn editing_a_config_map_a_secret_or_both_gives_one_new_replica_set() {
     scenario(async |t| {
-        let (settings, login) = (|value| source(CONFIG_MAP, "settings", value), |value| source(SECRET, "login", value));
+        let settings = |value| source(CONFIG_MAP, "settings", value);
+        let login = |value| source(SECRET, "login", value);
         let operator = reloader(t, &["--reload-min-interval=0s"]).await;
         kubectl_apply(t, &[], &[settings("1"), login("1"), nginx(t, "nginx:1.27")]).await;
         recorded(t, DEPLOYMENT, "nginx").await;

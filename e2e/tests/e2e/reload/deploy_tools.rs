@@ -7,7 +7,8 @@ const STRATEGIES: [&str; 2] = ["annotations", "env-vars"];
 fn app(t: &Scenario, name: &str, image: &str) -> Value {
     let mut app = workload(t, DEPLOYMENT, name, (CONFIG_MAP, "settings"));
     let container = &mut app["spec"]["template"]["spec"]["containers"][0];
-    (container["image"], container["env"]) = (json!(image), json!([{"name": "OWN", "value": "1"}]));
+    container["image"] = json!(image);
+    container["env"] = json!([{"name": "OWN", "value": "1"}]);
     app["spec"]["template"]["metadata"]["annotations"] = json!({"own": "1"});
     app
 }
@@ -95,7 +96,8 @@ fn kubectl_apply_keeps_the_marks_and_neither_an_undo_nor_a_stripped_stamp_is_fou
 
 /// Runs Helm on a release whose chart is one Deployment, of the same name.
 async fn helm(t: &Scenario, name: &str, image: &str, arguments: &[&str]) {
-    let (chart, home) = (scratch("chart"), scratch("helm"));
+    let chart = scratch("chart");
+    let home = scratch("helm");
     fs::create_dir(chart.join("templates")).unwrap();
     fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: app\nversion: 1.0.0\n").unwrap();
     fs::write(chart.join("templates/app.yaml"), app(t, name, image).to_string()).unwrap();

@@ -22,7 +22,8 @@ fn a_step_that_gets_a_bad_answer_or_lacks_something_holds_only_its_own_rollout()
         t.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "empty"}})).await;
         t.apply(merged(cron_job("active", "app:1"), json!({"spec": {"suspend": false}}))).await;
         operator(t, &ALLOW_ALL).await;
-        let (fine, brief) = (Answer::Status(200), |step: Value| merged(step, json!({"timeout": "1s"})));
+        let fine = Answer::Status(200);
+        let brief = |step: Value| merged(step, json!({"timeout": "1s"}));
         let picky = http(json!({"expect": {"jsonPath": "$.ok", "equals": true}}));
         let cases = [
             ("hangs", brief(plain("bad")), Answer::Hang, "no answer within 1s"),

@@ -27,7 +27,8 @@ fn issue(authority: &Authority, name: &str) -> (Certificate, KeyPair) {
 
 #[expect(deprecated, reason = "ring is the one provider in this build, and loopback needs no post-quantum keys")]
 fn demanding_a_client_certificate(authority: &Authority, name: &str) -> rustls::ServerConfig {
-    let (provider, (certificate, key)) = (Arc::new(rustls::crypto::ring::default_provider()), issue(authority, name));
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let (certificate, key) = issue(authority, name);
     let mut roots = rustls::RootCertStore::empty();
     roots.add(authority.der().clone()).unwrap();
     let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap();
@@ -53,7 +54,8 @@ async fn all_that_was_told(t: &Scenario, operator: &Operator) -> String {
 #[test]
 fn https_needs_the_right_authority_name_and_client_certificate() {
     scenario(async |t| {
-        let (ours, other) = (authority("ours"), authority("other"));
+        let ours = authority("ours");
+        let other = authority("other");
         let (certificate, key) = issue(&ours, "client");
         let files =
             json!({"ca": ours.pem(), "other": other.pem(), "cert": certificate.pem(), "key": key.serialize_pem()});
@@ -92,7 +94,9 @@ fn https_needs_the_right_authority_name_and_client_certificate() {
 #[test]
 fn a_secret_that_the_server_echoes_is_in_no_log_event_or_status() {
     scenario(async |t| {
-        let (token, password, share) = ("token-4f9a1c", "pass\"word-77e2", "share-b03d55");
+        let token = "token-4f9a1c";
+        let password = "pass\"word-77e2";
+        let share = "share-b03d55";
         let body = json!({"key": share}).to_string();
         t.apply(secret(
             json!({"token": format!("{token}\n"), "username": "admin", "password": password, "body": body}),
@@ -111,7 +115,8 @@ fn a_secret_that_the_server_echoes_is_in_no_log_event_or_status() {
         let db = members(t, "db", 1, hook(picking("$.token"))).await;
         db.on("echo", move |asked| {
             let sent = asked.body.parse::<Value>().unwrap();
-            let (token, basic) = (asked.header("x-token"), asked.header("authorization"));
+            let token = asked.header("x-token");
+            let basic = asked.header("authorization");
             Answer::Json(
                 json!({"token": token, "basic": basic, "password": password, "body": asked.body, "sent": sent}),
             )
@@ -135,7 +140,8 @@ fn a_secret_that_the_server_echoes_is_in_no_log_event_or_status() {
         t.wait_until_done("db").await;
         until("a Warning", async || !t.events("db", "StepPassedOver").await.is_empty()).await;
 
-        let (sent, basic) = (&db.asked("echo")[0], BASE64.encode(format!("admin:{password}")));
+        let sent = &db.asked("echo")[0];
+        let basic = BASE64.encode(format!("admin:{password}"));
         assert_eq!(
             [sent.header("x-token"), sent.header("authorization"), &sent.body],
             [token, &format!("Basic {basic}"), &body]

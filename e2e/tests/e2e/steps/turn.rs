@@ -63,7 +63,8 @@ fn a_hand_over_is_sent_once_to_a_fit_successor_and_awaited() {
         });
         let db = members(t, "db", 3, spec).await;
         let leader = Arc::new(Mutex::new("db-2"));
-        let (for_role, for_until) = (leader.clone(), leader.clone());
+        let for_role = leader.clone();
+        let for_until = leader.clone();
         db.on("follows", move |asked| yes_if(asked.pod != *for_until.lock().unwrap()));
         db.on("standby", |asked| yes_if(asked.pod == "db-1"));
         db.answer("leader", Answer::Status(500));
@@ -155,7 +156,8 @@ fn a_break_restarts_stable_for_and_a_delay_holds_the_pod() {
         t.wait_until_done("db").await;
 
         // Lower bounds only, which a slow machine can't break.
-        let (calm_again, drained) = (db.asked("calm")[2].at, db.asked("drain")[0].at);
+        let calm_again = db.asked("calm")[2].at;
+        let drained = db.asked("drain")[0].at;
         let evicted = t.requests().await.into_iter().find(audit::Request::is_removal).unwrap().received_at;
         assert!(drained.duration_since(calm_again).as_secs() >= 2);
         assert!(evicted.duration_since(drained).as_secs() >= 1);

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Evidence;
 use crate::objects::{Object, slots};
 
-pub(super) struct Scene<'a> {
+pub(super) struct SetState<'a> {
     pub policy: Option<&'a Value>,
     evidence: &'a Evidence,
     set: &'a Value,
@@ -18,7 +18,7 @@ pub(super) struct Scene<'a> {
     now: Timestamp,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> SetState<'a> {
     pub fn before(evidence: &'a Evidence, set: &'a Value, version: u64, now: Timestamp) -> Self {
         let governs = |policy: &&Value| targets(policy, set) && policy["spec"]["mode"] != "Observe";
         let pods = evidence.pods.before(version).filter(|pod| pod.belongs_to(set)).collect();
