@@ -86,7 +86,7 @@ fn candidates(policy: &Policy, snapshot: Option<&Snapshot>) -> Vec<Candidate> {
         candidates.push(Candidate {
             slot: turn.slot.clone(),
             pod: pod.map(|pod| pod.name.clone()),
-            scope: SkipScope::of(turn.cause, &turn.pod_uid),
+            scope: SkipScope::of_turn(turn),
             turn: Some(turn.clone()),
             asks_gates: false,
         });

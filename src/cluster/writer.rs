@@ -13,7 +13,7 @@ use super::request::Request;
 use super::resource::{Address, EVENTS, PODS, POLICIES, STATEFUL_SETS};
 use super::slim::Slim;
 use super::{ApiError, Cluster, Event, Fence};
-use crate::api::{API_VERSION, FINALIZER, POLICY_KIND, PolicyStatus, Removal};
+use crate::api::{API_VERSION, FINALIZER, POLICY_KIND, PolicyStatus, Removal, SKIP_ANNOTATION};
 use crate::model::{PodView, Policy, SetView};
 use crate::plan::PodRemoval;
 
@@ -85,7 +85,19 @@ impl Writer {
         if held {
             finalizers.push(FINALIZER.to_owned());
         }
-        let patch = json!({"metadata": {"resourceVersion": policy.resource_version, "finalizers": finalizers}});
+        self.patch_metadata(policy, json!({"finalizers": finalizers})).await
+    }
+
+    /// Replaces the entries of the skip annotation. Returns the policy as it is now stored.
+    pub async fn set_skips(&self, policy: &Policy, skips: &[String]) -> Result<Option<Policy>, ApiError> {
+        let value = (!skips.is_empty()).then(|| skips.join(","));
+        self.patch_metadata(policy, json!({"annotations": {SKIP_ANNOTATION: value}})).await
+    }
+
+    /// Fails with a conflict unless `policy` is the stored one.
+    async fn patch_metadata(&self, policy: &Policy, mut metadata: Value) -> Result<Option<Policy>, ApiError> {
+        metadata["resourceVersion"] = json!(policy.resource_version);
+        let patch = json!({"metadata": metadata});
         let address = POLICIES.named(&policy.namespace, &policy.name);
         let request = Request::patch(address, &patch_params(), &Patch::Merge(&patch))?;
         let stored: Slim<Policy> = self.send(request).await?;

@@ -54,6 +54,14 @@ pub struct Containers {
     pub default: Option<String>,
 }
 
+impl Containers {
+    /// The name of the main one. The pod's own first may be an injected one, so the set's template says which is first.
+    pub fn main<'a>(&'a self, set: &'a SetView) -> &'a String {
+        let exists = |name: &&String| self.ready.contains(name) || self.unready.contains(name);
+        self.default.as_ref().filter(exists).unwrap_or(&set.first_container)
+    }
+}
+
 impl PodView {
     /// Whether it runs another revision than its set's template: `[work-from-pods]`.
     pub fn is_outdated(&self, set: &SetView) -> bool {
@@ -68,14 +76,10 @@ impl PodView {
     }
 
     /// Whether the container that does the pod's work is ready, whatever its sidecars do.
-    ///
-    /// The pod's own first container may be an injected one, so the set's template says which is first.
     pub fn main_container_ready(&self, set: &SetView) -> bool {
         let Some(containers) = &self.containers else { return self.ready };
-        let exists = |name: &&String| containers.ready.contains(name) || containers.unready.contains(name);
-        let main = containers.default.as_ref().filter(exists).unwrap_or(&set.first_container);
         // An old pod may lack the template's first container. The one that is ready may then be the database.
-        !containers.unready.contains(main)
+        !containers.unready.contains(containers.main(set))
     }
 }
 

@@ -47,10 +47,8 @@ pub async fn send(
             writer.correct(&set).await?;
             Reply::Done
         }
-        Request::SetFinalizer { policy, held } => match writer.set_finalizer(&policy, held).await? {
-            Some(stored) => Reply::Stored(Arc::new(stored)),
-            None => Reply::Done,
-        },
+        Request::SetFinalizer { policy, held } => patched(writer.set_finalizer(&policy, held).await?),
+        Request::SetSkips { policy, skips } => patched(writer.set_skips(&policy, &skips).await?),
         Request::StartStep(request) => {
             steps.start(&operator.runner, request);
             Reply::Done
@@ -58,6 +56,10 @@ pub async fn send(
         Request::ReadCreateFailure(set) => Reply::CreateFailure(read::create_failure(cluster, &set).await?),
     };
     Ok(reply)
+}
+
+fn patched(stored: Option<Policy>) -> Reply {
+    stored.map_or(Reply::Done, |stored| Reply::Stored(Arc::new(stored)))
 }
 
 async fn read_live(

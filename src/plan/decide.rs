@@ -4,7 +4,7 @@ use super::reasons::{Backlog, Blocker};
 use super::removals::{self, Admit};
 use super::rollout::{self, correction};
 use super::slots::all_slots;
-use super::steps::{checks, finalizer, gates, hooks};
+use super::steps::{checks, finalizer, gates, hooks, skips};
 use super::turn::{self, PolicyState};
 use super::{Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, old_crd, progress, report, safety};
 use crate::api::Mode;
@@ -33,6 +33,7 @@ pub fn decide(draft: &mut Draft) -> Reason {
         }
     };
     turn::give_up_unsent_removals(draft, &targets);
+    skips::drop_those_of_ended_turns(draft);
 
     report::targets(draft, &targets);
     let reason = finalizer::follow_the_status(draft).unwrap_or(reason);
@@ -194,7 +195,7 @@ fn turns_are_the_news(targets: &[Target], wait: &Reason) -> bool {
         Reason::PodUnavailable(_) => !all_slots(targets).any(Slot::prepared),
         // The spec has asked for this wait, but not for that of a turn. A turn that is stuck behind a broken pod is
         // the exception, since this wait is what keeps that pod.
-        Reason::OutsideWindow { .. } | Reason::Soaking { .. } | Reason::AwaitingApproval { .. } => {
+        _ if wait.is_for_the_schedule() => {
             let mut slots = targets.iter().flat_map(|target| target.stuck_behind(target.first_in_the_way()));
             slots.any(|(slot, stuck)| slot.busy() && !stuck)
         }

@@ -24,6 +24,7 @@ mod removals;
 mod report;
 mod rollout;
 mod safety;
+mod sightings;
 mod slots;
 mod steps;
 #[cfg(test)]

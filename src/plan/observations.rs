@@ -1,9 +1,10 @@
-//! What the reconciler has learnt by acting. Losing it costs a repeated request, never safety.
+//! What the reconciler has learnt by acting and watching. Losing it costs a repeated request, never safety.
 
 use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::sightings::Sightings;
 use super::{StepRequest, StepResult, Task};
 use crate::api::PolicyStatus;
 use crate::backoff::Backoff;
@@ -24,14 +25,15 @@ pub struct Observations {
     pub corrections: HashMap<String, Observed<Refusal>>,
     /// The set's last FailedCreate Event, by the set's UID.
     pub create_failures: HashMap<String, Observed<Option<String>>>,
-    /// Why the finalizer could not be set, by the policy's UID.
-    pub finalizers: HashMap<String, Observed<Refusal>>,
+    /// Why a patch of the policy's metadata failed, by the name of the finalizer or annotation.
+    pub patches: HashMap<String, Observed<Refusal>>,
     /// A status with a field that the installed CRD lacks.
     pub refused_status: Option<Box<Observed<PolicyStatus>>>,
     /// By the request's key.
     pub results: HashMap<String, Observed<StepResult>>,
     /// The keys of the step requests in flight.
     pub running: HashSet<String>,
+    pub sightings: Sightings,
 }
 
 /// One outcome, and when it came.
@@ -144,11 +146,12 @@ impl Observations {
     pub fn is_empty(&self) -> bool {
         self.results.is_empty()
             && self.running.is_empty()
-            && self.finalizers.is_empty()
+            && self.patches.is_empty()
             && self.removals.is_empty()
             && self.corrections.is_empty()
             && self.create_failures.is_empty()
             && self.refused_status.is_none()
+            && self.sightings.is_empty()
     }
 
     /// A disruption budget or the policy has changed, so a refused eviction may pass now.

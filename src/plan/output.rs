@@ -40,6 +40,8 @@ pub enum Action {
     SetFinalizer {
         held: bool,
     },
+    /// Leaves only these entries in the skip annotation.
+    SetSkips(Vec<String>),
 }
 
 /// The removal of one pod.
@@ -64,7 +66,7 @@ impl Action {
     /// Whether it needs `[act-on-a-live-read]`.
     pub fn changes_the_cluster(&self) -> bool {
         match self {
-            Self::Remove(_) | Self::Correct(_) => true,
+            Self::Remove(_) | Self::Correct(_) | Self::SetSkips(_) => true,
             Self::RunStep(request) => request.task.changes_something(),
             Self::DryRunRemoval(_) | Self::DryRunStatus(_) | Self::ReadCreateFailure(_) => false,
             // The finalizer follows the stored status alone, and is written by compare-and-swap.

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::reasons::Blocker;
 use super::rollout::{self, checkpoints};
-use super::slots::{Place, Route};
+use super::slots::{Place, Route, all_slots};
 use super::steps::request::{ANY_AGE, FRESH};
 use super::steps::{gates, hooks, roles};
 use super::turn::begin;
@@ -36,6 +36,16 @@ impl Admit {
 
 /// Plans every removal and every new turn that the rules allow, and says what holds back the next one.
 pub fn schedule(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Option<Reason> {
+    let wait = remove_and_begin(draft, targets, admit)?;
+    // A pod that has just failed goes in a moment, whatever the schedule says. That is the news until then.
+    let just_failed = |slot: &&Slot| slot.unscheduled() && !slot.held() && !slot.busy() && slot.route() == Route::Wait;
+    match all_slots(targets).find(just_failed) {
+        Some(slot) if wait.is_for_the_schedule() => Some(unavailable(slot)),
+        _ => Some(wait),
+    }
+}
+
+fn remove_and_begin(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Option<Reason> {
     let Some(wait) = remove_all_that_need_no_step(draft, targets, admit) else {
         return begin_turns(draft, targets, admit).err();
     };

@@ -36,7 +36,7 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
     let comes_first = |other: &&Slot| {
         if std::ptr::eq(*other, slot) {
             // The hooks of its last turn come before its next. A pod without steps takes that turn over instead.
-            return has_steps && slot.busy() && (slot.available() || has_hooks);
+            return has_steps && !slot.free() && (slot.available() || has_hooks);
         }
         if waits_for(&targets[place.set], place.slot, other) {
             return false;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use super::memory::Memory;
-use super::{Flow, News, Now, Reply, Request, RequestError, Response, Run, Stage};
+use super::{Cache, Flow, News, Now, Reply, Request, RequestError, Response, Run, Stage, last_look};
+use crate::api::{FINALIZER, SKIP_ANNOTATION};
 use crate::model::{Policy, SetView};
 use crate::plan::{Action, PodRemoval, Refusal, RemovalOutcome, record};
 
@@ -13,7 +14,7 @@ use crate::plan::{Action, PodRemoval, Refusal, RemovalOutcome, record};
 const LIVE_READ_TTL: SignedDuration = SignedDuration::from_secs(5);
 
 /// The request for the action at `index`, if its grounds still hold.
-pub fn request(memory: &mut Memory, run: &mut Run, index: usize, now: Now) -> Flow {
+pub fn request(memory: &mut Memory, run: &mut Run, cache: &impl Cache, index: usize, now: Now) -> Flow {
     let plan = run.plan.clone();
     if plan.actions.is_empty() {
         let wake_at = plan.wake_at.into_iter().chain(run.recheck_at).min();
@@ -32,6 +33,11 @@ pub fn request(memory: &mut Memory, run: &mut Run, index: usize, now: Now) -> Fl
             return end_before(memory, run, index, now);
         }
     }
+    if let Action::Remove(removal) = action
+        && last_look::speaks_against(removal, run, cache)
+    {
+        return end_before(memory, run, index, now);
+    }
     Flow::Send(request_for(action, memory.latest.as_ref().unwrap_or(&run.snapshot.policy).clone()))
 }
 
@@ -44,6 +50,7 @@ fn request_for(action: &Action, policy: Arc<Policy>) -> Request {
         Action::ReadCreateFailure(set) => Request::ReadCreateFailure(set),
         Action::RunStep(request) => Request::StartStep(request),
         Action::SetFinalizer { held } => Request::SetFinalizer { policy, held },
+        Action::SetSkips(skips) => Request::SetSkips { policy, skips },
     }
 }
 
@@ -59,7 +66,7 @@ pub fn receive(memory: &mut Memory, run: &mut Run, index: usize, response: Respo
             note_removal(memory, run, removal, outcome.clone(), now);
             let removed = outcome == RemovalOutcome::Removed;
             run.news.push(News::Removal { removal: removal.clone(), outcome });
-            // Each removal was planned on the strength of those before it: [within-budget].
+            // Each removal was planned on the strength of those before it: [act-on-a-live-read].
             if !removed {
                 return end_before(memory, run, index + 1, now);
             }
@@ -85,7 +92,8 @@ pub fn receive(memory: &mut Memory, run: &mut Run, index: usize, response: Respo
             record(&mut memory.observations.create_failures, &set.uid, failure, now.wall);
         }
         Action::RunStep(request) => memory.steps.started(request.clone(), &mut memory.observations),
-        Action::SetFinalizer { .. } => note_finalizer(memory, &run.snapshot.policy, response, now),
+        Action::SetFinalizer { .. } => note_patch(memory, FINALIZER, response, now),
+        Action::SetSkips(_) => note_patch(memory, SKIP_ANNOTATION, response, now),
     }
     Flow::Go(Stage::Act(index + 1))
 }
@@ -125,15 +133,15 @@ fn note_correction(
     run.news.push(News::Correction { set: set.clone(), outcome, repeated });
 }
 
-fn note_finalizer(memory: &mut Memory, policy: &Policy, response: Response, now: Now) {
-    let failures = &mut memory.observations.finalizers;
+fn note_patch(memory: &mut Memory, name: &str, response: Response, now: Now) {
+    let failures = &mut memory.observations.patches;
     match response {
         Ok(reply) => {
-            failures.clear();
+            failures.remove(name);
             memory.latest = if let Reply::Stored(stored) = reply { Some(stored) } else { None };
         }
         Err(error) => {
-            record(failures, &policy.uid, refusal(error), now.wall);
+            record(failures, name, refusal(error), now.wall);
         }
     }
 }

@@ -5,7 +5,7 @@
 //! 1. `read` plans on the cache. If that plan would act or remember, it reads live and plans again.
 //! 2. `store` writes the status.
 //! 3. `confirm` waits for that write to come back through the watch, which proves that no rival was overlooked.
-//! 4. `act` takes the plan's actions, and notes what came of each.
+//! 4. `act` takes the plan's actions, and notes what came of each. A `last_look` at the cache may stop a removal.
 //!
 //! A [`Reconciler`] holds the stage, and the `memory` that outlasts one reconcile. A *driver* calls
 //! [`Reconciler::next`], does what that says, and passes each response to [`Reconciler::receive`]. There are two
@@ -13,6 +13,7 @@
 
 mod act;
 mod confirm;
+mod last_look;
 mod memory;
 mod protocol;
 mod read;
@@ -55,6 +56,8 @@ struct Run {
     /// What `plan` rests on.
     snapshot: Snapshot,
     plan: Arc<Plan>,
+    /// The snapshot from the cache, once a live one has taken its place.
+    cached: Option<Snapshot>,
     /// When the live read was sent, if there was one.
     read_at: Option<Now>,
     /// The policies of the namespace have been read live, or a write has proved the cache right about them.
@@ -103,7 +106,7 @@ impl Reconciler {
                     Stage::Read => read::request(run, now),
                     Stage::Store => store::request(memory, run),
                     Stage::Confirm(stored_at) => confirm::request(memory, run, cache, stored_at, now),
-                    Stage::Act(index) => act::request(memory, run, index, now),
+                    Stage::Act(index) => act::request(memory, run, cache, index, now),
                 },
                 State::Over(pause) => {
                     let pause = *pause;

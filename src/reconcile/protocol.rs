@@ -100,6 +100,11 @@ pub enum Request {
         policy: Arc<Policy>,
         held: bool,
     },
+    /// Takes `Stored`. It replaces the entries of the skip annotation, unless `policy` has changed.
+    SetSkips {
+        policy: Arc<Policy>,
+        skips: Vec<String>,
+    },
     /// Starts it in the background. Its result goes to `Reconciler::step_ended`.
     StartStep(Arc<StepRequest>),
     /// Takes `CreateFailure`.

@@ -23,6 +23,7 @@ pub fn begin(memory: &mut Memory, cache: &impl Cache, now: Now) -> State {
         memory.observations.budget_changed();
     }
     let recheck_at = forget_unconfirmed_removals(memory, &snapshot, now.wall);
+    memory.observations.sightings.note(&snapshot, now.wall);
     let plan = plan(&snapshot, &memory.observations, now.wall);
     if let Some(until) = give_way_to_the_controller(memory, &plan, now) {
         return State::Over(memory.succeed(Some(until), now));
@@ -37,6 +38,7 @@ pub fn begin(memory: &mut Memory, cache: &impl Cache, now: Now) -> State {
         stage: if reads_live { Stage::Read } else { Stage::Store },
         snapshot,
         plan: Arc::new(plan),
+        cached: None,
         read_at: None,
         policies_proven: reads_policies,
         recheck_at,
@@ -69,6 +71,7 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
     };
     let Some(live) = live else { return Flow::End(memory.succeed(None, now)) };
 
+    memory.observations.sightings.note(&live, now.wall);
     let on_live = plan(&live, &memory.observations, now.wall);
     let cache_agrees =
         are_alike(&live, cached) || plan(cached, &memory.observations, now.wall).status == on_live.status;
@@ -76,7 +79,7 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
     if live.policy.resource_version != cached.policy.resource_version {
         memory.latest = Some(live.policy.clone());
     }
-    run.snapshot = live;
+    run.cached = Some(std::mem::replace(&mut run.snapshot, live));
     run.plan = Arc::new(on_live);
     Flow::Go(Stage::Store)
 }

@@ -2,13 +2,14 @@
 
 use super::*;
 use crate::api::{Mode, READY};
-use crate::model::{Compiled, PodView, Policy, Restart, SetView, Workload};
+use crate::model::{Compiled, Hold, PodView, Policy, Restart, SetView, Workload};
 
-/// A cache that is never behind, over one set of one pod.
+/// A cache that is never behind, over one set.
 struct Cluster {
     policy: Arc<Policy>,
     set: SetView,
     pod: PodView,
+    peer: Option<PodView>,
     now: Now,
 }
 
@@ -49,11 +50,12 @@ impl Cluster {
         let policy =
             Policy { uid: "policy".into(), resource_version: "1".into(), ..Policy::implied(&set, Mode::Manage) };
         let now = Now { wall: "2030-01-01T00:00:00Z".parse().unwrap(), steady: SignedDuration::ZERO };
-        Self { policy: Arc::new(policy), set, pod, now }
+        Self { policy: Arc::new(policy), set, pod, peer: None, now }
     }
 
     fn workloads(&self) -> Vec<Workload> {
-        vec![Workload { set: Arc::new(self.set.clone()), pods: vec![Arc::new(self.pod.clone())] }]
+        let pods = [&self.pod].into_iter().chain(&self.peer).cloned().map(Arc::new).collect();
+        vec![Workload { set: Arc::new(self.set.clone()), pods }]
     }
 
     fn pass(&mut self, seconds: i64) {
@@ -214,4 +216,25 @@ fn a_spec_is_compiled_once_however_its_status_changes() {
     assert!(Arc::ptr_eq(&first, &memory.compile(&Arc::new(policy.clone())).unwrap()));
     policy.spec.paused = true;
     assert!(memory.compile(&Arc::new(policy)).unwrap().paused);
+}
+
+#[test]
+fn what_a_watch_brings_during_a_slow_write_stops_the_removal() {
+    let nothing: fn(&mut Cluster) = |_| {};
+    let peer_is_deleted: fn(&mut Cluster) = |cluster| cluster.peer.as_mut().unwrap().terminating = true;
+    let pod_is_held: fn(&mut Cluster) = |cluster| cluster.pod.hold = Some(Hold::Asked);
+    let removes = [nothing, peer_is_deleted, pod_is_held].map(|change| {
+        let mut cluster = Cluster::with_a_pod_of("a");
+        cluster.set.replicas = 2;
+        let peer = PodView { name: "db-1".into(), uid: "peer".into(), revision: "b".into(), ..cluster.pod.clone() };
+        cluster.peer = Some(peer);
+        let requests = cluster.reconcile_with(&mut reconciler(), |cluster, request| {
+            if matches!(request, Request::StoreStatus { .. }) {
+                change(cluster);
+            }
+            Ok(())
+        });
+        requests.contains(&"Remove".to_owned())
+    });
+    assert_eq!(removes, [true, false, false]);
 }

@@ -75,7 +75,12 @@ impl<'a> Assessment<'a> {
     fn operators_explanation(&self) -> Option<Explanation> {
         let stored = self.stored?;
         let ready = stored.condition(READY)?;
-        if matches!(ready.reason.as_str(), "UpToDate" | "Replacing" | "PodUnavailable" | "StaleRevision") {
+        // The roles, which only the operator has read, may be why a pod must wait for another.
+        let waits_by_role =
+            ready.reason == "PodUnavailable" && matches!(self.plan.reason, Reason::Checking { before: None, .. });
+        let planner_knows =
+            matches!(ready.reason.as_str(), "UpToDate" | "Replacing" | "PodUnavailable" | "StaleRevision");
+        if planner_knows && !waits_by_role {
             return None;
         }
         if self.plan.actions.is_empty() && !stopped_early(stored) {

@@ -24,7 +24,7 @@ pub struct Args {
     wait: bool,
     #[command(flatten)]
     options: WaitOptions,
-    /// For one pod: ask no gate. Its hooks still run
+    /// For one pod: ask no gate. A pod whose main container is down also goes past the budget
     #[arg(long)]
     skip_gates: bool,
 }

@@ -9,6 +9,7 @@ use crate::cli::names::Name;
 use crate::cli::report::Report;
 use crate::cli::wait::{self, Verdict, WaitOptions};
 use crate::cli::{Failure, Session, output};
+use crate::cluster::ApiError;
 use crate::cluster::resource::PODS;
 use crate::model::Restart;
 use crate::plan::{HeldBy, Observations, Target};
@@ -27,7 +28,12 @@ pub async fn restart(
     let value = if skip_gates { Restart::SKIP_GATES } else { Restart::WHOLE_TURN };
     // The UID keeps the request from a replacement that has come since the read: [restart-once].
     let patch = json!({"metadata": {"uid": found.pod.uid, "annotations": {RESTART_ANNOTATION: value}}});
-    session.writer.patch(PODS.named(&session.namespace, name), &patch).await?;
+    if let Err(error) = session.writer.patch(PODS.named(&session.namespace, name), &patch).await {
+        if matches!(error, ApiError::Unreachable(_)) {
+            output::note("warning: the request may have arrived all the same; look before you ask again");
+        }
+        return Err(error.into());
+    }
     output::line(&format!("{name}: restart requested"))?;
     for warning in warnings(&found) {
         output::note(&format!("warning: {warning}"));
@@ -35,8 +41,15 @@ pub async fn restart(
 
     let Some(options) = wait else { return Ok(()) };
     let set = Name::Set(report.kind, report.name);
-    let mut turn = AwaitedTurn { pod: name.to_owned(), uid: found.pod.uid.clone(), slot, old_stall: report.stalled };
-    wait::until(session, &set, options, |sets, reports| turn.judge(sets.first()?, reports.first()?)).await
+    let withdraw = format!("kubectl annotate pod {name} -n {} {RESTART_ANNOTATION}-", session.namespace);
+    let uid = found.pod.uid.clone();
+    let mut turn = AwaitedTurn { pod: name.to_owned(), uid, slot, old_stall: report.stalled, request_stands: true };
+    match wait::until(session, &set, options, |sets, reports| turn.judge(sets.first()?, reports.first()?)).await {
+        Err(Failure::No(why)) if turn.request_stands => {
+            Err(Failure::No(format!("{why}\nthe request still stands; to withdraw it: {withdraw}")))
+        }
+        outcome => outcome,
+    }
 }
 
 /// The name of the pod's slot, or why a request would not be carried out.
@@ -94,6 +107,10 @@ fn warnings(found: &FoundPod) -> Vec<String> {
     }
     if !pod.main_container_ready(set) {
         warnings.push(format!("unless {} recovers first, it goes without gates and before-hooks", pod.name));
+        if let Some(containers) = &pod.containers {
+            let remedy = "kubectl.kubernetes.io/default-container on the pod names another";
+            warnings.push(format!("its main container is taken to be {}; {remedy}", containers.main(set)));
+        }
     }
     if policy.spec.paused {
         warnings.push(format!("its policy is paused; run: ondelete resume rop/{} -n {}", policy.name, set.namespace));
@@ -108,11 +125,18 @@ struct AwaitedTurn {
     slot: String,
     /// The policy has been stalled since before the request, which may be the very cure.
     old_stall: bool,
+    /// When it was last seen, the pod was there and had the annotation.
+    request_stands: bool,
 }
 
 impl AwaitedTurn {
     fn judge(&mut self, found: &FoundSet, report: &Report) -> Option<Verdict> {
         let name = &self.pod;
+        let mut pods = found.snapshot.members().filter(|(_, pod)| pod.uid == self.uid && !pod.terminating);
+        self.request_stands = pods.any(|(set, pod)| pod.asks_restart(set));
+        if self.request_stands && report.mode != Some(Mode::Manage) {
+            return Some(Verdict::No(format!("{name} no longer has a policy in mode Manage")));
+        }
         let targets = Target::survey_all(&found.snapshot, &Observations::default(), Timestamp::now());
         let target = targets.iter().find(|target| target.set.uid == found.workload.set.uid)?;
         let Some(slot) = target.slots.iter().find(|slot| slot.name == self.slot) else {
@@ -122,9 +146,9 @@ impl AwaitedTurn {
         };
         match slot.occupant() {
             Some(pod) if pod.uid != self.uid && !slot.down() => {
-                return Some(Verdict::Yes(vec![format!("{name} has been restarted: {} is available", pod.name)]));
+                return Some(Verdict::Yes(vec![format!("{name} has been replaced: {} is available", pod.name)]));
             }
-            Some(pod) if pod.uid == self.uid && !pod.asks_restart(target.set) && !slot.busy() => {
+            Some(pod) if pod.uid == self.uid && !self.request_stands && !slot.busy() => {
                 return Some(Verdict::No(format!("the request to restart {name} was withdrawn")));
             }
             _ => {}

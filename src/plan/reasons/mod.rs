@@ -235,6 +235,11 @@ impl Reason {
         self.classify().1
     }
 
+    /// Whether it is the wait for a window or a checkpoint.
+    pub fn is_for_the_schedule(&self) -> bool {
+        matches!(self, Self::OutsideWindow { .. } | Self::Soaking { .. } | Self::AwaitingApproval { .. })
+    }
+
     fn classify(&self) -> (&'static str, ReasonClass) {
         use ReasonClass::{Asked, Done, Stalled, Waiting};
         match self {

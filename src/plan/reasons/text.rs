@@ -199,7 +199,7 @@ impl fmt::Display for Absence {
             Self::Unready => write!(f, "is not Ready"),
             Self::LeftAlone => write!(f, "is not Ready and may be recovering (replaceUnready would remove it)"),
             Self::JustFailed => {
-                write!(f, "has only just failed, and goes without steps after brokenAfter (skip-gates would not wait)")
+                write!(f, "has only just failed, and goes without steps if it stays down for brokenAfter")
             }
             Self::Ripening => write!(f, "is waiting out minReadySeconds"),
             Self::InTurn => write!(f, "is having its turn"),

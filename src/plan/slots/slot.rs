@@ -71,6 +71,8 @@ pub struct SlotTurn {
     pub cleared: bool,
     /// The turn's before-hooks have worked on the pod that the slot holds now.
     pub hooks_touched_it: bool,
+    /// It is stuck and owes nothing, so a turn of its own replacement may take its place.
+    pub makes_way: bool,
 }
 
 /// The way by which a pod that has a cause can go just now.
@@ -94,7 +96,7 @@ impl<'a> Slot<'a> {
         };
         let state = TurnState::of(turn, self, spec);
         let hooks_touched_it = self.occupant().is_some_and(|pod| turn.ran_before_hooks_on(&pod.uid));
-        self.turn = Some(SlotTurn { state, cause: turn.cause, cleared: false, hooks_touched_it });
+        self.turn = Some(SlotTurn { state, cause: turn.cause, cleared: false, hooks_touched_it, makes_way: false });
         self.rank = spec.rank(turn.role.as_deref());
         // A pod that went for being broken, and has recovered since, has passed no gate.
         if state == TurnState::Removing && !turn.broken && self.has_cause(turn.cause) {
@@ -111,6 +113,18 @@ impl<'a> Slot<'a> {
         if let Some(turn) = &mut self.turn {
             turn.cleared = true;
         }
+    }
+
+    /// Notes that its turn may be taken over.
+    pub fn make_way(&mut self) {
+        if let Some(turn) = &mut self.turn {
+            turn.makes_way = true;
+        }
+    }
+
+    /// No turn stands in the way of a new one.
+    pub fn free(&self) -> bool {
+        self.turn.is_none_or(|turn| turn.makes_way)
     }
 
     /// Its pod, unless that is on its way out.
@@ -196,6 +210,9 @@ impl<'a> Slot<'a> {
     pub fn route(&self) -> Route {
         if self.can_answer() || self.prepared() {
             return Route::WithSteps;
+        }
+        if self.goes_unready() && self.main_container == MainContainer::JustFailed {
+            return Route::Wait;
         }
         let is_down = self.goes_unready() && self.main_container == MainContainer::Down;
         let down_for_good = is_down && !self.preparing() && !self.unready_by_its_hooks();

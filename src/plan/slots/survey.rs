@@ -65,29 +65,33 @@ impl Survey<'_> {
             return;
         }
         slot.health = Health::Unready;
-        let broken_at = self.end_of(pod.ready_changed, self.spec.broken_after);
+        let down_at = self.end_of(self.observations.sightings.down_since(pod), self.spec.broken_after);
         if pod.main_container_ready(self.set) {
             slot.main_container = MainContainer::Ready;
-        } else if broken_at.is_some() && self.has_steps_to_lose(slot) {
+        } else if down_at.is_some() && self.has_a_guard_to_lose(slot, pod) {
             slot.main_container = MainContainer::JustFailed;
-            slot.changes_at = broken_at;
+            slot.changes_at = down_at;
         }
         // No hook is to blame for a sidecar.
         let blamed_turn = turn.filter(|turn| !turn.removal_is_on_record() && !slot.can_answer());
         let in_its_before_hooks = blamed_turn.is_some_and(|turn| turn.is_preparing(&pod.uid));
         if slot.outdated && self.is_beyond_help(pod, turn, blamed_turn.is_some()) && !in_its_before_hooks {
-            slot.changes_at = broken_at;
-            if broken_at.is_none() {
-                slot.health = Health::Broken;
+            match self.end_of(pod.ready_changed, self.spec.broken_after) {
+                Some(broken_at) => slot.changes_at = Some(broken_at),
+                None => slot.health = Health::Broken,
             }
         }
     }
 
-    /// A probe that fails for a moment must not let a leader go past its gates and its hand-over.
-    fn has_steps_to_lose(&self, slot: &Slot) -> bool {
-        let goes_unready = slot.cause().is_some_and(|cause| cause.answers().takes_unready_pods);
-        let has_steps = !self.spec.gates.is_empty() || !self.spec.hooks.before_pod.is_empty();
-        goes_unready && has_steps && !slot.skips_gates()
+    /// A probe that fails for a moment must not let a leader go past its gates, its hand-over or the budget.
+    fn has_a_guard_to_lose(&self, slot: &Slot, pod: &PodView) -> bool {
+        if !slot.cause().is_some_and(|cause| cause.answers().takes_unready_pods) {
+            return false;
+        }
+        if slot.skips_gates() {
+            return self.observations.sightings.was_waived_while_serving(pod);
+        }
+        !self.spec.gates.is_empty() || !self.spec.hooks.before_pod.is_empty()
     }
 
     /// Any other unready pod may be replaying its log, or copying its data.

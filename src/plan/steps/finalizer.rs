@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 
+use crate::api::FINALIZER;
 use crate::plan::{Action, Draft, Reason, Refusal};
 
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
@@ -14,7 +15,7 @@ pub fn follow_the_status(draft: &mut Draft) -> Option<Reason> {
     if owed == policy.has_finalizer() || (owed && policy.deleting) || policy.is_implied() {
         return None;
     }
-    let failure = draft.observations.finalizers.get(&policy.uid);
+    let failure = draft.observations.patches.get(FINALIZER);
     let due_at = failure.map_or(draft.now, |failure| failure.retry_at(LONGEST_PAUSE));
     draft.act_at(due_at, Action::SetFinalizer { held: owed });
     match &failure?.value {

@@ -154,7 +154,7 @@ impl StepScope {
 pub fn state_key(draft: &Draft, targets: &[Target]) -> String {
     let mut pods = String::new();
     for slot in all_slots(targets) {
-        let askable = slot.occupant().filter(|_| slot.can_answer() && !slot.busy());
+        let askable = slot.occupant().filter(|_| slot.can_answer() && slot.free());
         pods.push_str(askable.map_or("-", |pod| &pod.uid));
     }
     let rollout = draft.status.rollout.as_ref().map_or(0, |rollout| rollout.id);

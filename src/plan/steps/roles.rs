@@ -27,7 +27,7 @@ pub fn read(draft: &mut Draft, targets: &mut [Target], good_for: SignedDuration)
 /// A slot in its turn keeps the rank that it began with.
 pub fn assign(spec: &CompiledPolicy, targets: &mut [Target], roles: &Roles) {
     for slot in targets.iter_mut().flat_map(|target| &mut target.slots) {
-        if !slot.busy() {
+        if slot.free() {
             slot.rank = spec.rank(slot.pod.and_then(|pod| role_of(roles, &pod.uid)));
         }
     }

@@ -1,7 +1,11 @@
 //! The steps that `ondelete skip` has passed over.
 
-use crate::api::{Cause, PolicyStatus};
-use crate::plan::{Draft, Slot};
+use jiff::SignedDuration;
+
+use crate::api::{Cause, PolicyStatus, SKIP_ANNOTATION, Turn};
+use crate::plan::{Action, Draft, Slot};
+
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 
 /// What a skip lasts for.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,9 +17,13 @@ pub enum SkipScope {
 }
 
 impl SkipScope {
-    /// For the turn of one pod. A turn that has forgotten its pod goes by the rollout.
-    pub fn of(cause: Cause, pod_uid: &str) -> Self {
-        if cause.answers().scheduled || pod_uid.is_empty() { Self::Rollout } else { Self::Pod(pod_uid.to_owned()) }
+    /// For an open turn. One that has no pod that leaves any more goes by its replacement.
+    pub fn of_turn(turn: &Turn) -> Self {
+        Self::of(turn.cause, if turn.pod_uid.is_empty() { &turn.replacement_uid } else { &turn.pod_uid })
+    }
+
+    fn of(cause: Cause, pod_uid: &str) -> Self {
+        if cause.answers().scheduled { Self::Rollout } else { Self::Pod(pod_uid.to_owned()) }
     }
 
     /// For the turn that this slot's pod has yet to begin.
@@ -39,5 +47,24 @@ impl Draft<'_> {
     /// Whether the policy's skip annotation names this step.
     pub fn is_skipped(&self, scope: &SkipScope, step: &str) -> bool {
         scope.entry(&self.status, step).is_some_and(|entry| self.snapshot.policy.skips.contains(&entry))
+    }
+}
+
+/// Drops the skips of a pod that has stayed, because its request was withdrawn. They must not serve a later one.
+pub fn drop_those_of_ended_turns(draft: &mut Draft) {
+    let skips = &draft.snapshot.policy.skips;
+    let has_ended = |entry: &str| {
+        let uid = entry.split('/').next().unwrap_or_default();
+        let Some((set, pod)) = draft.snapshot.members().find(|(_, pod)| pod.uid == uid) else { return false };
+        let causes = Cause::all_for(pod, set, draft.spec);
+        let scope = SkipScope::Pod(uid.to_owned());
+        let has_a_turn = draft.status.turns.iter().any(|turn| SkipScope::of_turn(turn) == scope);
+        causes.iter().all(|cause| cause.answers().scheduled) && !has_a_turn
+    };
+    let kept: Vec<String> = skips.iter().filter(|entry| !has_ended(entry)).cloned().collect();
+    if kept.len() < skips.len() {
+        let failure = draft.observations.patches.get(SKIP_ANNOTATION);
+        let due_at = failure.map_or(draft.now, |failure| failure.retry_at(LONGEST_PAUSE));
+        draft.act_at(due_at, Action::SetSkips(kept));
     }
 }

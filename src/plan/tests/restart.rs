@@ -336,3 +336,56 @@ fn the_preview_has_the_restart_first_and_before_any_checkpoint() {
     assert_eq!(stops, [("db-0", Cause::Requested, 0), ("db-3", Cause::Outdated, 0), ("db-1", Cause::Outdated, 1)]);
     assert_eq!(preview.held_by_annotation, ["db-2"]);
 }
+
+/// The rollout has stalled, because the hook `verify` fails on the new db-1.
+fn unverified() -> World {
+    let hooks = json!({"beforePod": [plain("drain")], "afterPod": [plain("verify"), always("undrain")]});
+    let mut world = World::outdated(2).with_steps(json!({"gates": [plain("whole")], "hooks": hooks}));
+    world.app.failing = vec!["verify"];
+    world.settle();
+    world.recreate(1, Ready);
+    world.wait(601).says("HookFailed", &["verify for db-1"]);
+    world.log();
+    world
+}
+
+#[test]
+fn a_restart_may_cure_an_after_hook_that_has_failed() {
+    let mut world = unverified();
+    world.restart(1);
+    world.settle();
+    assert_eq!(world.log(), ["whole db-1", "dry run db-1", "drain db-1", "remove db-1"]);
+    world.app.failing.clear();
+    assert_eq!(world.roll(), [[1], [0]]);
+    assert_eq!(world.log()[..2], ["verify db-1", "undrain db-1"]);
+}
+
+#[test]
+fn a_withdrawn_request_leaves_a_failed_after_hook_in_force() {
+    for stopped_at in ["whole", "drain"] {
+        let mut world = unverified();
+        world.app.hanging = vec![stopped_at];
+        world.restart(1);
+        world.settle();
+        world.pod(1).restart = None;
+        world.release();
+        world.wait(601).says("HookFailed", &["verify for db-1"]);
+        assert_eq!(world.ran("undrain db-1"), world.ran("drain db-1"), "{stopped_at}");
+        assert_eq!(world.removed, [1], "{stopped_at}");
+        world.app.failing.clear();
+        world.wait(10);
+        assert_eq!(world.removed, [1, 0], "{stopped_at}");
+    }
+}
+
+#[test]
+fn a_skip_ends_with_a_request_that_is_withdrawn() {
+    let mut world = World::up_to_date(1).with_every_step().with(json!({"paused": true}));
+    world.restart(0);
+    world.policy.skips = vec!["1/whole".into(), format!("{}/drain", world.pod(0).uid)];
+    world.settle();
+    assert_eq!(world.policy.skips.len(), 2);
+    world.pod(0).restart = None;
+    world.settle();
+    assert_eq!(world.policy.skips, ["1/whole"]);
+}

@@ -220,3 +220,41 @@ fn a_request_does_not_keep_the_fix_from_a_set_of_broken_pods() {
     assert_eq!(world.roll(), [[0], [1], [2]]);
     assert_eq!(world.ran("drain db-0"), 1);
 }
+
+#[test]
+fn a_moment_of_failure_counts_as_that_although_a_sidecar_has_failed_for_long() {
+    for content in [New(Ready), Old(Ready)] {
+        let mut world = World::of(&[New(Ready), content]).with_every_step();
+        world.app.failing = vec!["whole"];
+        world.fail_sidecar(1);
+        world.restart(1);
+        world.wait(300).says("GateFailed", &[]);
+        world.pod(1).containers = None;
+        world.wait(20);
+        world.restart_operator();
+        world.wait(20);
+        assert_eq!(world.removed, NONE, "{content:?}");
+        world.wait(20);
+        assert_eq!(world.removed, [1], "{content:?}");
+    }
+}
+
+#[test]
+fn a_moment_of_failure_does_not_waive_the_budget_for_a_request_that_was_waiting() {
+    let mut world = World::of(&[New(Unready), New(Ready), New(Ready)]);
+    world.restart_without_gates(1);
+    world.settle().says("PodUnavailable", &["removing db-1 would exceed"]);
+    world.turn(1, Unready);
+    world.wait(20).says("PodUnavailable", &["db-1 has only just failed"]);
+    world.wait(20);
+    assert_eq!(world.removed, [1]);
+}
+
+#[test]
+fn the_wait_of_a_pod_that_has_just_failed_is_not_hidden_by_a_window() {
+    let window = json!({"windows": [{"schedule": "0 12 * * *", "duration": "1h"}]});
+    let mut world = World::outdated(2).with_every_step().with_steps(window);
+    world.turn(0, Unready);
+    world.restart(0);
+    world.settle().says("PodUnavailable", &["db-0 has only just failed"]);
+}

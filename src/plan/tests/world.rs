@@ -208,6 +208,7 @@ impl World {
     }
 
     pub fn pass(&mut self, count: i64) {
+        self.observations.sightings.note(&self.snapshot(), self.now);
         self.now += seconds(count);
     }
 
@@ -292,6 +293,7 @@ impl World {
                 }
             },
             Action::DryRunStatus(status) => self.observations.note_refused_status(status.as_ref().clone(), self.now),
+            Action::SetSkips(skips) => self.policy.skips.clone_from(skips),
             Action::RunStep(request) => self.ask(request),
             Action::SetFinalizer { held } => self.set_finalizer(*held),
             Action::ReadCreateFailure(set) => {
@@ -308,6 +310,7 @@ impl World {
     /// One plan, carried out.
     pub fn step(&mut self) -> Plan {
         self.observations.retain(&self.snapshot().workloads);
+        self.observations.sightings.note(&self.snapshot(), self.now);
         let plan = self.plan();
         self.observations.keep_only(&plan.wanted);
         self.store(&plan);

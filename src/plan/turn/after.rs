@@ -34,39 +34,53 @@ pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
 
     let progress = run_after_hooks(draft, context, turn);
     let missed_deadline = has_missed_deadline(draft, slot, turn);
+    // A restart of the new pod may be the cure, so it must not wait for this turn to end.
+    let wants_a_turn = slot.unscheduled() && slot.can_answer() && context.policy_state == PolicyState::Active;
     match progress {
         Progress::Done if slot.available() => return Next::Over,
-        Progress::Running(reason) => draft.hook_waits.push(reason),
-        _ if stands_in_the_way(context) => {
+        Progress::Running(reason) => {
+            draft.hook_waits.push(reason);
+            return Next::Wait;
+        }
+        // A newer template may be the fix, and must not wait for a hook that the last one broke.
+        Progress::Failed(_) if slot.outdated && slot.available() => {
             turn.apply(Transition::AbandonReplacement, draft.now);
             draft.plan_again();
+            return Next::Wait;
         }
         Progress::Failed(reason) => stall_on_hook(draft, context, turn, reason),
         // The pod's own stall stays the reason, unless the clean-up fails too.
-        Progress::Done if missed_deadline => {
+        Progress::Done if missed_deadline || (wants_a_turn && !slot.ready()) => {
             if let Progress::Failed(reason) = clean_up::run_owed(draft, context.hooks, &mut turn.hooks) {
                 draft.hook_waits.push(reason);
             }
         }
-        Progress::Done => {}
+        Progress::Done => return Next::Wait,
     }
-    Next::Wait
+    if wants_a_turn && turn.hooks.owed.is_empty() { Next::MakesWay } else { Next::Wait }
 }
 
 /// Pays what is owed. A pod that the hooks have made unready then gets `brokenAfter` to recover, so that it does not
 /// pass for one that is down by itself.
 pub(super) fn cleaning_up(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Next {
     let owed_before = turn.hooks.owed.len();
-    let next = pay(draft, context.hooks, turn);
-    if !context.slot.unready_by_its_hooks() {
-        return next;
+    let paid = matches!(pay(draft, context.hooks, turn), Next::Over);
+    if context.slot.unready_by_its_hooks() {
+        if turn.hooks.owed.len() < owed_before {
+            turn.apply(Transition::HookPassed, draft.now);
+        }
+        let recovers_by = after(turn.removal_at.0, draft.spec.broken_after);
+        draft.wake_at(recovers_by);
+        if draft.now < recovers_by {
+            return Next::Wait;
+        }
     }
-    if turn.hooks.owed.len() < owed_before {
-        turn.apply(Transition::HookPassed, draft.now);
+    if !paid {
+        return Next::Wait;
     }
-    let recovers_by = after(turn.removal_at.0, draft.spec.broken_after);
-    draft.wake_at(recovers_by);
-    if draft.now < recovers_by { Next::Wait } else { next }
+    // The pod has stayed, so the after-hooks of the turn that made way for this one are due again.
+    let took_a_turn_over = turn.repeated && context.slot.occupant().is_some_and(|pod| pod.uid == turn.pod_uid);
+    if took_a_turn_over { Next::Move(Transition::Resume) } else { Next::Over }
 }
 
 /// Runs what is owed, and nothing else: `[clean-up-is-owed]`.
@@ -118,18 +132,6 @@ fn has_missed_deadline(draft: &mut Draft, slot: &Slot, turn: &Turn) -> bool {
     let deadline = after(turn.removal_at.0, draft.spec.progress_deadline.duration);
     draft.wake_at(deadline);
     draft.now >= deadline
-}
-
-/// Whether this turn must make way for a turn of the new pod.
-///
-/// This one is stuck on a failed hook or on a sidecar. The new pod must go too, for a newer template or a restart, and
-/// that may be the fix.
-fn stands_in_the_way(context: &Context) -> bool {
-    let slot = context.slot;
-    let may_go = context.policy_state == PolicyState::Active && !slot.held();
-    let must_go = slot.needs_update() || (slot.needs_removal() && may_go);
-    let only_a_sidecar_fails = slot.can_answer() && !slot.ready();
-    must_go && (slot.available() || only_a_sidecar_fails)
 }
 
 fn stall_on_hook(draft: &mut Draft, context: &Context, turn: &mut Turn, reason: Reason) {

@@ -6,11 +6,12 @@ use crate::model::SetView;
 use crate::plan::steps::{clean_up, hooks};
 use crate::plan::{Draft, PodRemoval, Slot, Target, rollout};
 
-/// Opens the turn of a pod whose gates have passed, with what they have captured.
+/// Opens the turn of a pod whose gates have passed, with what they have captured. It takes the place of a
+/// turn that makes way.
 pub fn open(draft: &mut Draft, target: &mut Target, index: usize, removal: &PodRemoval, captured: Variables) {
     let slot = &mut target.slots[index];
     // Without hooks, a replacement that must go itself may do so before it is available. It takes its turn over.
-    if slot.busy() {
+    if !slot.free() {
         return;
     }
     let spec = draft.spec;
@@ -21,7 +22,14 @@ pub fn open(draft: &mut Draft, target: &mut Target, index: usize, removal: &PodR
         turn.hooks = hooks::open_run(spec, &spec.hooks.after_pod, role);
         turn.apply(Transition::Prepare, draft.now);
     }
-    turn.hooks.variables = captured;
+    let in_this_slot = |other: &Turn| other.set_uid == turn.set_uid && other.slot == turn.slot;
+    if let Some(position) = draft.status.turns.iter().position(in_this_slot) {
+        let mut stuck = draft.status.turns.remove(position);
+        clean_up::drop_other_hooks(draft, &stuck.slot, &mut stuck.hooks);
+        turn.hooks.variables = stuck.hooks.variables;
+        turn.repeated = true;
+    }
+    turn.hooks.variables.extend(captured);
     slot.follow(Some(&turn), spec);
     draft.status.turns.push(turn);
 }

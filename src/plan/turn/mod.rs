@@ -48,6 +48,8 @@ enum Next {
     Wait,
     /// The same, but only the safety rules are left between its pod and the removal.
     Cleared,
+    /// The same, but a turn of its replacement may take its place.
+    MakesWay,
     /// It moves to another state, which is asked at once.
     Move(Transition<'static>),
     Over,
@@ -62,8 +64,10 @@ pub fn advance(draft: &mut Draft, targets: &mut [Target], policy_state: PolicySt
         let goes_on = !matches!(next, Next::Over);
         if let Some(place) = place {
             targets[place].follow(goes_on.then_some(&turn), draft.spec);
-            if matches!(next, Next::Cleared) {
-                targets[place].clear();
+            match next {
+                Next::Cleared => targets[place].clear(),
+                Next::MakesWay => targets[place].make_way(),
+                Next::Wait | Next::Move(_) | Next::Over => {}
             }
         }
         if goes_on {
@@ -87,7 +91,7 @@ fn run(
         subject: place,
         role: turn.role.clone(),
         cause: turn.cause,
-        skips: SkipScope::of(turn.cause, &turn.pod_uid),
+        skips: SkipScope::of_turn(turn),
     };
     let Some(place) = place else { return after::pay(draft, &hooks, turn) };
     let context = Context { policy_state, place, target: &targets[place.set], slot: &targets[place], hooks: &hooks };

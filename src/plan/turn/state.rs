@@ -65,6 +65,6 @@ impl Turn {
 
     /// It has had before-hooks for this pod, and not just for an earlier one of the slot. Only they leave a digest.
     pub fn ran_before_hooks_on(&self, pod_uid: &str) -> bool {
-        self.pod_uid == pod_uid && !self.hooks.digest.is_empty() && !self.repeated && !self.broken
+        self.pod_uid == pod_uid && !self.hooks.digest.is_empty() && !self.broken
     }
 }

@@ -23,8 +23,10 @@ pub enum Transition<'t> {
     NewReplacement { pod_uid: &'t str },
     /// The rollout has a new revision, so what this turn brings back says nothing about it.
     ForgetRevision,
-    /// The pod is not removed after all. To `CleaningUp`, or back to `Replacing` if it had taken the turn over.
+    /// The pod is not removed after all. To `CleaningUp`, or at once to `Resume` if there is nothing to undo.
     GiveUp,
+    /// Back to `Replacing`: the pod that had taken the turn over counts as its replacement again.
+    Resume,
     /// To `CleaningUp`, with after-hooks left undone.
     AbandonReplacement,
 }
@@ -57,11 +59,15 @@ impl Turn {
             Transition::ReplacementReady { since } => self.ready_at = Some(Time(since)),
             Transition::NewReplacement { pod_uid } => self.replacement_uid = pod_uid.to_owned(),
             Transition::ForgetRevision => self.revision.clear(),
-            Transition::GiveUp if self.repeated => {
+            Transition::GiveUp if self.repeated && !self.ran_before_hooks_on(&self.pod_uid) => {
+                self.apply(Transition::Resume, now);
+            }
+            Transition::Resume => {
                 self.revision.clear();
                 self.repeated = false;
-                // No pod has this UID, so the one in the slot counts as the replacement again.
-                self.pod_uid.clear();
+                self.phase = None;
+                // With no pod that leaves, the one in the slot is the replacement.
+                self.replacement_uid = std::mem::take(&mut self.pod_uid);
             }
             Transition::GiveUp => {
                 self.revision.clear();

@@ -122,7 +122,9 @@ impl Worker {
                 }
                 response
             }
-            Request::DryRunStatus { .. } => Ok(Reply::Done),
+            Request::DryRunStatus { .. } | Request::SetSkips { .. } => {
+                return Err("the world has no old CRD and no skips".into());
+            }
             // A watch that is not frozen has delivered already.
             Request::AwaitPolicies(_) => Ok(Reply::TimedOut),
             Request::Remove { policy, removal } => {

@@ -145,3 +145,34 @@ fn skip_passes_a_hook_for_the_requested_pod_and_for_no_later_one() {
 fn skip_passes_a_gate_for_the_requested_pod_and_for_no_later_one() {
     scenario(async |t| skips_for_one_pod(t, "whole", "GateFailed").await);
 }
+
+#[test]
+fn a_skip_does_not_outlive_a_request_that_is_withdrawn() {
+    scenario(async |t| {
+        let db = settled_members(t, 2, gate_and_hooks()).await;
+        db.answer("whole", Answer::Status(503));
+        let command = t.spawn(&t.cli_command(&["restart", "pod/db-1", "--wait"]).await);
+        t.wait_for_reason("db", "GateFailed").await;
+        t.cli(&["skip", "pod/db-1", "drain"]).await.success();
+        assert!(annotation(&t.get(POLICY, "db").await, "ondelete.dev/skip").is_some());
+
+        remove_annotation(t, "db-1", RESTART).await;
+        let output = command.finish().await;
+        assert!(output.code == Some(1) && output.stderr.contains("withdrawn"), "{output:?}");
+        t.wait_for(POLICY, "db", "rid of the skip", |policy| annotation(policy, "ondelete.dev/skip").is_none()).await;
+
+        db.answer("whole", Answer::Status(200));
+        wait_until_restarted(t, &annotate(t, "db-1", RESTART, "true").await).await;
+        assert_eq!(hooks_sent(&db), ["db-1 drain", "db-1 undrain"]);
+    });
+}
+
+#[test]
+fn a_wait_that_gives_up_says_that_the_request_still_stands() {
+    scenario(async |t| {
+        settled(t, 2, parallel(), json!({"paused": true})).await;
+        let output = t.cli(&["restart", "pod/db-1", "--wait", "--timeout", "0"]).await;
+        assert_eq!(output.code, Some(1));
+        assert_has(&output.stderr, &["is paused", "still stands", "ondelete.dev/restart-"]);
+    });
+}

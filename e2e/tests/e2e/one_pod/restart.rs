@@ -199,6 +199,24 @@ fn an_unready_pod_is_restarted_and_gets_the_steps_only_if_its_main_container_is_
 }
 
 #[test]
+fn a_main_container_that_fails_for_a_moment_keeps_its_steps() {
+    scenario(async |t| {
+        t.inject_sidecar("db", Placement::First, json!({"name": "exporter", "image": "app:1"})).await;
+        let db = settled_members(t, 2, merged(gate_and_hooks(), json!({"brokenAfter": "1h"}))).await;
+        db.answer("whole", Answer::Status(503));
+        t.play("db-1", "exporter", Stage::Unready).await;
+        let old = annotate(t, "db-1", RESTART, "true").await;
+        t.wait_for_reason("db", "GateFailed").await;
+        t.play("db-1", "main", Stage::Unready).await;
+        t.wait_for_message("db", "PodUnavailable", "db-1 has only just failed").await;
+        t.play("db-1", "main", Stage::Normal).await;
+        db.answer("whole", Answer::Status(200));
+        wait_until_restarted(t, &old).await;
+        assert_eq!(hooks_sent(&db), ["db-1 drain", "db-1 undrain"]);
+    });
+}
+
+#[test]
 fn a_request_that_is_taken_back_in_mid_turn_removes_nothing_and_pays_its_clean_up() {
     scenario(async |t| {
         let db = settled_members(t, 2, drain_and_undrain()).await;
