@@ -75,18 +75,25 @@ impl<'a> Assessment<'a> {
     fn operators_explanation(&self) -> Option<Explanation> {
         let stored = self.stored?;
         let ready = stored.condition(READY)?;
-        // The roles, which only the operator has read, may be why a pod must wait for another.
-        let waits_by_role =
-            ready.reason == "PodUnavailable" && matches!(self.plan.reason, Reason::Checking { before: None, .. });
+        let may_know_more = ready.reason == "PodUnavailable" && self.rests_on_what_the_operator_has_seen();
         let planner_knows =
             matches!(ready.reason.as_str(), "UpToDate" | "Replacing" | "PodUnavailable" | "StaleRevision");
-        if planner_knows && !waits_by_role {
+        if planner_knows && !may_know_more {
             return None;
         }
         if self.plan.actions.is_empty() && !stopped_early(stored) {
             return None;
         }
         Some(Explanation { reason: ready.reason.clone(), message: ready.message.clone() })
+    }
+
+    /// Only the operator has read the roles, and has seen since when a main container is down.
+    fn rests_on_what_the_operator_has_seen(&self) -> bool {
+        let goes_unready = |action: &Action| match action {
+            Action::Remove(removal) => removal.broken && removal.cause.answers().takes_unready_pods,
+            _ => false,
+        };
+        matches!(self.plan.reason, Reason::Checking { before: None, .. }) || self.plan.actions.iter().any(goes_unready)
     }
 
     fn planners_message(&self) -> String {
