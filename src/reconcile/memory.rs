@@ -64,14 +64,22 @@ impl Memory {
         self.notices.extend(forgotten.steps.into_requests().map(Notice::CancelStep));
     }
 
+    /// The policy has nothing to wait for. At a start, a whole fleet of these is in the queue, so each must be small.
+    pub fn settle(&mut self) {
+        self.notices.shrink_to_fit();
+        // Most policies have no expression and no schedule. Compiling those again costs less than keeping them.
+        self.compiled.take_if(|(policy, _)| {
+            let spec = &policy.spec;
+            spec.steps().next().is_none() && spec.roles.is_empty() && spec.windows.is_empty()
+        });
+    }
+
     /// Whether it holds nothing that is worth keeping a reconciler for.
     pub fn is_empty(&self) -> bool {
-        // Most policies have no expression and no schedule. Compiling those again costs less than keeping them.
-        let costly_to_compile = self.compiled.as_ref().is_some_and(|(policy, _)| {
-            let spec = &policy.spec;
-            spec.steps().next().is_some() || !spec.roles.is_empty() || !spec.windows.is_empty()
-        });
-        self.latest.is_none() && self.observations.is_empty() && self.bad_annotations.is_empty() && !costly_to_compile
+        self.latest.is_none()
+            && self.compiled.is_none()
+            && self.observations.is_empty()
+            && self.bad_annotations.is_empty()
     }
 
     /// Compiles the policy, unless its spec is the last one that was compiled.

@@ -110,6 +110,9 @@ impl Reconciler {
                 },
                 State::Over(pause) => {
                     let pause = *pause;
+                    if pause == Pause::UntilChanged {
+                        memory.settle();
+                    }
                     self.state = State::Idle;
                     return Next::Pause(pause);
                 }
