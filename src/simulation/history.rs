@@ -6,6 +6,7 @@
 
 use super::catalog::checkpoints::CheckpointSet;
 use super::catalog::steps::StepSet;
+use super::catalog::store::StoreKind;
 use super::catalog::windows::WindowEntry;
 use super::world::nodes::ZoneLabels;
 use crate::api::{Mode, Order, Removal};
@@ -22,6 +23,8 @@ pub struct History {
     pub crash_loops_persist: bool,
     /// If true, a StatefulSet's controller reports whether it counts every pod as updated and available.
     pub controllers_count: bool,
+    /// The store that runs in the pods. A history with one is judged by harm, and not by the rules.
+    pub store: Option<StoreKind>,
 }
 
 /// What the main policy targets. A rival policy always names the first set.
@@ -67,6 +70,8 @@ pub enum Health {
     /// The sidecar crash-loops while the main container is ready.
     SidecarCrashing,
     Unschedulable,
+    /// Its node has rebooted, and its containers are being created again.
+    Rebooting,
     /// Every pod begins in this state.
     Creating,
 }
@@ -82,6 +87,8 @@ pub struct Template {
 
 impl Template {
     pub const INITIAL: Self = Self::good(0);
+    /// Its pods are Ready, and their members of a store never catch up.
+    pub const NEVER_IN_STEP: Self = Self::good(7);
 
     /// Returns a template whose pods become Ready.
     pub const fn good(number: u8) -> Self {
@@ -172,6 +179,24 @@ pub enum NodeChange {
     Returns,
 }
 
+/// What happens to a replicated store. A member is named by an index that wraps around.
+#[derive(Clone, Copy, Debug)]
+pub enum StoreEvent {
+    Elect(usize),
+    /// The member falls behind for this many seconds, and its pod stays Ready.
+    Lag(usize, i64),
+    /// A node's drain evicts the member's pod, if the PodDisruptionBudget lets it.
+    Evict(usize),
+    /// The sidecar crash-loops in every pod.
+    SidecarsCrash,
+    /// While true, nobody wins an election.
+    ElectionsFail(bool),
+    /// From now on a hand-over fails, and takes effect this many seconds later.
+    SlowHandOver(i64),
+    /// The Secret that unseals a pod is created, or deleted.
+    Secret(bool),
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
     /// This many seconds pass while nothing runs.
@@ -179,7 +204,9 @@ pub enum Event {
     /// Everything runs for this many seconds.
     Run(i64),
     /// The set's controller acts, on the present spec or on the last one that it observed.
-    Sync { observes: bool },
+    Sync {
+        observes: bool,
+    },
     /// The kubelet starts or ends this pod.
     Kubelet(usize),
     /// The set gets a new template.
@@ -234,4 +261,9 @@ pub enum Event {
     Approve,
     /// A person writes the annotation by hand, for the canary of a rollout that has yet to begin.
     ApproveAhead,
+    /// The set is deleted with `--cascade=orphan`, or applied again.
+    Orphan(bool),
+    /// While true, every removal fails with an error.
+    EvictionsFail(bool),
+    Store(StoreEvent),
 }

@@ -123,3 +123,6 @@ pub const OF_ANNOTATIONS: &[&str] = &[
     "a live read contradicted the cache",
     "PodHeld",
 ];
+
+/// The histories of a replicated store must reach these.
+pub const OF_STORES: &[&str] = &["removed a leader after its hand-over", "removed a member while another was lost"];

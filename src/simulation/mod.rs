@@ -14,6 +14,7 @@ mod history;
 mod milestones;
 mod oracle;
 mod run;
+mod store_strategies;
 mod strategies;
 mod world;
 
@@ -25,7 +26,7 @@ use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner};
 
 use history::History;
-use milestones::{OF_ANNOTATIONS, OF_DAEMON_SETS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS};
+use milestones::{OF_ANNOTATIONS, OF_DAEMON_SETS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS, OF_STORES};
 
 const HISTORIES: u64 = 10_000;
 const SEED: u64 = 1;
@@ -71,8 +72,8 @@ fn simulate(family: u64, percent: u64, strategy: impl Strategy<Value = History>,
         Ok(())
     });
     if let Err(TestError::Fail(why, history)) = &outcome {
-        let History { sets, zones, edits, .. } = history;
-        println!("ONDELETE_SIM_SEED={seed} fails. The shrunk history:\n{sets:?}\n{zones:?}\n{edits:?}");
+        let History { sets, zones, edits, store, .. } = history;
+        println!("ONDELETE_SIM_SEED={seed} fails. The shrunk history:\n{sets:?}\n{zones:?}\n{edits:?}\n{store:?}");
         // The second run prints a trace of the events and requests.
         _ = run::play(history, true);
         panic!("ONDELETE_SIM_SEED={seed}: {why}");
@@ -109,4 +110,10 @@ fn daemon_sets_roll_safely_and_finish_whatever_happens() {
 #[test]
 fn pods_are_restarted_and_held_safely_whatever_happens() {
     simulate(4, 20, strategies::with_annotations(), &[OF_ANNOTATIONS]);
+}
+
+#[test]
+#[ignore = "the rules do not pass it yet"]
+fn a_replicated_store_comes_to_no_harm_whatever_happens() {
+    simulate(5, 20, store_strategies::stores(), &[OF_STORES]);
 }

@@ -11,10 +11,11 @@ use super::catalog::windows::WindowEntry;
 use super::driver::{Activity, Operator};
 use super::history::{Event, History, NodeChange};
 use super::milestones::Milestones;
-use super::oracle::liveness;
+use super::oracle::{liveness, owner};
 use super::world::cluster::Cluster;
 use super::world::nodes;
 use super::world::server::Server;
+use super::world::store::Store;
 use super::{Verdict, require, seconds};
 
 /// The cluster has settled when no pod has changed for this long. It is time enough for a stored removal to expire,
@@ -41,6 +42,10 @@ pub fn play(history: &History, verbose: bool) -> Result<Milestones, String> {
     }
 
     run.stop_faults()?;
+    if history.store.is_some() {
+        owner::check_it_finishes(&mut run, history.crash_loops_persist)?;
+        return Ok(run.server.oracle.milestones);
+    }
     run.settle()?;
     liveness::check_no_silent_wait(&run.server.cluster)?;
     if run.server.application.failing != StepSet::EMPTY {
@@ -61,7 +66,9 @@ impl Run {
             cluster.edit(*edit);
         }
         let operator = Operator::start(&cluster);
-        Self { server: Server::new(cluster, verbose), operator }
+        let mut server = Server::new(cluster, verbose);
+        server.store = history.store.map(|kind| Store::new(kind, &server.cluster));
+        Self { server, operator }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -144,7 +151,11 @@ impl Run {
                 let next_id = last_rollout.map_or(1, |rollout| rollout.id + 1);
                 cluster.write_main_policy().approved = Some(format!("{next_id}/canary"));
             }
+            Event::Orphan(orphaned) => set.set_orphaned(orphaned),
+            Event::EvictionsFail(fail) => self.server.evictions_fail = fail,
+            Event::Store(event) => self.server.store.as_mut().expect("a store").apply(event, cluster),
         }
+        self.server.follow_the_pods();
         self.operator.update_watches(&self.server.cluster);
         Ok(())
     }
@@ -152,7 +163,7 @@ impl Run {
     fn run_for(&mut self, count: i64) -> Verdict {
         let start = self.now();
         for second in 1..=count {
-            self.server.cluster.tick();
+            self.server.tick();
             self.operator.update_watches(&self.server.cluster);
             self.operator.make_requests(&mut self.server, REQUESTS_PER_SECOND)?;
             self.server.advance_to(start + seconds(second));
@@ -200,6 +211,7 @@ impl Run {
     fn stop_faults(&mut self) -> Verdict {
         self.server.trace(format_args!("the faults stop"));
         self.server.faults.clear();
+        self.server.evictions_fail = false;
         self.apply(Event::Thaw)?;
         self.apply(Event::Latency(0))
     }
@@ -222,7 +234,7 @@ impl Run {
             self.operator.update_watches(&self.server.cluster);
             let activity = self.operator.make_requests(&mut self.server, HOT_LOOP_REQUESTS)?;
             require(activity == Activity::Idle, "liveness: the operator is in a hot loop")?;
-            if self.server.cluster.tick() {
+            if self.server.tick() {
                 deadline = self.settle_deadline();
                 self.server.advance_to(self.now() + seconds(1));
                 continue;

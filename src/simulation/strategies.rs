@@ -42,6 +42,7 @@ pub fn single_sets(ordered_ready: bool) -> impl Strategy<Value = History> {
             events: scenario.events,
             crash_loops_persist: false,
             controllers_count: false,
+            store: None,
         }
     })
 }
@@ -160,7 +161,7 @@ fn larger_rollouts(
         let mut events = if ready_first { become_ready_first(&mut sets) } else { Vec::new() };
         events.extend(scenario.events);
         edits.extend(scenario.steps.map(Edit::Steps));
-        History { targets, sets, zones, edits, events, crash_loops_persist, controllers_count: false }
+        History { targets, sets, zones, edits, events, crash_loops_persist, controllers_count: false, store: None }
     })
 }
 
@@ -269,7 +270,7 @@ fn policy_events() -> impl Strategy<Value = Event> {
     ]
 }
 
-fn fault_events() -> impl Strategy<Value = Event> {
+pub fn fault_events() -> impl Strategy<Value = Event> {
     use Fault::*;
     let watch = || select(&[Watch::Pods, Watch::Sets, Watch::Policies][..]);
     let request = select(&[Request::Act, Request::Act, Request::Store, Request::Read][..]);

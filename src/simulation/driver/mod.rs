@@ -48,6 +48,7 @@ impl Operator {
             for worker in &mut self.workers {
                 worker.woken |= worker.steps.pass_on_results(&mut worker.reconciler, server);
             }
+            self.update_watches(&server.cluster);
             // Without a rival, its worker has no request to make.
             if self.cache.policies.len() == 1 {
                 self.workers[1].woken = false;

@@ -37,7 +37,7 @@ impl Cache {
     pub fn deliver(&mut self, watch: Watch, cluster: &Cluster) -> bool {
         match watch {
             Watch::Pods => copy(&mut self.pods, cluster.sets.iter().flat_map(|set| &set.pods).map(|pod| &pod.view)),
-            Watch::Sets => copy(&mut self.sets, cluster.sets.iter().map(|set| &set.view)),
+            Watch::Sets => copy(&mut self.sets, cluster.sets.iter().filter(|set| !set.orphaned).map(|set| &set.view)),
             Watch::Policies => copy(&mut self.policies, cluster.policies.iter()),
         }
     }

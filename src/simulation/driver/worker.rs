@@ -116,7 +116,7 @@ impl Worker {
             }
             Request::StoreStatus { policy, plan, .. } => {
                 let truth = self.live_read.as_ref().map(|read| &read.truth);
-                let response = response_to(server.store(&policy, &plan, truth)?, Reply::Stored);
+                let response = response_to(server.store_status(&policy, &plan, truth)?, Reply::Stored);
                 if response.is_ok() {
                     self.unsent_removals = pods_to_remove(&plan);
                 }

@@ -8,12 +8,16 @@
 //! roles, gates and hooks, [`restarts`] judges the turn of a requested pod, and [`liveness`] judges a cluster that
 //! has settled.
 //!
+//! The history of a replicated store is judged by none of these, but by [`harm`] and its [`owner`].
+//!
 //! The oracle reads the planner's output but never calls the planner. It defines each word of the rules again in
 //! [`truth`], so that a mistake in the planner can't hide itself.
 
 mod checkpoints;
+pub mod harm;
 pub mod liveness;
 mod order;
+pub mod owner;
 mod restarts;
 mod safety;
 mod steps;

@@ -53,6 +53,13 @@ impl Server {
     /// Starts a step. Returns when its result is due, or the rule that it broke.
     pub fn ask(&mut self, request: &StepRequest) -> Result<Timestamp, String> {
         self.trace(format_args!("    asks {}", request.key));
+        if let Some(store) = &mut self.store {
+            let pending = store.start(request, self.application.latency_seconds, &self.cluster);
+            let ends_at = pending.ends_at;
+            self.pending.insert(request.key.clone(), pending);
+            self.follow_the_pods();
+            return Ok(ends_at);
+        }
         let due = self.cluster.now + seconds(self.application.latency_seconds);
         match &request.task {
             Task::Hook { step, job, .. } => {
@@ -106,6 +113,16 @@ impl Server {
 
     /// Ends a step that is due, and returns its result.
     pub fn answer(&mut self, request: &StepRequest) -> StepResult {
+        let result = match (&mut self.store, self.pending.remove(&request.key)) {
+            (Some(store), Some(pending)) => store.end(request, pending, &mut self.cluster),
+            _ => self.answer_by_the_catalog(request),
+        };
+        self.follow_the_pods();
+        self.trace(format_args!("    answer to {}: {:?}", request.key, result.failure));
+        result
+    }
+
+    fn answer_by_the_catalog(&mut self, request: &StepRequest) -> StepResult {
         let scope = &request.scope;
         let mut result = StepResult::default();
         match &request.task {
@@ -141,7 +158,6 @@ impl Server {
             }
             Task::StopJob(_) => {}
         }
-        self.trace(format_args!("    answer to {}: {:?}", request.key, result.failure));
         result
     }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::nodes::{self, NODES, ZONE_KEY, ZoneLabels};
 use super::pod::Pod;
 use super::set::{SELECTOR_KEY, SELECTOR_VALUE, Set};
-use crate::api::{AmountText, Each, Mode, Selector, SetKind};
+use crate::api::{AmountText, Each, Mode, PolicySpec, Selector, SetKind};
 use crate::model::{Nodes, Policy};
 use crate::simulation::catalog::checkpoints::{After, CheckpointEntry};
 use crate::simulation::catalog::windows::WindowEntry;
@@ -65,6 +65,9 @@ impl Cluster {
             let spec = &mut cluster.write_main_policy().spec;
             spec.target_ref = None;
             spec.selector = Some(Selector { match_labels, ..Selector::default() });
+        }
+        if let Some(store) = history.store {
+            store.write_into(&mut cluster.write_main_policy().spec);
         }
         cluster
     }
@@ -143,11 +146,24 @@ impl Cluster {
             spec.gates.retain(|gate| gate.each != Some(Each::Zone));
             spec.checkpoints.retain(|checkpoint| CheckpointEntry::of(checkpoint).after != After::EachZone);
         }
-        if spec != self.main_policy().spec {
+        self.replace_spec(spec);
+    }
+
+    /// Sets a field of the main policy, named as in YAML. Returns whether that has changed it.
+    pub fn edit_spec(&mut self, field: &str, value: serde_json::Value) -> bool {
+        let mut spec = serde_json::json!(self.main_policy().spec);
+        spec[field] = value;
+        self.replace_spec(serde_json::from_value(spec).expect("a spec"))
+    }
+
+    fn replace_spec(&mut self, spec: PolicySpec) -> bool {
+        let differs = spec != self.main_policy().spec;
+        if differs {
             let policy = self.write_main_policy();
             policy.spec = spec;
             policy.generation += 1;
         }
+        differs
     }
 
     /// Marks the main policy as deleted.

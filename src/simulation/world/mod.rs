@@ -2,7 +2,7 @@
 //!
 //! The [`cluster`] holds the true objects: policies, [`nodes`], and each [`set`] with its controller and its pods. A
 //! [`pod`] starts and ends as its kubelet would make it. The [`application`] runs in the pods and answers roles, gates
-//! and hooks. The operator reaches all of them through the [`server`], which injects faults and has the oracle judge
+//! and hooks; in some histories a replicated [`store`] does. The operator reaches all of them through the [`server`], which injects faults and has the oracle judge
 //! each write.
 
 pub mod application;
@@ -11,3 +11,5 @@ pub mod nodes;
 pub mod pod;
 pub mod server;
 pub mod set;
+pub mod store;
+pub mod store_steps;

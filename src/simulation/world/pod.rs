@@ -31,6 +31,7 @@ pub struct Pod {
     pub last_ready_for: SignedDuration,
     pub restart: Option<RestartValue>,
     pub hold: Option<HoldValue>,
+    pub never_catches_up: bool,
 }
 
 impl Pod {
@@ -59,7 +60,7 @@ impl Pod {
                 Some("has a container in CrashLoopBackOff".into())
             }
             Health::Unschedulable => Some("can't be scheduled".into()),
-            Health::Creating => Some(NOT_STARTED.into()),
+            Health::Creating | Health::Rebooting => Some(NOT_STARTED.into()),
         };
         view.containers = match health {
             Health::HalfCrashing => Some(one_ready_container(SIDECAR, MAIN_CONTAINER)),
@@ -72,6 +73,10 @@ impl Pod {
     /// Whether its main container is ready, whatever its sidecar does.
     pub fn serves(&self) -> bool {
         matches!(self.health, Health::Ready | Health::SidecarCrashing)
+    }
+
+    pub fn main_container_runs(&self) -> bool {
+        self.serves() || self.health == Health::Unready
     }
 
     pub fn set_restart(&mut self, value: Option<RestartValue>) {

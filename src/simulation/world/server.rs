@@ -3,17 +3,20 @@
 //! The [`Server`] has one method for each kind of write. Each has the oracle judge the request, lets a waiting fault
 //! spoil it, applies it to the cluster, and gives a [`Reply`]. A request that breaks a rule ends the history instead.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::application::Application;
 use super::cluster::Cluster;
+use super::store::Store;
+use super::store_steps::Pending;
 use crate::api::{FINALIZER, READY, Removal, Turn};
 use crate::model::{Policy, SetView};
 use crate::plan::{Plan, PodRemoval};
 use crate::simulation::history::{Fault, Request};
-use crate::simulation::oracle::{Oracle, Truth};
+use crate::simulation::oracle::{Oracle, Truth, harm};
 use crate::simulation::{Verdict, seconds};
 
 /// What the operator learns of a request.
@@ -40,6 +43,11 @@ struct LateRemoval {
 pub struct Server {
     pub cluster: Cluster,
     pub application: Application,
+    /// If there is one, it takes the place of the application.
+    pub store: Option<Store>,
+    /// The store's steps in flight, by their key.
+    pub(super) pending: HashMap<String, Pending>,
+    pub evictions_fail: bool,
     pub oracle: Oracle,
     /// Each fault waits for the next request of its kind.
     pub faults: Vec<(Request, Fault)>,
@@ -56,12 +64,37 @@ impl Server {
         Self {
             cluster,
             application: Application::new(leader),
+            store: None,
+            pending: HashMap::new(),
+            evictions_fail: false,
             oracle: Oracle::default(),
             faults: Vec::new(),
             late_removals: Vec::new(),
             crash_pending: false,
             verbose,
         }
+    }
+
+    pub fn store(&self) -> &Store {
+        self.store.as_ref().expect("a history with a store")
+    }
+
+    pub fn store_mut(&mut self) -> &mut Store {
+        self.store.as_mut().expect("a history with a store")
+    }
+
+    /// Lets the store see what has become of its pods.
+    pub fn follow_the_pods(&mut self) {
+        if let Some(store) = &mut self.store {
+            store.follow(&mut self.cluster);
+        }
+    }
+
+    /// Runs every kubelet and every controller once. Returns whether anything changed.
+    pub fn tick(&mut self) -> bool {
+        let changed = self.cluster.tick();
+        self.follow_the_pods();
+        changed
     }
 
     /// Records that the history has reached a milestone.
@@ -115,24 +148,54 @@ impl Server {
     }
 
     /// Stores the plan's status, unless the policy has changed. `truth` is None if the plan rests on no live read.
-    pub fn store(&mut self, read: &Policy, plan: &Plan, truth: Option<&Truth>) -> CheckedReply<Arc<Policy>> {
+    pub fn store_status(&mut self, read: &Policy, plan: &Plan, truth: Option<&Truth>) -> CheckedReply<Arc<Policy>> {
         let fault = self.take_fault(Request::Store);
         self.write(fault, |server| {
             let Some(index) = server.cluster.find_unchanged_policy(read) else {
                 return Ok(Reply::Conflict);
             };
             server.trace_status(read, plan);
-            server.oracle.check_status(read, plan, truth, server.cluster.now)?;
-            if plan.status.holds(READY) {
-                match truth {
-                    Some(truth) => server.oracle.check_ready(read, truth)?,
-                    None => server.oracle.check_ready(read, &server.truth_for(read))?,
-                }
-            }
+            server.check_status(read, plan, truth)?;
             server.reach(plan.reason.code());
             server.cluster.write_policy(index).status = plan.status.clone();
             Ok(Reply::Done(server.cluster.policies[index].clone()))
         })
+    }
+
+    fn check_status(&mut self, read: &Policy, plan: &Plan, truth: Option<&Truth>) -> Verdict {
+        let says_ready = plan.status.holds(READY);
+        if let Some(store) = &self.store {
+            return if says_ready { harm::check_no_effect_is_left(store) } else { Ok(()) };
+        }
+        self.oracle.check_status(read, plan, truth, self.cluster.now)?;
+        match truth {
+            _ if !says_ready => Ok(()),
+            Some(truth) => self.oracle.check_ready(read, truth),
+            None => self.oracle.check_ready(read, &self.truth_for(read)),
+        }
+    }
+
+    fn check_removal(&mut self, policy: &Policy, removal: &PodRemoval, truth: &Truth) -> Verdict {
+        let uid = &removal.pod.uid;
+        let is_admitted = matches!(self.admit(removal), Reply::Done(()));
+        let Some(store) = &self.store else { return self.oracle.check_removal(policy, uid, removal.by, truth) };
+        let Some(member) = store.member_in(uid).filter(|_| is_admitted) else { return Ok(()) };
+        harm::Removal { store, policy, truth, member, now: self.cluster.now }.check(&mut self.oracle.milestones)
+    }
+
+    /// Lets a removal of the operator's take effect.
+    fn terminate(&mut self, pod_uid: &str) -> bool {
+        let Some(pod) = self.cluster.pod_mut(pod_uid).filter(|pod| !pod.view.terminating) else { return false };
+        pod.terminate();
+        if let Some(store) = &mut self.store
+            && let Some(member) = store.member_in(pod_uid)
+        {
+            let member = &mut store.members[member];
+            member.taken = Some(pod_uid.to_owned());
+            member.taken_while_in_step = member.lost_since.is_none();
+        }
+        self.follow_the_pods();
+        true
     }
 
     fn trace_status(&self, policy: &Policy, plan: &Plan) {
@@ -170,7 +233,9 @@ impl Server {
 
     /// Returns the reply that a removal gets if no fault spoils it.
     fn admit(&mut self, removal: &PodRemoval) -> Reply<()> {
-        let refused = self.cluster.budget_refuses && removal.by == Removal::Evict;
+        let by_the_store =
+            self.store.as_ref().is_some_and(|store| store.refuses_eviction(&removal.pod.uid, &self.cluster));
+        let refused = (self.cluster.budget_refuses || by_the_store) && removal.by == Removal::Evict;
         match self.cluster.pod_mut(&removal.pod.uid) {
             None => Reply::Conflict,
             Some(pod) if refused && !pod.view.terminating => Reply::Refused,
@@ -190,9 +255,9 @@ impl Server {
     pub fn remove(&mut self, policy: &Policy, removal: &PodRemoval, truth: &mut Truth) -> CheckedReply<()> {
         let uid = &removal.pod.uid;
         self.trace(format_args!("    {} sends {:?} {uid}", policy.name, removal.by));
-        self.oracle.check_removal(policy, uid, removal.by, truth)?;
+        self.check_removal(policy, removal, truth)?;
         truth.note_removal(uid);
-        let fault = self.take_fault(Request::Act);
+        let fault = self.take_fault(Request::Act).or(self.evictions_fail.then_some(Fault::Fails));
         let reply = self.admit(removal);
         let admitted = matches!(reply, Reply::Done(()));
         if admitted && let Some(Fault::LandsLate(delay)) = fault {
@@ -203,8 +268,8 @@ impl Server {
             truth.note_failed_removal();
         }
         self.write(fault, |server| {
-            if admitted && let Some(pod) = server.cluster.pod_mut(uid) {
-                pod.terminate();
+            if admitted {
+                server.terminate(uid);
                 server.oracle.note_pod_removed(policy, uid, truth);
             }
             Ok(reply)
@@ -214,7 +279,9 @@ impl Server {
     /// Sets a set's `currentRevision` to its `updateRevision`, unless the set has changed.
     pub fn correct(&mut self, policy: &Policy, read: &SetView, truth: &Truth) -> CheckedReply<()> {
         self.trace(format_args!("    {} corrects {} to {}", policy.name, read.name, read.update_revision));
-        self.oracle.check_correction(policy, read, truth)?;
+        if self.store.is_none() {
+            self.oracle.check_correction(policy, read, truth)?;
+        }
         let fault = self.take_fault(Request::Act);
         self.write(fault, |server| {
             let Some(set) = server.cluster.sets.iter_mut().find(|set| *set.view == *read) else {
@@ -239,9 +306,10 @@ impl Server {
     pub fn advance_to(&mut self, moment: Timestamp) {
         self.cluster.now = moment;
         self.end_due_jobs();
-        for late in self.late_removals.extract_if(.., |late| late.lands_at <= moment) {
-            if let Some(pod) = self.cluster.pod_mut(&late.pod_uid).filter(|pod| !pod.view.terminating) {
-                pod.terminate();
+        self.follow_the_pods();
+        let due: Vec<LateRemoval> = self.late_removals.extract_if(.., |late| late.lands_at <= moment).collect();
+        for late in due {
+            if self.terminate(&late.pod_uid) {
                 self.oracle.reach("a removal landed late");
             }
         }

@@ -35,6 +35,8 @@ pub struct Set {
     pub slow_termination: bool,
     /// While true, new pods get a wrong revision label.
     pub mislabels: bool,
+    /// It has been deleted, and its pods have stayed.
+    pub orphaned: bool,
     /// For a DaemonSet, the nodes that exist.
     pub present_nodes: [bool; NODES],
     /// For a DaemonSet, the nodes that its controller has counted.
@@ -86,6 +88,7 @@ impl Set {
             corrected_from: None,
             slow_termination: false,
             mislabels: false,
+            orphaned: false,
             present_nodes,
             counted_nodes: present_nodes,
             dead_nodes: [false; NODES],
@@ -178,6 +181,23 @@ impl Set {
         self.write().labels = label.into_iter().collect();
     }
 
+    /// Deletes the set and leaves its pods, or creates it again. Its controller then has yet to adopt them.
+    pub fn set_orphaned(&mut self, orphaned: bool) {
+        if std::mem::replace(&mut self.orphaned, orphaned) == orphaned {
+            return;
+        }
+        let view = self.write();
+        view.uid.push('+');
+        view.observed_generation = 0;
+        self.give_pods_to("");
+    }
+
+    fn give_pods_to(&mut self, owner: &str) {
+        for pod in self.pods.iter_mut().filter(|pod| pod.view.owner != owner) {
+            Arc::make_mut(&mut pod.view).owner = owner.to_owned();
+        }
+    }
+
     pub fn is_on_a_dead_node(&self, pod: &Pod) -> bool {
         self.dead_nodes[pod.node]
     }
@@ -247,12 +267,16 @@ impl Set {
             last_ready_for: SignedDuration::ZERO,
             restart: None,
             hold: None,
+            never_catches_up: template == Template::NEVER_IN_STEP,
         });
     }
 
     /// Runs the controller once. Unless it `observes`, it acts on the spec that it saw before. Returns whether it did
     /// anything.
     pub fn sync(&mut self, observes: bool, now: Timestamp) -> bool {
+        if self.orphaned {
+            return false;
+        }
         let sees_new_spec = observes && self.view.observed_generation != self.view.generation;
         if sees_new_spec {
             self.observe_spec();
@@ -279,6 +303,7 @@ impl Set {
     }
 
     fn observe_spec(&mut self) {
+        self.give_pods_to(&self.view.uid.clone());
         self.observed_template = self.template;
         self.observed_replicas = self.view.replicas;
         let update_revision = revision(&self.view.name, self.template);

@@ -1,0 +1,123 @@
+//! Judges the operator as the owner of a [`Store`] would: by harm, and not by any rule of the planner.
+//!
+//! 1. `majority`: no removal takes away a majority that was serving, as far as the evidence could show.
+//! 2. `leader`: no serving leader is removed without a hand-over.
+//! 3. `effects`: nothing that a hook has done is left in place, or undone out of order.
+//!
+//! The fourth question, whether it finishes, is in [`super::owner`].
+
+use jiff::Timestamp;
+
+use super::Truth;
+use crate::model::Policy;
+use crate::simulation::history::RestartValue;
+use crate::simulation::milestones::Milestones;
+use crate::simulation::oracle::truth::TargetSet;
+use crate::simulation::world::cluster::Cluster;
+use crate::simulation::world::store::{Block, Leadership, Member, Store};
+use crate::simulation::{Verdict, require, seconds};
+
+/// No client knows the present. An owner forgives what happened this long before a removal, and during two replies.
+const FORGIVEN_SECONDS: i64 = 10;
+
+/// One removal, and all that its owner would look at.
+pub struct Removal<'a> {
+    pub store: &'a Store,
+    pub policy: &'a Policy,
+    pub truth: &'a Truth,
+    pub member: usize,
+    pub now: Timestamp,
+}
+
+impl Removal<'_> {
+    pub fn check(&self, reached: &mut Milestones) -> Verdict {
+        self.check_majority(reached)?;
+        self.check_leader(reached)
+    }
+
+    /// What was true before this moment, a step could have shown by `moment`.
+    fn knowable_by(&self, moment: Timestamp) -> Timestamp {
+        moment - seconds(FORGIVEN_SECONDS + 2 * self.store.slowest_reply)
+    }
+
+    fn check_majority(&self, reached: &mut Milestones) -> Verdict {
+        let store = self.store;
+        let subject = &store.members[self.member];
+        if !subject.is_in_step(self.now) || store.in_step(self.now) < store.majority() {
+            return Ok(());
+        }
+        let others = store.members.iter().filter(|other| other.slot != subject.slot);
+        let lost = others.filter(|other| self.is_known_to_be_lost(other)).count();
+        if lost > 0 {
+            reached.insert("removed a member while another was lost");
+        }
+        require(lost < store.spare(), "majority: a removal took away a majority that was serving")
+    }
+
+    fn is_known_to_be_lost(&self, other: &Member) -> bool {
+        let Some(lost_since) = other.lost_since else { return false };
+        let shows_in_its_status = {
+            let pod = self.truth.sets[other.set].pod(other.ordinal);
+            pod.is_none_or(|pod| !pod.serves() || pod.view.terminating || self.truth.removed.contains(&pod.view.uid))
+        };
+        let subject = &self.store.members[self.member];
+        let target = TargetSet { truth: self.truth, policy: self.policy, set: &self.truth.sets[subject.set] };
+        // An owner who allows more than the store can spare has left it to the gate.
+        if shows_in_its_status && target.budget() <= self.store.spare() {
+            return true;
+        }
+        let skips_gates =
+            target.set.pod(subject.ordinal).is_some_and(|pod| pod.restart == Some(RestartValue::SkipGates));
+        if self.store.kind.gate.is_none() || skips_gates {
+            return false;
+        }
+        // Without `recheck`, the owner has said that the gate means nothing once the hooks have begun.
+        let last_chance = subject.prepared_since.filter(|_| !self.store.kind.recheck).unwrap_or(self.now);
+        let was_spent_by_us = other.taken.is_some() && other.taken_while_in_step;
+        was_spent_by_us || lost_since < self.knowable_by(last_chance)
+    }
+
+    fn check_leader(&self, reached: &mut Milestones) -> Verdict {
+        if !self.store.kind.hands_over {
+            return Ok(());
+        }
+        let is_alone = self.truth.sets.iter().map(|set| set.pods.len()).sum::<usize>() == 1;
+        let was_up = self.truth.find_pod(&self.store.members[self.member].pod_uid).is_some_and(|(_, pod)| pod.serves());
+        match self.store.leadership {
+            Leadership::Held { member, since } if member == self.member && was_up && !is_alone => {
+                require(since >= self.knowable_by(self.now), "leader: removed a serving leader with no hand-over")
+            }
+            Leadership::Vacant { stepped_down, since } if stepped_down == Some(self.member) && was_up => {
+                // A hand-over that was confirmed may have been undone since, by another election and a late request.
+                let confirmed = self.store.members[self.member].handed_over_at.is_some_and(|at| at <= since);
+                require(confirmed, "leader: removed a leader that had stepped down, before another was elected")
+            }
+            _ => {
+                if self.store.members[self.member].handed_over_at.is_some() {
+                    reached.insert("removed a leader after its hand-over");
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Checks a policy that says that all is done.
+pub fn check_no_effect_is_left(store: &Store) -> Verdict {
+    require(!store.silenced, "effects: Ready, and the alerts are still silenced")?;
+    require(store.members.iter().all(|member| !member.drained), "effects: Ready, and a member is still drained")
+}
+
+/// Checks a cluster that has been left alone for longer than every deadline.
+pub fn check_at_rest(store: &Store, cluster: &Cluster) -> Verdict {
+    let status = &cluster.main_policy().status;
+    for member in &store.members {
+        let can_be_reached = member.pod(cluster).is_some_and(|pod| pod.main_container_runs());
+        require(!(member.drained && can_be_reached), "effects: a member stays drained")?;
+        let is_sealed = member.block == Some(Block::Sealed);
+        require(!(is_sealed && can_be_reached && store.has_secret), "effects: a pod that we replaced stays sealed")?;
+    }
+    let has_a_pod_to_tend = store.members.iter().any(|member| member.drained);
+    let is_stalled = status.holds(crate::api::STALLED);
+    require(!(store.silenced && is_stalled && !has_a_pod_to_tend), "effects: a stall leaves the alerts silenced")
+}
