@@ -6,6 +6,8 @@ mod api;
 mod backoff;
 mod cli;
 mod cluster;
+#[cfg(test)]
+mod fuzz;
 mod model;
 mod operator;
 mod plan;

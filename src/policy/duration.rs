@@ -34,3 +34,20 @@ pub(super) fn optional_wait(field: &str, text: Option<&DurationText>) -> Result<
         None => Ok(None),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{self, text_of};
+
+    #[test]
+    fn any_duration_is_refused_or_within_ten_years() {
+        let pieces =
+            &["0", "1", "9", "999999999", ".", "-", "+", "e", "ns", "us", "µs", "ms", "s", "m", "h", " ", "inf"];
+        fuzz::check(2000, text_of(pieces, 10), |text| {
+            let Ok(span) = Span::limit("timeout", &text.as_str().into()) else { return };
+            assert!(span.duration.is_positive() && span.duration.as_hours() <= 24 * 3650);
+            assert!(text.contains(|c: char| c.is_ascii_digit()) && !text.starts_with('-'));
+        });
+    }
+}

@@ -6,26 +6,23 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use regex::Regex;
 use serde_json::Value;
-use serde_json_path::JsonPath;
 
 use super::SpecError;
+use super::effort::{Effort, Exhausted};
 use super::error::require;
 use super::expression::{Bounds, Expression, ExpressionError, OutOfBounds, Range};
+use super::json::Json;
+use super::json_path::JsonPath;
+use super::pattern::Pattern;
+use super::reply::{Code, Reply};
 use super::template::{self, Syntax, Template};
 use crate::api::{self, Scalar, Variables};
+use crate::text::excerpt;
 
 const LONGEST_CAPTURE: usize = 1024;
 const LONGEST_CAPTURE_NAME: usize = 63;
 const LONGEST_QUOTE: usize = 100;
-
-/// How a request or a command ended.
-#[derive(Clone, Copy, Debug)]
-pub enum Code {
-    Http(i32),
-    Exit(i32),
-}
 
 /// Why a response is not what was expected.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -33,6 +30,9 @@ pub enum Mismatch {
     /// The values of the variables have made an expression invalid.
     #[error(transparent)]
     Expression(#[from] ExpressionError),
+    /// It is not known whether the response is as expected.
+    #[error("{} {Exhausted}", excerpt(.0, LONGEST_QUOTE))]
+    Exhausted(String),
     #[error("HTTP status {0}")]
     HttpStatus(i32),
     #[error("exit code {0}")]
@@ -60,7 +60,7 @@ pub enum Mismatch {
 pub struct Expectation {
     statuses: Vec<i32>,
     exit_codes: Vec<i32>,
-    pattern: Option<Expression<Regex>>,
+    pattern: Option<Expression<Pattern>>,
     json: Option<JsonExpectation>,
 }
 
@@ -77,7 +77,7 @@ struct JsonExpectation {
 /// One value of `equals` or `oneOf`.
 #[derive(Debug)]
 enum Allowed {
-    NumberOrBoolean(Value),
+    NumberOrBoolean(Json),
     Text(Template),
 }
 
@@ -87,7 +87,7 @@ struct ResolvedJson<'a> {
     path: Cow<'a, JsonPath>,
     count: Range,
     bounds: Range,
-    allowed: Vec<Vec<Value>>,
+    allowed: Vec<Vec<Json>>,
 }
 
 impl Expectation {
@@ -101,20 +101,31 @@ impl Expectation {
         })
     }
 
+    pub(super) fn pattern(&self) -> Option<&Expression<Pattern>> {
+        self.pattern.as_ref()
+    }
+
+    pub(super) fn path(&self) -> Option<&Expression<JsonPath>> {
+        self.json.as_ref().map(|json| &json.path)
+    }
+
     /// Accepts a response, or names the first thing that is wrong with it.
-    pub fn judge(&self, code: Code, text: &str, variables: &Variables) -> Result<(), Mismatch> {
+    pub fn judge(&self, reply: &Reply, variables: &Variables) -> Result<(), Mismatch> {
         // A fault in the expectation itself comes first, since no response can mend it.
         let regex = self.pattern.as_ref().map(|pattern| pattern.resolve(variables)).transpose()?;
         let json = self.json.as_ref().map(|json| json.resolve(variables)).transpose()?;
 
-        self.judge_code(code)?;
-        if let Some(pattern) = &self.pattern
-            && regex.is_some_and(|regex| !regex.is_match(text))
-        {
-            return Err(Mismatch::NoMatch(pattern.source().to_owned()));
+        self.judge_code(reply.code)?;
+        let mut effort = Effort::default();
+        if let Some((regex, pattern)) = regex.zip(self.pattern.as_ref()) {
+            match regex.searcher().finds(reply.text, &mut effort) {
+                Ok(true) => {}
+                Ok(false) => return Err(Mismatch::NoMatch(pattern.source().to_owned())),
+                Err(Exhausted) => return Err(Mismatch::Exhausted(pattern.source().to_owned())),
+            }
         }
         match json {
-            Some(json) => json.judge(&parse_json(text)?),
+            Some(json) => json.judge(reply.json()?, &mut effort),
             None => Ok(()),
         }
     }
@@ -171,22 +182,31 @@ impl JsonExpectation {
 }
 
 impl ResolvedJson<'_> {
-    fn judge(&self, response: &Value) -> Result<(), Mismatch> {
-        let picked = self.path.query(response).all();
-        let count = picked.len();
+    fn judge(&self, response: &Json, effort: &mut Effort) -> Result<(), Mismatch> {
+        let comparisons = self.allowed.iter().map(Vec::len).sum();
+        let mut count = 0;
+        let mut values = Ok(());
+        let walked = self.path.select(response, effort, |value, effort| {
+            count += 1;
+            if values.is_ok() {
+                values = self.judge_value(value);
+            }
+            effort.spend(comparisons)
+        });
+        walked.map_err(|Exhausted| Mismatch::Exhausted(self.written_path()))?;
         if count == 0 && !self.source.count.is_set() {
             return Err(Mismatch::NothingPicked(self.written_path()));
         }
         if let Err(fault) = self.count.check(count as f64) {
             return Err(Mismatch::Count { path: self.written_path(), count, fault });
         }
-        picked.into_iter().try_for_each(|value| self.judge_value(value))
+        values
     }
 
-    fn judge_value(&self, value: &Value) -> Result<(), Mismatch> {
+    fn judge_value(&self, value: &Json) -> Result<(), Mismatch> {
         for alternatives in &self.allowed {
             if !alternatives.iter().any(|allowed| are_equal(allowed, value)) {
-                let names: Vec<String> = alternatives.iter().map(Value::to_string).collect();
+                let names: Vec<String> = alternatives.iter().map(Json::to_string).collect();
                 let allowed = names.join(" or ");
                 return Err(Mismatch::NotAllowed { path: self.written_path(), value: quote(value), allowed });
             }
@@ -208,23 +228,24 @@ impl Allowed {
     fn compile(Scalar(value): &Scalar, known: &Variables) -> Result<Self, SpecError> {
         match value {
             Value::String(text) => Ok(Self::Text(Template::compile(text, Syntax::Plain, known)?)),
-            Value::Number(_) | Value::Bool(_) => Ok(Self::NumberOrBoolean(value.clone())),
+            Value::Number(number) => Ok(Self::NumberOrBoolean(Json::Number(number.clone()))),
+            Value::Bool(value) => Ok(Self::NumberOrBoolean(Json::Bool(*value))),
             _ => Err(SpecError::rule("equals and oneOf take strings, numbers and booleans")),
         }
     }
 
     /// A variable has no type, so one that stands alone also equals the number or boolean that it spells.
-    fn resolve(&self, variables: &Variables) -> Result<Vec<Value>, ExpressionError> {
+    fn resolve(&self, variables: &Variables) -> Result<Vec<Json>, ExpressionError> {
         let template = match self {
             Self::NumberOrBoolean(value) => return Ok(vec![value.clone()]),
             Self::Text(template) => template,
         };
         let text = template.expand(variables)?;
-        match text.parse() {
-            Ok(typed @ (Value::Number(_) | Value::Bool(_))) if template.is_one_variable() => {
-                Ok(vec![Value::String(text), typed])
+        match Json::parse(&text) {
+            Some(typed @ (Json::Number(_) | Json::Bool(_))) if template.is_one_variable() => {
+                Ok(vec![Json::Text(text.into()), typed])
             }
-            _ => Ok(vec![Value::String(text)]),
+            _ => Ok(vec![Json::Text(text.into())]),
         }
     }
 }
@@ -245,22 +266,29 @@ impl Captures {
         Ok(Self(paths))
     }
 
-    /// Picks each variable's value out of the text of a response.
-    pub fn take(&self, text: &str, variables: &Variables) -> Result<Variables, Mismatch> {
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Expression<JsonPath>> {
+        self.0.values()
+    }
+
+    /// Picks each variable's value out of a response.
+    pub fn take(&self, reply: &Reply, variables: &Variables) -> Result<Variables, Mismatch> {
         let mut captured = Variables::new();
-        if self.0.is_empty() {
-            return Ok(captured);
-        }
-        let response = parse_json(text)?;
+        let mut effort = Effort::default();
         for (name, path) in &self.0 {
-            let picked = path.resolve(variables)?.query(&response).all();
-            let value = match picked.as_slice() {
-                [Value::String(text)] => text.clone(),
-                [value] => value.to_string(),
-                _ => {
-                    let path = path.source().to_owned();
-                    return Err(Mismatch::CaptureCount { name: name.clone(), path, count: picked.len() });
-                }
+            let response = reply.json()?;
+            let resolved = path.resolve(variables)?;
+            let mut count = 0;
+            let mut last = None;
+            let walked = resolved.select(response, &mut effort, |value, _| {
+                count += 1;
+                last = Some(value);
+                Ok(())
+            });
+            walked.map_err(|Exhausted| Mismatch::Exhausted(path.source().to_owned()))?;
+            let value = match (count, last) {
+                (1, Some(Json::Text(text))) => text.to_string(),
+                (1, Some(value)) => value.to_string(),
+                _ => return Err(Mismatch::CaptureCount { name: name.clone(), path: path.source().to_owned(), count }),
             };
             if value.len() > LONGEST_CAPTURE {
                 return Err(Mismatch::CaptureTooLong(name.clone()));
@@ -271,21 +299,20 @@ impl Captures {
     }
 }
 
-fn parse_json(text: &str) -> Result<Value, Mismatch> {
-    serde_json::from_str(text).map_err(|_| Mismatch::NotJson)
-}
-
 /// 3 equals 3.0. Two integers are compared as integers, since large ones lose digits as floats.
-fn are_equal(a: &Value, b: &Value) -> bool {
-    if a.is_f64() || b.is_f64() { a.as_f64() == b.as_f64() } else { a == b }
+fn are_equal(a: &Json, b: &Json) -> bool {
+    match (a, b) {
+        (Json::Number(a), Json::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
+        _ => a == b,
+    }
 }
 
 /// Quotes a value whole or not at all, because half of a secret could not be recognised and hidden.
-fn quote(value: &Value) -> String {
+fn quote(value: &Json) -> String {
     match value {
-        Value::Object(_) => "an object".into(),
-        Value::Array(_) => "a list".into(),
-        Value::String(text) if text.len() > LONGEST_QUOTE => "a long string".into(),
+        Json::Object(_) => "an object".into(),
+        Json::List(_) => "a list".into(),
+        Json::Text(text) if text.len() > LONGEST_QUOTE => "a long string".into(),
         value => value.to_string(),
     }
 }
@@ -302,7 +329,7 @@ mod tests {
         let variables = Variables::from([("REPLICAS".into(), "3".into())]);
         let expect = serde_json::from_value(expect).unwrap();
         let expectation = Expectation::compile(&expect, &variables).map_err(|error| error.to_string())?;
-        expectation.judge(code, text, &variables).map_err(|mismatch| mismatch.to_string())
+        expectation.judge(&Reply::new(code, text), &variables).map_err(|mismatch| mismatch.to_string())
     }
 
     #[test]
@@ -349,7 +376,7 @@ mod tests {
         let take = |path: &str| {
             let written = api::Captures::from([("X".into(), path.into())]);
             let captures = Captures::compile(&written, &Variables::new()).unwrap();
-            captures.take(REPLY, &Variables::new())
+            captures.take(&Reply::new(Code::Http(200), REPLY), &Variables::new())
         };
         assert_eq!(take("$.health").unwrap()["X"], "true");
         assert_eq!(take("$.n").unwrap()["X"], "3");

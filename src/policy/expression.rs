@@ -5,16 +5,16 @@
 
 use std::borrow::Cow;
 
-use regex::{Regex, RegexBuilder};
 use serde_json::Value;
-use serde_json_path::JsonPath;
 
+use super::json_path::{Costly, JsonPath, PathError};
+use super::pattern::{Pattern, PatternError};
 use super::template::{Syntax, Template, VariableError};
 use crate::api::{Scalar, Variables};
+use crate::text::excerpt;
 
-const LARGEST_REGEX: usize = 1 << 20;
-/// The JSONPath parser recurses, and its time grows steeply with nesting.
-const DEEPEST_JSON_PATH: i32 = 8;
+/// A message must have room for what follows the path.
+const QUOTED_PATH: usize = 120;
 
 /// Why text is not the expression that it should be.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -22,11 +22,11 @@ pub enum ExpressionError {
     #[error(transparent)]
     Variable(#[from] VariableError),
     #[error("matches is not a regular expression: {0}")]
-    Regex(String),
-    #[error("{path} is not an RFC 9535 JSONPath: {cause}")]
-    JsonPath { path: String, cause: String },
-    #[error("a JSONPath may nest {DEEPEST_JSON_PATH} deep at most")]
-    TooDeep,
+    Regex(PatternError),
+    #[error("{} {cause}", excerpt(path, QUOTED_PATH))]
+    JsonPath { path: String, cause: PathError },
+    #[error("{} costs too much on a large reply: {cause}", excerpt(path, QUOTED_PATH))]
+    Costly { path: String, cause: Costly },
     #[error("min and max must be numbers, not {0}")]
     NotANumber(Value),
 }
@@ -42,8 +42,15 @@ pub trait Parse: Clone {
 /// A template that spells a `T`.
 #[derive(Debug)]
 pub enum Expression<T> {
-    Constant { source: String, value: T },
-    WithVariables(Template),
+    Constant {
+        source: String,
+        value: T,
+    },
+    /// `sample` is what it comes to with stand-ins for the variables.
+    WithVariables {
+        template: Template,
+        sample: T,
+    },
 }
 
 impl<T: Parse> Expression<T> {
@@ -52,7 +59,7 @@ impl<T: Parse> Expression<T> {
         let template = Template::parse(source, T::SYNTAX);
         let value = T::parse_text(&template.expand(known)?, source)?;
         if template.has_variables() {
-            return Ok(Self::WithVariables(template));
+            return Ok(Self::WithVariables { template, sample: value });
         }
         Ok(Self::Constant { source: source.to_owned(), value })
     }
@@ -60,7 +67,7 @@ impl<T: Parse> Expression<T> {
     pub fn resolve(&self, variables: &Variables) -> Result<Cow<'_, T>, ExpressionError> {
         match self {
             Self::Constant { value, .. } => Ok(Cow::Borrowed(value)),
-            Self::WithVariables(template) => {
+            Self::WithVariables { template, .. } => {
                 let text = template.expand(variables)?;
                 T::parse_text(&text, template.source()).map(Cow::Owned)
             }
@@ -71,21 +78,29 @@ impl<T: Parse> Expression<T> {
     pub fn source(&self) -> &str {
         match self {
             Self::Constant { source, .. } => source,
-            Self::WithVariables(template) => template.source(),
+            Self::WithVariables { template, .. } => template.source(),
+        }
+    }
+
+    /// Its value, with stand-ins for any variables.
+    pub fn sample(&self) -> &T {
+        match self {
+            Self::Constant { value, .. } | Self::WithVariables { sample: value, .. } => value,
         }
     }
 }
 
-impl Parse for Regex {
+impl Expression<JsonPath> {
+    pub fn check_cost(&self) -> Result<(), ExpressionError> {
+        self.sample().check_cost().map_err(|cause| ExpressionError::Costly { path: self.source().to_owned(), cause })
+    }
+}
+
+impl Parse for Pattern {
     const SYNTAX: Syntax = Syntax::Regex;
 
     fn parse_text(text: &str, _source: &str) -> Result<Self, ExpressionError> {
-        RegexBuilder::new(text).size_limit(LARGEST_REGEX).build().map_err(|error| {
-            // The lines before the last one draw the pattern.
-            let drawing = error.to_string();
-            let cause = drawing.lines().last().unwrap_or_default();
-            ExpressionError::Regex(cause.to_owned())
-        })
+        Self::compile(text).map_err(ExpressionError::Regex)
     }
 }
 
@@ -93,19 +108,7 @@ impl Parse for JsonPath {
     const SYNTAX: Syntax = Syntax::JsonPath;
 
     fn parse_text(text: &str, source: &str) -> Result<Self, ExpressionError> {
-        let mut depth = 0;
-        for c in text.chars() {
-            match c {
-                '[' | '(' => depth += 1,
-                ']' | ')' => depth -= 1,
-                _ => {}
-            }
-            if depth > DEEPEST_JSON_PATH {
-                return Err(ExpressionError::TooDeep);
-            }
-        }
-        JsonPath::parse(text)
-            .map_err(|error| ExpressionError::JsonPath { path: source.to_owned(), cause: error.to_string() })
+        Self::parse(text).map_err(|cause| ExpressionError::JsonPath { path: source.to_owned(), cause })
     }
 }
 

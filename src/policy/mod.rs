@@ -3,7 +3,8 @@
 //! [`compile`] takes a spec and the operator's [`Capabilities`], and gives a [`CompiledPolicy`] or the first
 //! [`SpecError`]. A compiled policy holds [`Checkpoint`]s, [`Windows`], [`Role`]s and steps. A [`Step`] is a gate or a
 //! hook, and has one [`Action`]. Most actions are a [`Check`], which sends a [`Probe`] to some pods or a [`Query`] to
-//! Prometheus. An [`Expectation`] judges what a probe brings back. Text that may hold `$(VARIABLES)` is a [`Template`].
+//! Prometheus. A [`Reading`] gives a [`Verdict`] on what a probe brings back.
+//! Text that may hold `$(VARIABLES)` is a [`Template`].
 //!
 //! Everything here is pure.
 
@@ -12,12 +13,19 @@ mod check;
 mod checkpoints;
 mod compiled;
 mod context;
+#[cfg(test)]
+mod cost_tests;
 mod digest;
 mod duration;
+mod effort;
 mod error;
 mod expectation;
 mod expression;
+mod json;
+mod json_path;
+mod pattern;
 mod probe;
+mod reply;
 mod role;
 mod step;
 mod template;
@@ -32,9 +40,11 @@ pub use compiled::{CompiledPolicy, compile};
 pub use digest::digest;
 pub use duration::Span;
 pub use error::SpecError;
-pub use expectation::{Captures, Code, Expectation, Mismatch};
-pub use expression::{Bounds, ExpressionError, OutOfBounds};
-pub use probe::{Content, ExecProbe, HttpProbe, Port, Probe};
+pub use expectation::Mismatch;
+pub use expression::{Bounds, ExpressionError, OutOfBounds, Range};
+pub use json::{Json, PARSED_BYTES_PER_BYTE};
+pub use probe::{Content, ExecProbe, HttpProbe, Port, Probe, Reading};
+pub use reply::{Code, Verdict};
 pub use role::{Role, RoleTest, compile_role_for_clean_up};
 pub use step::{Action, DEFAULT_TIMEOUT, Step, Until, compile_stored_step};
 pub use template::{SUCCESSOR_VARIABLES, VariableError, looks_like_json};

@@ -1,11 +1,16 @@
 //! A [`Probe`] is an HTTP request or a command for one pod. Its [`Reading`] says what to make of the response.
 
+use std::sync::Arc;
+
 use http::HeaderName;
 use http::uri::PathAndQuery;
 
 use super::context::Context;
 use super::error::require;
 use super::expectation::{Captures, Expectation};
+use super::expression::Expression;
+use super::json_path::JsonPath;
+use super::pattern::Pattern;
 use super::template::{Syntax, Template};
 use super::{Capability, SpecError};
 use crate::api::{self, AmountText, BasicAuth, SecretSource};
@@ -28,7 +33,7 @@ pub struct HttpProbe {
     pub basic_auth: Option<BasicAuth>,
     /// None for plain HTTP.
     pub tls: Option<Tls>,
-    pub reading: Reading,
+    pub reading: Arc<Reading>,
 }
 
 /// A command to run in the pod.
@@ -36,7 +41,7 @@ pub struct HttpProbe {
 pub struct ExecProbe {
     pub container: Option<String>,
     pub command: Vec<Template>,
-    pub reading: Reading,
+    pub reading: Arc<Reading>,
 }
 
 #[derive(Debug)]
@@ -71,14 +76,35 @@ pub struct Tls {
 /// What to make of a response.
 #[derive(Debug)]
 pub struct Reading {
-    pub expect: Expectation,
+    pub(super) expect: Expectation,
     /// Only the probe of a role has one.
-    pub deny: Option<Expectation>,
-    pub captures: Captures,
+    pub(super) deny: Option<Expectation>,
+    pub(super) captures: Captures,
+}
+
+impl Reading {
+    fn expectations(&self) -> impl Iterator<Item = &Expectation> {
+        std::iter::once(&self.expect).chain(&self.deny)
+    }
+
+    pub(super) fn patterns(&self) -> impl Iterator<Item = &Expression<Pattern>> {
+        self.expectations().filter_map(Expectation::pattern)
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Expression<JsonPath>> {
+        self.expectations().filter_map(Expectation::path).chain(self.captures.paths())
+    }
+
+    /// The memory that its regular expressions keep.
+    fn pattern_bytes(&self) -> usize {
+        let of_patterns = self.patterns().map(|pattern| pattern.sample().bytes());
+        let of_paths = self.paths().map(|path| path.sample().pattern_bytes());
+        of_patterns.chain(of_paths).sum()
+    }
 }
 
 impl Probe {
-    pub fn reading(&self) -> &Reading {
+    pub fn reading(&self) -> &Arc<Reading> {
         match self {
             Self::Http(http) => &http.reading,
             Self::Exec(exec) => &exec.reading,
@@ -174,11 +200,17 @@ fn compile_tls(http: &api::Http, context: &Context) -> Result<Option<Tls>, SpecE
 }
 
 /// What a probe captures is known to all that is compiled after it.
-fn compile_reading(reading: &api::Reading, context: &mut Context) -> Result<Reading, SpecError> {
+fn compile_reading(reading: &api::Reading, context: &mut Context) -> Result<Arc<Reading>, SpecError> {
     let compile = |expect| Expectation::compile(expect, &context.known);
     let expect = reading.expect.as_ref().map(compile).transpose()?;
     let deny = reading.deny.as_ref().map(compile).transpose()?;
     let captures = Captures::compile(&reading.capture, &context.known)?;
     context.learn(reading.capture.keys().map(String::as_str));
-    Ok(Reading { expect: expect.unwrap_or_default(), deny, captures })
+    let reading = Reading { expect: expect.unwrap_or_default(), deny, captures };
+    // [clean-up-is-owed] An earlier release may have stored a costly path. It still runs, within the limit on effort.
+    if !context.is_standalone() {
+        reading.paths().try_for_each(Expression::check_cost)?;
+        context.count_patterns(reading.pattern_bytes())?;
+    }
+    Ok(Arc::new(reading))
 }

@@ -12,6 +12,8 @@ pub const ROLLOUT_VARIABLES: [&str; 4] = ["NAMESPACE", "SET_NAME", "REPLICAS", "
 pub const POD_VARIABLES: [&str; 4] = ["POD_NAME", "POD_IP", "POD_ORDINAL", "NODE_NAME"];
 /// The variables that describe the pod that takes over.
 pub const SUCCESSOR_VARIABLES: [&str; 2] = ["SUCCESSOR_NAME", "SUCCESSOR_IP"];
+/// Linux takes no longer argument for a command.
+const LONGEST_EXPANSION: usize = 128 << 10;
 
 /// Why a template can't be filled in.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -20,6 +22,8 @@ pub enum VariableError {
     Unknown(String),
     #[error("$({0}) is not a number; put it in quotes")]
     NeedsQuotes(String),
+    #[error("$({0}) makes the text longer than the limit of {kib} KiB", kib = LONGEST_EXPANSION >> 10)]
+    TooLong(String),
 }
 
 /// What a template's text is, which decides how a value is escaped.
@@ -99,21 +103,26 @@ impl Template {
     /// Fills in the variables.
     pub fn expand(&self, variables: &Variables) -> Result<String, VariableError> {
         let mut expanded = String::new();
+        let mut place = Place::default();
         for part in &self.parts {
+            let start = expanded.len();
             match part {
                 Part::Text(text) => expanded.push_str(text),
                 Part::Variable(name) => {
-                    let value = self.value_of(name, variables, &expanded)?;
-                    expanded.push_str(&value);
+                    expanded.push_str(&self.value_of(name, variables, place)?);
+                    if expanded.len() > LONGEST_EXPANSION {
+                        return Err(VariableError::TooLong(name.clone()));
+                    }
                 }
             }
+            place.move_past(&expanded[start..]);
         }
         Ok(expanded)
     }
 
-    fn value_of(&self, name: &str, variables: &Variables, before: &str) -> Result<String, VariableError> {
+    fn value_of(&self, name: &str, variables: &Variables, place: Place) -> Result<String, VariableError> {
         if let Some(value) = variables.get(name) {
-            return escape(value, self.syntax, before).ok_or_else(|| VariableError::NeedsQuotes(name.to_owned()));
+            return escape(value, self.syntax, place).ok_or_else(|| VariableError::NeedsQuotes(name.to_owned()));
         }
         let is_for_a_shell = self.syntax == Syntax::Command && name != name.to_uppercase();
         if is_for_a_shell { Ok(format!("$({name})")) } else { Err(VariableError::Unknown(name.to_owned())) }
@@ -122,8 +131,9 @@ impl Template {
 
 /// Splits what follows a `$` into a variable's name and the rest, if it begins with `(NAME)`.
 fn split_reference(text: &str) -> Option<(&str, &str)> {
-    let (name, rest) = text.strip_prefix('(')?.split_once(')')?;
-    is_name(name).then_some((name, rest))
+    let inside = text.strip_prefix('(')?;
+    let (name, rest) = inside.split_at(inside.find(|c| !is_in_names(c))?);
+    is_name(name).then_some((name, rest.strip_prefix(')')?))
 }
 
 /// Every name that appears as `$(NAME)`, even behind `$$`.
@@ -134,7 +144,11 @@ pub(super) fn mentioned_names(text: &str) -> impl Iterator<Item = &str> {
 
 pub(super) fn is_name(text: &str) -> bool {
     let begins_well = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    begins_well && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    begins_well && text.chars().all(is_in_names)
+}
+
+fn is_in_names(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }
 
 /// Whether the operator itself gives this variable its value.
@@ -147,20 +161,20 @@ pub fn looks_like_json(text: &str) -> bool {
     text.trim_start().starts_with(['{', '['])
 }
 
-/// Gives None for a value that would be read as syntax after the text `before`.
-fn escape(value: &str, syntax: Syntax, before: &str) -> Option<String> {
+/// Gives None for a value that would be read as syntax in that place.
+fn escape(value: &str, syntax: Syntax, place: Place) -> Option<String> {
     match syntax {
         Syntax::Plain | Syntax::Command => Some(value.to_owned()),
         Syntax::Url => Some(escape_for_url(value)),
         Syntax::Regex => Some(regex::escape(value)),
-        Syntax::Body if !looks_like_json(before) => Some(value.to_owned()),
-        Syntax::Body if ends_within_quotes(before) => Some(escape_for_json(value)),
+        Syntax::Body if place.in_json != Some(true) => Some(value.to_owned()),
+        Syntax::Body if place.open_quote.is_some() => Some(escape_for_json(value)),
         Syntax::Body => {
             let is_json = serde_json::from_str::<serde::de::IgnoredAny>(value).is_ok();
             is_json.then(|| value.to_owned())
         }
         // These two have two kinds of quotes. The long escapes are valid in both.
-        Syntax::JsonPath | Syntax::PromQl if ends_within_quotes(before) => {
+        Syntax::JsonPath | Syntax::PromQl if place.open_quote.is_some() => {
             Some(escape_for_json(value).replace("\\\"", "\\u0022").replace('\'', "\\u0027"))
         }
         Syntax::JsonPath | Syntax::PromQl => {
@@ -176,18 +190,29 @@ fn escape_for_json(value: &str) -> String {
     quoted[1..quoted.len() - 1].to_owned()
 }
 
-fn ends_within_quotes(text: &str) -> bool {
-    let mut open_quote = None;
-    let mut escaped = false;
-    for c in text.chars() {
-        match open_quote {
-            Some(_) if escaped || c == '\\' => escaped = !escaped,
-            Some(quote) if c == quote => open_quote = None,
-            None if c == '"' || c == '\'' => open_quote = Some(c),
-            _ => {}
+/// What the text so far means for a value that follows it.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    /// None while the text is blank.
+    in_json: Option<bool>,
+    open_quote: Option<char>,
+    escaped: bool,
+}
+
+impl Place {
+    fn move_past(&mut self, text: &str) {
+        if !text.trim_start().is_empty() {
+            self.in_json.get_or_insert_with(|| looks_like_json(text));
+        }
+        for c in text.chars() {
+            match self.open_quote {
+                Some(_) if self.escaped || c == '\\' => self.escaped = !self.escaped,
+                Some(quote) if c == quote => self.open_quote = None,
+                None if c == '"' || c == '\'' => self.open_quote = Some(c),
+                _ => {}
+            }
         }
     }
-    open_quote.is_some()
 }
 
 #[cfg(test)]
@@ -224,5 +249,39 @@ mod tests {
     fn an_unknown_variable_fails() {
         assert_eq!(with("", "/$(POD_NAM)", Syntax::Url), Err("$(POD_NAM) has no value here".into()));
         assert!(with("", "$(POD_NAM)", Syntax::Command).is_err());
+    }
+
+    #[test]
+    fn many_long_values_are_refused_at_the_limit() {
+        let body = format!("[{}0]", r#""$(X)","#.repeat(2000));
+        let said = with(&"x".repeat(1024), &body, Syntax::Body).unwrap_err();
+        assert_eq!(said, "$(X) makes the text longer than the limit of 128 KiB");
+    }
+
+    #[test]
+    fn any_value_comes_out_of_any_template_as_it_went_in() {
+        use serde_json::{Value, json};
+
+        use crate::fuzz::{check, text_of};
+        use crate::policy::json_path::tests::select;
+
+        let pieces =
+            &["$", "$$", "$(X)", "$(", ")", "X", "x", "'", "\"", "\\", "{", "[", "]", " ", "é", "\n", ".", "1"];
+        check(500, (text_of(pieces, 12), text_of(pieces, 8)), |(template, value)| {
+            let escaped = template.replace('$', "$$");
+            for syntax in [Syntax::Plain, Syntax::Command, Syntax::Url, Syntax::Body, Syntax::JsonPath] {
+                assert_eq!(with(&value, &escaped, syntax).as_ref(), Ok(&template));
+                let unchanged = with(&value, &template, syntax).as_ref() == Ok(&template);
+                assert!(unchanged || template.contains('$'));
+            }
+            let body = with(&value, &json!([escaped, "$(X)"]).to_string(), Syntax::Body).unwrap();
+            assert_eq!(serde_json::from_str::<Value>(&body).unwrap(), json!([template, value]));
+            let pattern = with(&value, "^$(X)$", Syntax::Regex).unwrap();
+            assert!(regex::Regex::new(&pattern).unwrap().is_match(&value));
+            for written in ["$[?@ == '$(X)']", r#"$[?@ == "$(X)"]"#] {
+                let path = with(&value, written, Syntax::JsonPath).unwrap();
+                assert_eq!(select(&path, &json!([value, 0]).to_string()), [json!(value)]);
+            }
+        });
     }
 }

@@ -119,3 +119,30 @@ fn find_zone(name: &str) -> Result<TimeZone, SpecError> {
     TimeZone::get(name)
         .map_err(|_| SpecError::rule(format!("timeZone {name:?} is not an IANA zone such as Europe/Berlin")))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::fuzz::{self, text_of};
+
+    #[test]
+    fn any_window_is_refused_or_opens_when_it_says() {
+        let pieces = &["*", "0", "1", "2", "5", "29", "31", "99", "-", "/", ",", "L", "W", "#", "?", "+", "MON", "FEB"];
+        let field = prop_oneof![3 => Just("*".to_owned()), 2 => "[0-7]", 1 => "[0-3][0-9]", 2 => text_of(pieces, 4)];
+        let zones = prop::sample::select(&["UTC", "Europe/Berlin", "Australia/Lord_Howe", "Pacific/Apia", "Mars"][..]);
+        let durations = prop::sample::select(&["1ns", "1m", "90m", "25h", "87600h"][..]);
+        let inputs = (prop::collection::vec(field, 5), zones, durations, 0..4_000_000_000_i64);
+        fuzz::check(300, inputs, |(fields, zone, duration, second)| {
+            let window = json!({"schedule": fields.join(" "), "duration": duration, "timeZone": zone});
+            let Ok(windows) = Windows::compile(&[serde_json::from_value(window).unwrap()]) else { return };
+            let now = Timestamp::from_second(second).unwrap();
+            if let WindowState::Closed { opens: Some(opens) } = windows.state(now) {
+                assert!(opens.timestamp() > now);
+                assert_eq!(windows.state(opens.timestamp()), WindowState::Open);
+            }
+        });
+    }
+}

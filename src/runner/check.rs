@@ -1,11 +1,14 @@
 //! Runs one check: works out which pods it is for, and probes them. A Prometheus query involves no pod.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
+use super::allowance::Share;
 use super::context::{PODS_AT_ONCE, StepContext};
 use super::error::StepError;
+use super::probe::Patience;
 use super::roles::Unclear;
 use super::{probe, prometheus};
 use crate::api::{Pods, Variables};
@@ -17,7 +20,7 @@ impl StepContext<'_> {
         let probe = match &check.action {
             CheckAction::Probe(probe) => probe,
             CheckAction::Prometheus(query) => {
-                return Ok(prometheus::check(self.runner, query, &self.variables, timeout).await?);
+                return Ok(prometheus::check(self.runner, &self.share(), query, &self.variables, timeout).await?);
             }
         };
         let pods = check.pods.unwrap_or_else(|| self.default_pods());
@@ -32,6 +35,11 @@ impl StepContext<'_> {
         };
         self.keep(captured);
         Ok(())
+    }
+
+    /// The policy's part of the allowance for replies.
+    pub fn share(&self) -> Arc<Share> {
+        self.runner.allowance.share_of(&self.scope.policy.uid)
     }
 
     /// A step of a turn has `POD_NAME` even when its slot is gone. A rollout-wide step never has it.
@@ -56,7 +64,8 @@ impl StepContext<'_> {
 
     /// Every pod is probed even if one fails, so that clean-up reaches those that it can.
     async fn probe_all(&self, probe: &Probe, indices: Vec<usize>, timeout: Duration) -> Result<Variables, StepError> {
-        let attempts = stream::iter(indices).map(|index| self.probe_one(probe, index, timeout));
+        let patience = Patience { timeout, has_fallback: false };
+        let attempts = stream::iter(indices).map(|index| self.probe_one(probe, index, patience));
         let outcomes: Vec<_> = attempts.buffered(PODS_AT_ONCE).collect().await;
         let mut captured = Variables::new();
         for outcome in outcomes {
@@ -73,8 +82,10 @@ impl StepContext<'_> {
         timeout: Duration,
     ) -> Result<Variables, StepError> {
         let mut last_error = StepError::NoPodAvailable;
+        let last = indices.last().copied();
         for index in indices {
-            match self.probe_one(probe, index, timeout).await {
+            let patience = Patience { timeout, has_fallback: Some(index) != last };
+            match self.probe_one(probe, index, patience).await {
                 Err(StepError::Probe { pod, error }) if error.is_unreached() => {
                     last_error = StepError::Probe { pod, error };
                 }
@@ -84,12 +95,10 @@ impl StepContext<'_> {
         Err(last_error)
     }
 
-    async fn probe_one(&self, probe: &Probe, index: usize, timeout: Duration) -> Result<Variables, StepError> {
+    async fn probe_one(&self, probe: &Probe, index: usize, patience: Patience) -> Result<Variables, StepError> {
         let pod = &self.pods[index];
         let of_this_pod = |error| StepError::Probe { pod: pod.name().to_owned(), error };
-        let response = probe::send(self.runner, probe, pod, &self.variables, timeout).await.map_err(of_this_pod)?;
-        let reading = probe.reading();
-        response.meets(&reading.expect, &self.variables).map_err(of_this_pod)?;
-        response.capture(&reading.captures, &self.variables).map_err(of_this_pod)
+        let judged = probe::ask(self.runner, &self.share(), probe, pod, &self.variables, patience).await;
+        judged.and_then(|judged| judged.expected).map_err(of_this_pod)
     }
 }

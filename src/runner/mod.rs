@@ -4,11 +4,14 @@
 //! live pods, and the values of the variables. `gates`, `hooks` and `roles` work within that context. They run checks,
 //! and a check sends a `probe` to each of its pods, or a query to `prometheus`. A hook may run a `job` instead.
 
+mod allowance;
+mod attempt;
 mod check;
 mod context;
 mod error;
 mod gates;
 mod hooks;
+mod intake;
 mod job;
 mod pods;
 mod poll;
@@ -28,6 +31,7 @@ use crate::cluster::{Cluster, Writer};
 use crate::plan::{StepRequest, StepResult, Task};
 use crate::policy::Capabilities;
 use crate::telemetry::Metrics;
+use allowance::Allowance;
 use context::StepContext;
 use error::failure;
 use gates::Soak;
@@ -55,6 +59,7 @@ pub struct StepRunner {
     writer: Writer,
     metrics: Arc<Metrics>,
     prometheus: Option<prometheus::Server>,
+    allowance: Allowance,
 }
 
 impl StepRunner {
@@ -64,7 +69,14 @@ impl StepRunner {
             jobs: options.allow_jobs,
             prometheus: options.prometheus_url.is_some(),
         };
-        Self { capabilities, cluster, writer, metrics, prometheus: options.prometheus_url }
+        Self {
+            capabilities,
+            cluster,
+            writer,
+            metrics,
+            prometheus: options.prometheus_url,
+            allowance: Allowance::default(),
+        }
     }
 
     /// Carries out one request. Whatever goes wrong becomes the result's `failure`.

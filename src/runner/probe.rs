@@ -1,19 +1,23 @@
 //! Sends a probe, which is an `http` or `exec` action, to one pod.
 //!
-//! What comes back is a [`Response`]. It may hold secrets, so it is judged here and never passed on.
+//! What comes back may hold secrets, so it is judged here, and only the [`Judged`] outcome is passed on.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::time::Duration;
 
 use super::StepRunner;
+use super::allowance::Share;
+use super::attempt::Attempt;
+use super::intake::{Intake, TooLong};
 use super::pods::{LivePod, Pod, PodError};
 use super::request::{self, RequestError};
 use super::secrets::Secrets;
 use super::tls::{self, TlsError};
-use super::transport::{self, LARGEST_RESPONSE, TlsTarget, TransportError};
+use super::transport::{self, TlsTarget, TransportError};
 use crate::api::Variables;
-use crate::cluster::exec::ExecError;
-use crate::policy::{Capability, Captures, Code, ExecProbe, Expectation, HttpProbe, Mismatch, Probe, VariableError};
+use crate::cluster::exec::{ExecError, KUBELET_DIAL};
+use crate::policy::{Capability, Code, ExecProbe, HttpProbe, Mismatch, Probe, VariableError, Verdict};
 use crate::text::printable;
 
 /// How much of the end of stderr an error quotes.
@@ -26,6 +30,9 @@ pub enum ProbeError {
     PodGone,
     #[error("it has no IP address")]
     NoAddress,
+    /// The time ran out before anything was sent.
+    #[error("no connection within {0:?}")]
+    NotConnected(Duration),
     #[error("no answer within {0:?}")]
     TimedOut(Duration),
     #[error("this process no longer leads")]
@@ -36,6 +43,8 @@ pub enum ProbeError {
     ExecNotStarted(String),
     #[error("{0}")]
     ExecBroken(String),
+    #[error("the output {0}")]
+    OutputTooLong(#[from] TooLong),
     #[error(transparent)]
     Pod(#[from] PodError),
     #[error(transparent)]
@@ -49,8 +58,6 @@ pub enum ProbeError {
     /// The response is not the expected one. The values of Secrets have been taken out of this text.
     #[error("{0}")]
     Unexpected(String),
-    #[error(transparent)]
-    Capture(Mismatch),
     #[error("capture {0} would put a Secret's value in the status")]
     CapturesSecret(String),
 }
@@ -59,7 +66,7 @@ impl ProbeError {
     /// Whether the pod could not be reached. Nothing was delivered then, so another pod may be tried in its place.
     pub fn is_unreached(&self) -> bool {
         match self {
-            Self::PodGone | Self::NoAddress | Self::ExecNotStarted(_) => true,
+            Self::PodGone | Self::NoAddress | Self::NotConnected(_) | Self::ExecNotStarted(_) => true,
             Self::Transport(error) => error.is_unreached(),
             _ => false,
         }
@@ -75,33 +82,84 @@ impl From<ExecError> for ProbeError {
     }
 }
 
-/// What a pod sent back.
-pub struct Response<'a> {
+/// How long to wait for a pod.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    pub timeout: Duration,
+    /// Another pod will be asked if this one proves to be unreached, so that proof is worth waiting for.
+    pub has_fallback: bool,
+}
+
+/// What a pod's response comes to.
+pub struct Judged {
+    /// What was captured, if the response meets `expect`.
+    pub expected: Result<Variables, ProbeError>,
+    /// Whether it meets `deny`.
+    pub denied: bool,
+}
+
+/// What a pod sent back, but for the body or stdout.
+struct Response<'a> {
     code: Code,
-    /// The body, or stdout.
-    text: String,
     stderr: String,
     /// The Secrets that went into the probe, which the pod may have echoed.
     secrets: Secrets<'a>,
 }
 
-/// Sends a probe, and waits for the response.
-pub async fn send<'a>(
-    runner: &'a StepRunner,
+/// Sends a probe, waits for the response, and judges it.
+pub async fn ask(
+    runner: &StepRunner,
+    share: &Share,
     probe: &Probe,
-    live: &LivePod<'a>,
+    live: &LivePod<'_>,
     variables: &Variables,
-    timeout: Duration,
-) -> Result<Response<'a>, ProbeError> {
+    patience: Patience,
+) -> Result<Judged, ProbeError> {
     let pod = live.pod.as_ref().ok_or(ProbeError::PodGone)?;
     let namespace = &live.member.set.namespace;
-    let attempt = async {
-        match probe {
-            Probe::Http(http) => send_request(runner, http, namespace, pod, variables).await,
-            Probe::Exec(exec) => run_command(runner, exec, namespace, pod, variables).await,
+    let attempt = Attempt::begin(patience.timeout);
+    let mut intake = Intake::new(share, &attempt);
+    let response = match probe {
+        Probe::Http(http) => {
+            let request = send_request(runner, http, namespace, pod, variables, &mut intake);
+            attempt.limit(request).await.unwrap_or_else(|| Err(timed_out(&attempt, patience)))?
+        }
+        Probe::Exec(exec) => {
+            let command = run_command(runner, exec, namespace, pod, variables, &mut intake);
+            limit_command(command, &attempt, patience).await?
         }
     };
-    tokio::time::timeout(timeout, attempt).await.unwrap_or(Err(ProbeError::TimedOut(timeout)))
+    let verdict = if probe.reading().reads_text() {
+        let (reading, code, variables) = (probe.reading().clone(), response.code, variables.clone());
+        share.judge(intake.finish(), move |text| reading.judge(code, text, &variables)).await
+    } else {
+        probe.reading().judge(response.code, "", variables)
+    };
+    response.explain(verdict)
+}
+
+fn timed_out(attempt: &Attempt, Patience { timeout, .. }: Patience) -> ProbeError {
+    if attempt.has_sent() { ProbeError::TimedOut(timeout) } else { ProbeError::NotConnected(timeout) }
+}
+
+/// A kubelet that drops connections looks like a command that hangs. Only the API server can tell them apart, once it
+/// has given up on the kubelet. A command that ends meanwhile is still too late.
+async fn limit_command<T>(
+    command: impl Future<Output = Result<T, ProbeError>>,
+    attempt: &Attempt,
+    patience: Patience,
+) -> Result<T, ProbeError> {
+    let mut command = pin!(command);
+    if let Some(outcome) = attempt.limit(&mut command).await {
+        return outcome;
+    }
+    if patience.has_fallback
+        && let Ok(Err(error)) = tokio::time::timeout(KUBELET_DIAL.saturating_sub(patience.timeout), command).await
+        && error.is_unreached()
+    {
+        return Err(error);
+    }
+    Err(timed_out(attempt, patience))
 }
 
 async fn send_request<'a>(
@@ -110,6 +168,7 @@ async fn send_request<'a>(
     namespace: &'a str,
     pod: &Pod,
     variables: &Variables,
+    intake: &mut Intake<'_>,
 ) -> Result<Response<'a>, ProbeError> {
     let ip = pod.ip().ok_or(ProbeError::NoAddress)?;
     let address = SocketAddr::new(ip, pod.port(&http.port)?);
@@ -125,8 +184,8 @@ async fn send_request<'a>(
         tls_target = Some(TlsTarget { config, server_name });
     }
     require_leadership(runner)?;
-    let response = transport::exchange(address, tls_target, request).await?;
-    Ok(Response { code: Code::Http(response.status.into()), text: response.body, stderr: String::new(), secrets })
+    let status = transport::exchange(address, tls_target, request, intake).await?;
+    Ok(Response { code: Code::Http(status.into()), stderr: String::new(), secrets })
 }
 
 async fn run_command<'a>(
@@ -135,6 +194,7 @@ async fn run_command<'a>(
     namespace: &'a str,
     pod: &Pod,
     variables: &Variables,
+    intake: &mut Intake<'_>,
 ) -> Result<Response<'a>, ProbeError> {
     // Owed clean-up comes from the status, and has not been checked against this process's flags.
     if !runner.capabilities.exec {
@@ -146,10 +206,14 @@ async fn run_command<'a>(
         command.push(argument.expand(variables)?);
     }
     require_leadership(runner)?;
-    let finished = runner.cluster.exec(namespace, &pod.metadata.name, container, &command, LARGEST_RESPONSE).await?;
+    intake.attempt.note_sent();
+    let mut running = runner.cluster.exec(namespace, &pod.metadata.name, container, &command).await?;
+    while let Some(chunk) = running.stdout().await? {
+        intake.push(chunk).await?;
+    }
+    let finished = running.finish().await?;
     Ok(Response {
         code: Code::Exit(finished.exit_code),
-        text: String::from_utf8_lossy(&finished.stdout).into_owned(),
         stderr: String::from_utf8_lossy(&finished.stderr).into_owned(),
         secrets: Secrets::new(&runner.cluster, namespace),
     })
@@ -164,19 +228,23 @@ fn require_leadership(runner: &StepRunner) -> Result<(), ProbeError> {
 }
 
 impl Response<'_> {
-    pub fn meets(&self, expectation: &Expectation, variables: &Variables) -> Result<(), ProbeError> {
-        let text = match expectation.judge(self.code, &self.text, variables) {
-            Ok(()) => return Ok(()),
-            // The fault lies with the expectation, so stderr would not explain it.
-            Err(Mismatch::Expression(error)) => error.to_string(),
-            Err(mismatch) => self.with_stderr(&mismatch),
+    fn explain(&self, Verdict { expected, denied }: Verdict) -> Result<Judged, ProbeError> {
+        let denied = denied.map_err(|mismatch| self.unexpected(&mismatch))?;
+        let expected = expected.map_err(|mismatch| self.unexpected(&mismatch));
+        Ok(Judged { expected: expected.and_then(|captured| self.without_secrets(captured)), denied })
+    }
+
+    fn unexpected(&self, mismatch: &Mismatch) -> ProbeError {
+        let text = match mismatch {
+            // The fault lies with the policy, so stderr would not explain it.
+            Mismatch::Expression(_) | Mismatch::Exhausted(_) => mismatch.to_string(),
+            _ => self.with_stderr(mismatch),
         };
-        Err(ProbeError::Unexpected(self.secrets.redact(text)))
+        ProbeError::Unexpected(self.secrets.redact(text))
     }
 
     /// Captured variables are stored in the status, so one that holds a Secret's value is refused.
-    pub fn capture(&self, captures: &Captures, variables: &Variables) -> Result<Variables, ProbeError> {
-        let captured = captures.take(&self.text, variables).map_err(ProbeError::Capture)?;
+    fn without_secrets(&self, captured: Variables) -> Result<Variables, ProbeError> {
         for (name, value) in &captured {
             if self.secrets.appear_in(value) {
                 return Err(ProbeError::CapturesSecret(name.clone()));
@@ -192,5 +260,33 @@ impl Response<'_> {
         }
         let start = stderr.ceil_char_boundary(stderr.len().saturating_sub(QUOTED_STDERR));
         format!("{mismatch} (stderr: {})", &stderr[start..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What a step with `timeout: 3s` makes of a command that ends so after that many seconds.
+    async fn outcome(seconds: u64, end: Result<(), ProbeError>, has_fallback: bool) -> ProbeError {
+        let patience = Patience { timeout: Duration::from_secs(3), has_fallback };
+        let attempt = Attempt::begin(patience.timeout);
+        attempt.note_sent();
+        let command = async {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            end
+        };
+        limit_command(command, &attempt, patience).await.unwrap_err()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_command_is_unreached_only_on_the_word_of_the_api_server() {
+        let away = || Err(ProbeError::ExecNotStarted("error dialing backend".into()));
+        assert!(outcome(30, away(), true).await.is_unreached());
+        for late in
+            [outcome(30, away(), false).await, outcome(10, Ok(()), true).await, outcome(600, away(), true).await]
+        {
+            assert!(matches!(late, ProbeError::TimedOut(_)), "{late}");
+        }
     }
 }

@@ -9,14 +9,16 @@ use http::{Request, Uri, header};
 use http_body_util::Full;
 use hyper::body::Bytes;
 use percent_encoding::percent_decode_str;
-use serde_json::Value;
 
 use super::StepRunner;
+use super::allowance::Share;
+use super::attempt::Attempt;
+use super::intake::Intake;
 use super::secrets::Secrets;
 use super::tls::{self, TlsError};
-use super::transport::{self, HttpResponse, TlsTarget, TransportError};
+use super::transport::{self, TlsTarget, TransportError};
 use crate::api::{Tls, Variables};
-use crate::policy::{Capability, ExpressionError, OutOfBounds, Query, VariableError};
+use crate::policy::{Capability, ExpressionError, Json, OutOfBounds, Query, Range, VariableError};
 use crate::text::{escape_for_url, excerpt};
 
 const LONGEST_REFUSAL: usize = 200;
@@ -69,7 +71,7 @@ impl Server {
         Ok(Self(url))
     }
 
-    async fn send(&self, runner: &StepRunner, query: &str) -> Result<HttpResponse, QueryError> {
+    async fn send(&self, runner: &StepRunner, query: &str, intake: &mut Intake<'_>) -> Result<u16, QueryError> {
         let Self(url) = self;
         let request = self.request(query)?;
         // An IPv6 address is in brackets.
@@ -83,7 +85,7 @@ impl Server {
             let config = tls::client_config(&Tls::default(), &mut secrets).await?;
             tls_target = Some(TlsTarget { config, server_name: host.to_owned() });
         }
-        Ok(transport::exchange((host, port), tls_target, request).await?)
+        Ok(transport::exchange((host, port), tls_target, request, intake).await?)
     }
 
     fn request(&self, query: &str) -> Result<Request<Full<Bytes>>, http::Error> {
@@ -104,16 +106,23 @@ impl Server {
 /// Passes if the query has samples, and all of them are within its bounds.
 pub async fn check(
     runner: &StepRunner,
+    share: &Share,
     query: &Query,
     variables: &Variables,
     timeout: Duration,
 ) -> Result<(), QueryError> {
     let server = runner.prometheus.as_ref().ok_or(QueryError::NoServer)?;
     let text = query.text.expand(variables)?;
-    let response = tokio::time::timeout(timeout, server.send(runner, &text)).await;
-    let response = response.unwrap_or(Err(QueryError::TimedOut(timeout)))?;
+    let attempt = Attempt::begin(timeout);
+    let mut intake = Intake::new(share, &attempt);
+    let status = attempt.limit(server.send(runner, &text, &mut intake)).await;
+    let status = status.unwrap_or(Err(QueryError::TimedOut(timeout)))?;
     let range = query.bounds.resolve(variables)?;
-    let samples = samples_of(&response)?;
+    share.judge(intake.finish(), move |body| judge(status, body, range)).await
+}
+
+fn judge(status: u16, body: &str, range: Range) -> Result<(), QueryError> {
+    let samples = samples_of(status, &Json::parse(body).unwrap_or(Json::Null))?;
     if samples.is_empty() {
         return Err(QueryError::NoSample);
     }
@@ -123,29 +132,28 @@ pub async fn check(
     Ok(())
 }
 
-fn samples_of(response: &HttpResponse) -> Result<Vec<f64>, QueryError> {
-    let body: Value = serde_json::from_str(&response.body).unwrap_or_default();
-    match response.status {
+fn samples_of(status: u16, body: &Json) -> Result<Vec<f64>, QueryError> {
+    match status {
         200 => {}
         400 => {
-            let why = body["error"].as_str().unwrap_or_default();
+            let why = body.member("error").and_then(Json::as_str).unwrap_or_default();
             return Err(QueryError::Refused(excerpt(why, LONGEST_REFUSAL)));
         }
         status => return Err(QueryError::Status(status)),
     }
-    let result = &body["data"]["result"];
-    match body["data"]["resultType"].as_str() {
+    let data = |name| body.member("data")?.member(name);
+    match data("resultType").and_then(Json::as_str) {
         Some("vector") => {
-            let all_series = result.as_array().into_iter().flatten();
-            Ok(all_series.map(|series| value_of(&series["value"])).collect())
+            let all_series = data("result").map(Json::items).unwrap_or_default();
+            Ok(all_series.iter().map(|series| value_of(series.member("value"))).collect())
         }
-        Some("scalar") => Ok(vec![value_of(result)]),
+        Some("scalar") => Ok(vec![value_of(data("result"))]),
         _ => Err(QueryError::ResultType),
     }
 }
 
 /// A sample is a time and a number in quotes. One that can't be read is NaN, which is within no bounds.
-fn value_of(sample: &Value) -> f64 {
-    let text = sample[1].as_str().unwrap_or_default();
-    text.parse().unwrap_or(f64::NAN)
+fn value_of(sample: Option<&Json>) -> f64 {
+    let text = sample.and_then(|sample| sample.items().get(1)?.as_str());
+    text.unwrap_or_default().parse().unwrap_or(f64::NAN)
 }

@@ -124,12 +124,12 @@ impl StepContext<'_> {
     async fn probe_for_role(&self, role: &str, probe: &Probe, pod: &LivePod<'_>) -> Result<bool, RoleError> {
         let unclear = |error| RoleError::Probe { role: role.to_owned(), error };
         let variables = pod.variables();
-        let response = probe::send(self.runner, probe, pod, &variables, DEFAULT_TIMEOUT).await.map_err(unclear)?;
-        let reading = probe.reading();
-        let denied = reading.deny.as_ref().is_some_and(|deny| response.meets(deny, &variables).is_ok());
-        match response.meets(&reading.expect, &variables) {
-            Ok(()) if denied => Err(RoleError::Ambiguous { role: role.to_owned() }),
-            Ok(()) => Ok(true),
+        let patience = probe::Patience { timeout: DEFAULT_TIMEOUT, has_fallback: false };
+        let judged = probe::ask(self.runner, &self.share(), probe, pod, &variables, patience).await;
+        let probe::Judged { expected, denied } = judged.map_err(unclear)?;
+        match expected {
+            Ok(_) if denied => Err(RoleError::Ambiguous { role: role.to_owned() }),
+            Ok(_) => Ok(true),
             Err(_) if denied => Ok(false),
             Err(error) => Err(unclear(error)),
         }

@@ -5,8 +5,9 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use http::Request;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -16,9 +17,11 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, ToSocketAddrs};
 use tokio_rustls::TlsConnector;
 
+use super::intake::{Intake, TooLong};
 use crate::cluster::root_cause;
 
-pub const LARGEST_RESPONSE: usize = 1 << 20;
+/// A reply that waits for its turn holds this much beside the allowance. It is also the limit of the headers.
+const READ_BUFFER: usize = 32 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why an exchange brought no response.
@@ -32,8 +35,8 @@ pub enum TransportError {
     Handshake(io::Error),
     #[error("no proper reply: {0}")]
     Broken(String),
-    #[error("the reply is longer than 1 MiB")]
-    TooLong,
+    #[error("the reply {0}")]
+    TooLong(#[from] TooLong),
 }
 
 impl TransportError {
@@ -54,23 +57,19 @@ pub struct TlsTarget {
     pub server_name: String,
 }
 
-pub struct HttpResponse {
-    pub status: u16,
-    pub body: String,
-}
-
-/// Connects, sends the request, and reads the whole response.
+/// Connects, sends the request, and reads the whole body into `intake`. Gives the status.
 pub async fn exchange(
     address: impl ToSocketAddrs,
     tls: Option<TlsTarget>,
     request: Request<Full<Bytes>>,
-) -> Result<HttpResponse, TransportError> {
+    intake: &mut Intake<'_>,
+) -> Result<u16, TransportError> {
     let stream = connect(address).await?;
-    let Some(tls) = tls else { return send(stream, request).await };
+    let Some(tls) = tls else { return send(stream, request, intake).await };
     let server_name = ServerName::try_from(tls.server_name).map_err(|_| TransportError::ServerName)?;
     let connector = TlsConnector::from(Arc::new(tls.config));
     let stream = connector.connect(server_name, stream).await.map_err(TransportError::Handshake)?;
-    send(stream, request).await
+    send(stream, request, intake).await
 }
 
 async fn connect(address: impl ToSocketAddrs) -> Result<TcpStream, TransportError> {
@@ -84,8 +83,10 @@ async fn connect(address: impl ToSocketAddrs) -> Result<TcpStream, TransportErro
 async fn send(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     request: Request<Full<Bytes>>,
-) -> Result<HttpResponse, TransportError> {
-    let handshake = http1::handshake(TokioIo::new(stream)).await;
+    intake: &mut Intake<'_>,
+) -> Result<u16, TransportError> {
+    intake.attempt.note_sent();
+    let handshake = http1::Builder::new().max_buf_size(READ_BUFFER).handshake(TokioIo::new(stream)).await;
     let (sender, connection) = handshake.map_err(|error| TransportError::broken(&error))?;
     // The connection must be driven meanwhile. If it fails, so does the response.
     let drive = async {
@@ -93,7 +94,7 @@ async fn send(
         std::future::pending().await
     };
     tokio::select! {
-        response = round_trip(sender, request) => response,
+        response = round_trip(sender, request, intake) => response,
         never = drive => never,
     }
 }
@@ -101,13 +102,13 @@ async fn send(
 async fn round_trip(
     mut sender: http1::SendRequest<Full<Bytes>>,
     request: Request<Full<Bytes>>,
-) -> Result<HttpResponse, TransportError> {
+    intake: &mut Intake<'_>,
+) -> Result<u16, TransportError> {
     let response = sender.send_request(request).await.map_err(|error| TransportError::broken(&error))?;
     let status = response.status().as_u16();
-    let body = match Limited::new(response.into_body(), LARGEST_RESPONSE).collect().await {
-        Ok(body) => body.to_bytes(),
-        Err(error) if error.is::<LengthLimitError>() => return Err(TransportError::TooLong),
-        Err(error) => return Err(TransportError::broken(error.as_ref())),
-    };
-    Ok(HttpResponse { status, body: String::from_utf8_lossy(&body).into_owned() })
+    let mut chunks = response.into_body().into_data_stream();
+    while let Some(chunk) = chunks.next().await {
+        intake.push(&chunk.map_err(|error| TransportError::broken(&error))?).await?;
+    }
+    Ok(status)
 }
