@@ -1,14 +1,16 @@
-//! Sends single requests. Each has a timeout, is never retried, and has no body logged.
+//! Sends single requests. Each has a timeout, and has no body logged. Only a read is ever sent again, after the short
+//! wait that the server has asked for.
 //!
 //! kube's own way to send has no timeout, and logs a body that it can't decode, which may be a Secret. So only its
 //! transport is used.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::StatusCode;
+use http::response::Parts;
 use http_body_util::BodyExt;
+use jiff::Timestamp;
 use kube::api::ListParams;
 use kube::core::Status;
 use serde::Deserialize;
@@ -16,13 +18,15 @@ use serde::de::DeserializeOwned;
 use tracing::debug;
 
 use super::ApiError;
-use super::members::Listing;
 use super::request::Request;
 use super::resource::Address;
+use super::throttle::{Holds, retry_after};
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a read waits for a server that throttles. Whoever waits longer should give up its place meanwhile.
+const READ_PATIENCE: Duration = Duration::from_secs(3);
 /// A page is held whole while it is decoded, so this bounds memory.
-pub const PAGE_SIZE: u32 = 250;
+const PAGE_SIZE: u32 = 250;
 /// For ConfigMaps and Secrets: even their metadata may hold a copy of all their content.
 pub const SMALL_PAGE_SIZE: u32 = 20;
 
@@ -30,8 +34,7 @@ pub const SMALL_PAGE_SIZE: u32 = 20;
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: kube::Client,
-    /// How pods are best listed, by namespace.
-    listings: Arc<Mutex<HashMap<String, Listing>>>,
+    holds: Arc<Holds>,
 }
 
 /// One reply to a list.
@@ -42,11 +45,18 @@ pub(super) struct Page<T> {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct PageMetadata {
+    resource_version: Option<String>,
     r#continue: Option<String>,
 }
 
 impl<T> Page<T> {
+    /// The moment that the list shows, from which a watch can go on.
+    pub fn version(&self) -> Option<String> {
+        self.metadata.resource_version.clone().filter(|version| !version.is_empty())
+    }
+
     /// Moves its items to the end of `all`. Returns the token of the next page, if there is one.
     pub fn append_to(self, all: &mut Vec<T>) -> Option<String> {
         all.extend(self.items.unwrap_or_default());
@@ -56,11 +66,7 @@ impl<T> Page<T> {
 
 impl Cluster {
     pub(super) fn new(config: kube::Config) -> Result<Self, kube::Error> {
-        Ok(Self { client: config.try_into()?, listings: Arc::default() })
-    }
-
-    pub(super) fn listings(&self) -> MutexGuard<'_, HashMap<String, Listing>> {
-        self.listings.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(Self { client: config.try_into()?, holds: Arc::default() })
     }
 
     /// The namespace of the kubeconfig's context, or of the pod that this runs in.
@@ -70,20 +76,7 @@ impl Cluster {
 
     /// Reads one object. `None` if it does not exist.
     pub async fn get<T: DeserializeOwned>(&self, address: Address) -> Result<Option<T>, ApiError> {
-        self.get_within(address, REQUEST_TIMEOUT).await
-    }
-
-    pub(super) async fn get_within<T: DeserializeOwned>(
-        &self,
-        address: Address,
-        timeout: Duration,
-    ) -> Result<Option<T>, ApiError> {
-        let read = async { self.send(Request::get(address)?, timeout).await };
-        match read.await {
-            Ok(object) => Ok(Some(object)),
-            Err(error) if error.is_not_found() => Ok(None),
-            Err(error) => Err(error),
-        }
+        or_missing(self.read(|| Request::get(address.clone())).await)
     }
 
     /// Reads a whole collection, as it was at one moment.
@@ -114,7 +107,7 @@ impl Cluster {
         let mut items = Vec::new();
         let mut params = ListParams::default().limit(page_size);
         loop {
-            let page: Page<T> = self.send(request(&params)?, REQUEST_TIMEOUT).await?;
+            let page: Page<T> = self.read(|| request(&params)).await?;
             params.continue_token = page.append_to(&mut items);
             if params.continue_token.is_none() {
                 return Ok(items);
@@ -122,26 +115,69 @@ impl Cluster {
         }
     }
 
-    /// Sends a request once, and decodes the reply. The timeout covers the whole body.
+    async fn read<T: DeserializeOwned>(&self, request: impl Fn() -> Result<Request, ApiError>) -> Result<T, ApiError> {
+        let give_up_at = Instant::now() + READ_PATIENCE;
+        loop {
+            let error = match self.send(request()?, REQUEST_TIMEOUT).await {
+                Ok(read) => return Ok(read),
+                Err(error) => error,
+            };
+            match error.retry_after() {
+                Some(wait) if Instant::now() + wait < give_up_at => tokio::time::sleep(wait).await,
+                _ => return Err(error),
+            }
+        }
+    }
+
+    /// Sends a request once, unless the server has asked not to see it yet.
     pub(super) async fn send<T: DeserializeOwned>(&self, request: Request, timeout: Duration) -> Result<T, ApiError> {
+        let identity = request.identity();
+        self.holds.check(&identity)?;
+        self.send_now(request, timeout).await.inspect_err(|error| self.holds.note(identity, error))
+    }
+
+    /// Sends a request once, and decodes the reply. The timeout covers the whole body.
+    pub(super) async fn send_now<T: DeserializeOwned>(
+        &self,
+        request: Request,
+        timeout: Duration,
+    ) -> Result<T, ApiError> {
         let access = request.access();
         let request = request.into_http(timeout)?.map(Into::into);
         let exchange = async {
             let (head, body) = self.client.send(request).await?.into_parts();
-            Ok((head.status, body.collect().await?.to_bytes()))
+            Ok((head, body.collect().await?.to_bytes()))
         };
         let sent = Instant::now();
-        let (code, reply) = match tokio::time::timeout(timeout, exchange).await {
+        let (head, reply) = match tokio::time::timeout(timeout, exchange).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => return Err(ApiError::from_kube(&error, access)),
-            Err(_) => return Err(ApiError::Unreachable(format!("no answer within {} seconds", timeout.as_secs()))),
+            Err(_) => return Err(no_answer(timeout)),
         };
-        debug!(code = code.as_u16(), bytes = reply.len(), took = ?sent.elapsed(), "{access}");
-        if !code.is_success() {
-            return Err(ApiError::from_status(&status_of(code, &reply), access));
+        debug!(code = head.status.as_u16(), bytes = reply.len(), took = ?sent.elapsed(), "{access}");
+        if !head.status.is_success() {
+            return Err(refusal(&head, &reply, access));
         }
         serde_json::from_slice(&reply).map_err(|error| ApiError::unreadable(&error))
     }
+}
+
+/// Gives None for an object that does not exist.
+pub(super) fn or_missing<T>(read: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match read {
+        Ok(object) => Ok(Some(object)),
+        Err(error) if error.is_not_found() => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+pub(super) fn no_answer(timeout: Duration) -> ApiError {
+    ApiError::Unreachable(format!("no answer within {} seconds", timeout.as_secs()))
+}
+
+pub(super) fn refusal(head: &Parts, reply: &[u8], access: String) -> ApiError {
+    let wait = retry_after(&head.headers, Timestamp::now());
+    ApiError::from_status(&status_of(head.status, reply), access).with_retry_after(wait)
 }
 
 /// A proxy in front of the API server may refuse in plain text, and not with a `Status`.

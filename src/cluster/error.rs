@@ -1,7 +1,10 @@
 //! Sorts the ways in which a request fails into an [`ApiError`], which callers branch on and people read.
 
+use std::time::Duration;
+
 use kube::core::Status;
 
+use super::throttle::LONGEST_HOLD;
 use crate::text::excerpt;
 
 /// Why a request has failed.
@@ -12,7 +15,7 @@ pub enum ApiError {
     Forbidden(String),
     /// The server has refused it for any other reason, such as a disruption budget.
     #[error("{message}")]
-    Refused { code: u16, message: String, by_budget: bool },
+    Refused { code: u16, message: String, by_budget: bool, retry_after: Option<Duration> },
     /// No answer came, so a write may or may not have landed.
     #[error("the API server can't be reached: {0}")]
     Unreachable(String),
@@ -30,8 +33,8 @@ impl ApiError {
         if status.code == 403 && status.message.contains(" cannot ") && status.message.contains(" resource ") {
             return Self::Forbidden(access);
         }
-        let mut causes = status.details.iter().flat_map(|details| &details.causes);
-        let budget = causes.find(|cause| cause.reason == "DisruptionBudget");
+        let causes = || status.details.iter().flat_map(|details| &details.causes);
+        let budget = causes().find(|cause| cause.reason == "DisruptionBudget");
         let said = budget.map_or(&status.message, |cause| &cause.message);
         let message = if said.trim().is_empty() {
             format!("the API server answered {}", status.code)
@@ -39,7 +42,30 @@ impl ApiError {
             excerpt(said, 512)
         };
         let by_budget = budget.is_some() || message.contains("more than one PodDisruptionBudget");
-        Self::Refused { code: status.code, message, by_budget }
+        // After etcd was restored, the version that a watch has reached may never come again. That is an expiry too.
+        let is_ahead = causes().any(|cause| cause.reason == "ResourceVersionTooLarge");
+        let code = if is_ahead { 410 } else { status.code };
+        let seconds = status.details.as_ref().map(|details| details.retry_after_seconds);
+        let wait = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        Self::Refused { code, message, by_budget, retry_after: None }.with_retry_after(wait)
+    }
+
+    /// Notes how long the server wants to be left alone. A budget's wait is left out, since its watch tells its end.
+    pub(super) fn with_retry_after(mut self, wait: Option<Duration>) -> Self {
+        if let Self::Refused { by_budget: false, retry_after, .. } = &mut self
+            && let Some(wait) = wait.filter(|wait| !wait.is_zero())
+        {
+            *retry_after = Some(wait.min(LONGEST_HOLD));
+        }
+        self
+    }
+
+    /// The request must not be sent again before this has passed.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Refused { retry_after, .. } => *retry_after,
+            _ => None,
+        }
     }
 
     pub fn from_kube(error: &kube::Error, access: String) -> Self {
@@ -104,5 +130,22 @@ mod tests {
         let invalid = r#"RolloutPolicy.ondelete.dev "db" is invalid: [status.observedGeneration: Invalid value"#;
         assert!(!refusal(422, invalid).is_unknown_field());
         assert!(!refusal(400, "admission webhook denied the request").is_unknown_field());
+    }
+
+    #[test]
+    fn throttling_is_not_a_budgets_refusal() {
+        let throttled = refusal(429, "Too many requests").with_retry_after(Some(Duration::from_secs(3)));
+        assert!(matches!(throttled, ApiError::Refused { by_budget: false, retry_after: Some(_), .. }));
+
+        let cause = serde_json::json!({"reason": "DisruptionBudget", "message": "still being processed"});
+        let status = serde_json::json!({"code": 429, "details": {"causes": [cause], "retryAfterSeconds": 10}});
+        let by_budget = ApiError::from_status(&serde_json::from_value(status).unwrap(), String::new());
+        assert!(matches!(by_budget, ApiError::Refused { by_budget: true, retry_after: None, .. }));
+    }
+
+    #[test]
+    fn a_version_that_the_server_has_not_reached_counts_as_expired() {
+        let status = serde_json::json!({"code": 504, "details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}});
+        assert_eq!(ApiError::from_status(&serde_json::from_value(status).unwrap(), String::new()).code(), Some(410));
     }
 }

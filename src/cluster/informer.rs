@@ -1,7 +1,7 @@
 //! Keeps a store up to date through watches that outlast any failure.
 //!
 //! An [`Informer`] owns one [`Store`], and sends what changes in it down a channel. Each [`Watch`] is a task that lists
-//! one resource and then watches it. Its scope is one namespace, or all of them if that is `None`.
+//! one resource and then watches it, from where it left off. Its scope is one namespace, or all of them if that is `None`.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
@@ -10,11 +10,13 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
-use kube::runtime::watcher::{self, Event};
+use kube::ResourceExt;
+use kube::api::WatchEvent;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::AbortHandle;
 use tracing::{info, warn};
 
+use super::feed::LONGEST_WATCH;
 use super::resource::POLICIES;
 use super::slim::Slim;
 use super::store::{Changes, Health, Store, Stored};
@@ -30,9 +32,9 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .without_max_times();
 /// A watch that fails after this long was working, so its pauses start short again.
 const STEADY_AFTER: Duration = Duration::from_secs(10);
-/// The client has no read timeout of its own, and the watcher's only covers the watch.
-const LIST_TIMEOUT: Duration = Duration::from_secs(75);
-/// A role may allow the list and not the watch, so a list alone does not end a failure.
+/// A watch that ends sooner is opened again only after a pause.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+/// The server may accept a watch and then refuse it in its first event, so a failure ends only after this.
 const WATCH_ACCEPTED_AFTER: Duration = Duration::from_millis(500);
 
 /// A store, with the watches behind it.
@@ -78,12 +80,18 @@ struct Watch<T: Stored> {
     signal: Option<Arc<Notify>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Listing,
-    /// The list after a failure has worked. The watch has yet to show that it does too.
-    Recovering,
-    Watching,
+/// Where a watch goes on after a failure.
+enum Position {
+    /// At a page of a list. The first has no token.
+    Listing { token: Option<String>, listed: Listed },
+    /// The store has all that happened up to this resource version.
+    Watching(String),
+}
+
+impl Position {
+    fn start() -> Self {
+        Self::Listing { token: None, listed: Listed::default() }
+    }
 }
 
 /// The objects that the present list has shown. Hashes stand for the names, so a list needs no second copy of the
@@ -105,69 +113,96 @@ impl Listed {
 }
 
 impl<T: Stored> Watch<T> {
-    /// Any failure starts over with a list. That also shows when the failure has passed, which a quiet watch would not.
     async fn run(self) {
         let mut pauses = PAUSES.build();
+        let mut position = Position::start();
         loop {
             let started = Instant::now();
-            let error = self.run_until_failure().await;
-            self.report(error);
+            let Err(error) = self.advance(&mut position).await else { continue };
+            if is_dead_end(&error) {
+                position = Position::start();
+            }
             if started.elapsed() > STEADY_AFTER {
                 pauses = PAUSES.build();
             }
-            tokio::time::sleep(pauses.next().unwrap_or(LONGEST_PAUSE)).await;
+            // The pause comes on top, so that watches which were throttled together do not return together.
+            let pause = error.retry_after().unwrap_or_default() + pauses.next().unwrap_or(LONGEST_PAUSE);
+            self.report(error);
+            tokio::time::sleep(pause).await;
         }
     }
 
-    async fn run_until_failure(&self) -> ApiError {
-        let mut events = watcher::watcher(self.api(), Self::config()).boxed();
-        let mut listed = Listed::default();
-        let mut phase = Phase::Listing;
+    /// Makes one request, and moves the position past what it has brought.
+    async fn advance(&self, position: &mut Position) -> Result<(), ApiError> {
+        match position {
+            Position::Listing { token, listed } => {
+                if let Some(version) = self.list_a_page(token, listed).await? {
+                    *position = Position::Watching(version);
+                }
+            }
+            Position::Watching(version) => {
+                let earliest_next = tokio::time::Instant::now() + SHORTEST_WATCH;
+                self.follow(version).await?;
+                tokio::time::sleep_until(earliest_next).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the list's resource version after its last page.
+    async fn list_a_page(&self, token: &mut Option<String>, listed: &mut Listed) -> Result<Option<String>, ApiError> {
+        self.health(&mut self.informer.store()).listing = true;
+        let page = self.informer.cluster.page::<T>(self.scope.as_deref(), token.clone()).await?;
+        let version = page.version();
+        let mut objects = Vec::new();
+        *token = page.append_to(&mut objects);
+        for object in objects {
+            self.add_listed(object, listed);
+        }
+        if token.is_some() {
+            return Ok(None);
+        }
+        let version = version.ok_or_else(no_version)?;
+        self.finish_list(listed);
+        Ok(Some(version))
+    }
+
+    /// Follows one watch to its end.
+    async fn follow(&self, version: &mut String) -> Result<(), ApiError> {
+        let mut events = self.informer.cluster.events::<T>(self.scope.as_deref(), version).await?;
+        let mut recovering = self.health(&mut self.informer.store()).error.is_some();
         loop {
-            let timeout = match phase {
-                Phase::Listing => LIST_TIMEOUT,
-                Phase::Recovering => WATCH_ACCEPTED_AFTER,
-                Phase::Watching => Duration::MAX,
-            };
-            let event = match tokio::time::timeout(timeout, events.next()).await {
-                Ok(Some(Ok(event))) => Some(event),
-                Ok(Some(Err(error))) => return self.classify(&error),
-                Err(_) if phase != Phase::Listing => None,
-                Ok(None) | Err(_) => return ApiError::Unreachable("a list went unanswered".into()),
-            };
+            let timeout = if recovering { WATCH_ACCEPTED_AFTER } else { LONGEST_WATCH };
+            match tokio::time::timeout(timeout, events.next()).await {
+                Ok(Some(event)) => *version = self.apply(event?)?,
+                Err(_) if recovering => {}
+                Ok(None) | Err(_) => return Ok(()),
+            }
             // The watch has not been refused: it has brought an event, or has been quiet.
-            if phase == Phase::Recovering {
+            if std::mem::take(&mut recovering) {
                 self.recover();
-                phase = Phase::Watching;
-            }
-            match event {
-                Some(Event::Init) => {
-                    phase = Phase::Listing;
-                    self.health(&mut self.informer.store()).listing = true;
-                }
-                Some(Event::InitApply(object)) => self.add_listed(object, &mut listed),
-                Some(Event::InitDone) => phase = self.finish_list(&std::mem::take(&mut listed)),
-                Some(Event::Apply(mut object)) => {
-                    let view = object.view.take();
-                    self.put(&object, view);
-                }
-                Some(Event::Delete(object)) => self.put(&object, None),
-                None => {}
             }
         }
     }
 
-    fn api(&self) -> kube::Api<Slim<T>> {
-        let client = self.informer.cluster.client.clone();
-        match &self.scope {
-            Some(namespace) => kube::Api::namespaced_with(client, namespace, &()),
-            None => kube::Api::all_with(client, &()),
-        }
-    }
-
-    fn config() -> watcher::Config {
-        let config = watcher::Config::default().page_size(T::PAGE_SIZE);
-        if T::LABELS.is_empty() { config } else { config.labels(T::LABELS) }
+    /// Gives the event's resource version.
+    fn apply(&self, event: WatchEvent<Slim<T>>) -> Result<String, ApiError> {
+        let version = match event {
+            WatchEvent::Added(mut object) | WatchEvent::Modified(mut object) => {
+                let view = object.view.take();
+                self.put(&object, view);
+                object.resource_version()
+            }
+            WatchEvent::Deleted(object) => {
+                self.put(&object, None);
+                object.resource_version()
+            }
+            WatchEvent::Bookmark(bookmark) => Some(bookmark.metadata.resource_version),
+            WatchEvent::Error(status) => {
+                return Err(ApiError::from_status(&status, T::RESOURCE.within(self.scope.as_deref()).access("watch")));
+            }
+        };
+        version.filter(|version| !version.is_empty()).ok_or_else(no_version)
     }
 
     fn health<'a>(&self, store: &'a mut T::Store) -> &'a mut Health {
@@ -186,17 +221,15 @@ impl<T: Stored> Watch<T> {
         T::put(&mut self.informer.store(), object.namespace(), object.name(), Some(view));
     }
 
-    /// Returns the phase that follows the list.
-    fn finish_list(&self, listed: &Listed) -> Phase {
+    /// A role may allow the list and not the watch, so a list alone does not end a failure.
+    fn finish_list(&self, listed: &Listed) {
         let mut store = self.informer.store();
         self.remove_unlisted(&mut store, listed);
         let health = self.health(&mut store);
         health.filled = true;
         health.listing = false;
-        let phase = if health.error.is_some() { Phase::Recovering } else { Phase::Watching };
         drop(store);
         self.announce(vec![T::Store::EVERYTHING]);
-        phase
     }
 
     /// A new list brings no Delete event for what has gone since the last watch.
@@ -252,16 +285,13 @@ impl<T: Stored> Watch<T> {
             warn!(resource, "{error}; trying again until it works");
         }
     }
+}
 
-    fn classify(&self, error: &watcher::Error) -> ApiError {
-        let access = |verb: &str| T::RESOURCE.within(self.scope.as_deref()).access(verb);
-        match error {
-            watcher::Error::InitialListFailed(error) => ApiError::from_kube(error, access("list")),
-            watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => {
-                ApiError::from_kube(error, access("watch"))
-            }
-            watcher::Error::WatchError(status) => ApiError::from_status(status, access("watch")),
-            watcher::Error::NoResourceVersion => ApiError::Unreadable(error.to_string()),
-        }
-    }
+/// Whether going on from the same position can never work. A reply that can't be read would only come again.
+fn is_dead_end(error: &ApiError) -> bool {
+    error.code() == Some(410) || matches!(error, ApiError::Unreadable(_))
+}
+
+fn no_version() -> ApiError {
+    ApiError::Unreadable("it has no resource version".into())
 }

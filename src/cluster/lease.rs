@@ -13,6 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use tracing::{info, warn};
 
+use super::client::or_missing;
 use super::fence::{Fence, Moment};
 use super::request::Request;
 use super::resource::LEASES;
@@ -175,7 +176,8 @@ impl Election {
 
     /// Reads the Lease, or makes up a blank one if none is stored.
     async fn read(&self) -> Result<Lease, ApiError> {
-        let stored = self.cluster.get_within(LEASES.named(&self.namespace, &self.name), self.timeout()).await?;
+        let request = Request::get(LEASES.named(&self.namespace, &self.name))?;
+        let stored = or_missing(self.send(request).await)?;
         let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
         Ok(stored.unwrap_or(Lease { metadata, spec: None }))
     }
@@ -188,7 +190,12 @@ impl Election {
         } else {
             Request::create(LEASES.within(Some(&self.namespace)), &params, lease)?
         };
-        self.cluster.send(request, self.timeout()).await
+        self.send(request).await
+    }
+
+    /// It does not wait out a `Retry-After`, in which the Lease could lapse.
+    async fn send(&self, request: Request) -> Result<Lease, ApiError> {
+        self.cluster.send_now(request, self.timeout()).await
     }
 
     /// A request that hangs must leave time for another before the Lease lapses.

@@ -11,15 +11,16 @@ mod connect;
 mod error;
 mod event;
 pub mod exec;
+mod feed;
 mod fence;
 pub mod informer;
 mod lease;
-mod members;
 pub mod read;
 mod request;
 pub mod resource;
 pub mod slim;
 pub mod store;
+mod throttle;
 pub mod watch;
 mod writer;
 

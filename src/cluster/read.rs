@@ -93,9 +93,8 @@ pub async fn pod(cluster: &Cluster, namespace: &str, name: &str) -> Result<Optio
 
 /// The pods that a set controls.
 pub async fn pods(cluster: &Cluster, set: &SetView) -> Result<Vec<Arc<PodView>>, ApiError> {
-    let pods = cluster.pods_of(set, Slim::<PodView>::name).await?;
-    let views = pods.into_iter().filter_map(|pod| pod.view);
-    Ok(views.filter(|pod| pod.owner == set.uid).map(Arc::new).collect())
+    let pods = views::<PodView>(cluster, PODS.within(Some(&set.namespace)).labelled(&set.selector)).await?;
+    Ok(pods.into_iter().filter(|pod| pod.owner == set.uid).map(Arc::new).collect())
 }
 
 /// The sets that a policy names or selects.

@@ -5,7 +5,9 @@
 use std::time::Duration;
 
 use http::{HeaderValue, header};
-use kube::api::{ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams,
+};
 use kube::core::request::Error as BuildError;
 use kube::core::{GroupVersionKind, Resource as _};
 use serde::Serialize;
@@ -42,6 +44,14 @@ impl Request {
     pub fn list_metadata(address: Address, params: &ListParams) -> Result<Self, ApiError> {
         let http = collection(&address)?.list_metadata(params);
         Self::new("list", address, http)
+    }
+
+    pub fn watch(address: Address, params: &WatchParams, version: &str) -> Result<Self, ApiError> {
+        let http = collection(&address)?.watch(params, version);
+        let mut request = Self::new("watch", address, http)?;
+        // The server may compress each event by itself, and the client would unpack only the first.
+        request.http.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        Ok(request)
     }
 
     /// Posts to a collection, or to a subresource of one object.
@@ -99,6 +109,11 @@ impl Request {
         self.address.access(self.verb)
     }
 
+    /// What it has in common with a repeat of itself.
+    pub fn identity(&self) -> String {
+        format!("{} {} {:?}", self.verb, self.http.uri().path(), self.address.query)
+    }
+
     /// The server is told of the timeout, so that it does not go on with a request that we have given up.
     pub fn into_http(mut self, timeout: Duration) -> Result<Http, ApiError> {
         let address = self.address.with("timeout", format!("{}ms", timeout.as_millis()));
@@ -132,7 +147,7 @@ fn encode(object: &impl Serialize) -> Result<Vec<u8>, ApiError> {
 
 /// A pod template may refer to a name that no object can have. To a caller that object is simply missing.
 fn cannot_exist(message: String) -> ApiError {
-    ApiError::Refused { code: 404, message, by_budget: false }
+    ApiError::Refused { code: 404, message, by_budget: false, retry_after: None }
 }
 
 fn not_built(error: impl ToString) -> ApiError {

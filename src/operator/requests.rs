@@ -85,6 +85,9 @@ impl From<ApiError> for RequestError {
         match error {
             ApiError::Forbidden(access) => Self::Forbidden(access),
             ApiError::NotSent => Self::NotSent,
+            ApiError::Refused { code: 429 | 500.., retry_after: Some(wait), .. } => {
+                Self::Throttled { message, wait: wait.try_into().unwrap_or_default() }
+            }
             _ if error.is_unknown_field() => Self::UnknownField(message),
             _ if error.is_conflict() => Self::Conflict(message),
             _ if error.is_not_found() => Self::NotFound(message),

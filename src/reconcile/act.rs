@@ -74,6 +74,8 @@ pub fn receive(memory: &mut Memory, run: &mut Run, index: usize, response: Respo
         Action::DryRunRemoval(removal) => {
             let outcome = match response {
                 Ok(_) => RemovalOutcome::Allowed,
+                // No budget has been asked yet.
+                Err(RequestError::Throttled { .. }) => return end_before(memory, run, index + 1, now),
                 Err(error) => RemovalOutcome::Refused(refusal(error)),
             };
             note_removal(memory, run, removal, outcome, now);

@@ -34,7 +34,9 @@ pub struct Memory {
     pub giving_way_since: Option<Now>,
     /// How many reconciles in a row have failed.
     pub failures: u32,
-    last_error: Option<RequestError>,
+    last_error: Option<String>,
+    /// The server has asked this reconcile for a pause that ends then.
+    pub throttled_until: Option<Timestamp>,
     /// Those that have had their Warning.
     pub bad_annotations: Vec<BadAnnotation>,
     /// What the driver has yet to be given.
@@ -53,6 +55,7 @@ impl Memory {
             giving_way_since: None,
             failures: 0,
             last_error: None,
+            throttled_until: None,
             bad_annotations: Vec::new(),
             notices: VecDeque::new(),
         }
@@ -121,8 +124,11 @@ impl Memory {
             // The next plan does without the field, and says so in the status.
             RequestError::UnknownField(_) => AFTER_A_RACE,
             RequestError::NotSent => AFTER_AN_ERROR,
-            RequestError::Forbidden(_) | RequestError::Refused(_) | RequestError::Uncertain(_) => {
-                if self.last_error.replace(error.clone()).as_ref() != Some(error) {
+            RequestError::Forbidden(_)
+            | RequestError::Refused(_)
+            | RequestError::Throttled { .. }
+            | RequestError::Uncertain(_) => {
+                if self.last_error.replace(error.to_string()) != Some(error.to_string()) {
                     self.notices.push_back(Notice::Failed(error.clone()));
                 }
                 AFTER_AN_ERROR

@@ -26,6 +26,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::backoff::after;
 use crate::model::Snapshot;
 use crate::plan::{Plan, StepRequest, StepResult};
 use crate::policy::Capabilities;
@@ -109,7 +110,11 @@ impl Reconciler {
                     Stage::Act(index) => act::request(memory, run, cache, index, now),
                 },
                 State::Over(pause) => {
-                    let pause = *pause;
+                    let pause = match (memory.throttled_until.take(), *pause) {
+                        (Some(until), Pause::AfterFailure(own)) => Pause::AfterFailure(own.max(until)),
+                        (Some(until), _) => Pause::AfterFailure(until),
+                        (None, pause) => pause,
+                    };
                     if pause == Pause::UntilChanged {
                         memory.settle();
                     }
@@ -127,6 +132,9 @@ impl Reconciler {
     pub fn receive(&mut self, response: Response, now: Now) {
         let memory = &mut self.memory;
         let State::Busy(run) = &mut self.state else { return };
+        if let Err(RequestError::Throttled { wait, .. }) = &response {
+            memory.throttled_until = Some(after(now.wall, *wait));
+        }
         let flow = match run.stage {
             Stage::Read => read::receive(memory, run, response, now),
             Stage::Store => store::receive(memory, run, response, now),

@@ -163,6 +163,9 @@ pub enum RequestError {
     Refused(String),
     #[error("this process may no longer write")]
     NotSent,
+    /// The server has asked for a pause. That says nothing about the request, which may even have landed.
+    #[error("{message}")]
+    Throttled { message: String, wait: SignedDuration },
     /// It may have landed, or may still land.
     #[error("{0}")]
     Uncertain(String),

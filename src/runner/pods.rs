@@ -12,6 +12,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 
 use crate::api::{SetKind, Variables};
+use crate::cluster::resource::PODS;
 use crate::cluster::{ApiError, Cluster};
 use crate::model::SetView;
 use crate::plan::Member;
@@ -118,7 +119,7 @@ pub struct LivePod<'a> {
 }
 
 pub async fn of_set(cluster: &Cluster, set: &SetView) -> Result<Vec<Pod>, ApiError> {
-    cluster.pods_of(set, |pod: &Pod| &pod.metadata.name).await
+    cluster.list(PODS.within(Some(&set.namespace)).labelled(&set.selector)).await
 }
 
 /// Gives one [`LivePod`] for each member, in the same order.

@@ -1,8 +1,7 @@
 //! A request as the proxy sees it.
 
-use std::borrow::Cow;
+use std::time::Instant;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::request::Parts;
 use serde_json::Value;
 
@@ -15,6 +14,7 @@ pub struct Call {
     pub name: String,
     pub query: String,
     pub body: Value,
+    pub at: Instant,
 }
 
 impl Call {
@@ -43,17 +43,14 @@ impl Call {
             name: name.into(),
             query: query.into(),
             body: serde_json::from_slice(body).unwrap_or_default(),
+            at: Instant::now(),
         }
     }
 
-    /// What a list is narrowed by: its labels, or the token that says where it starts.
+    /// The labels that a list is narrowed by.
     pub fn scope(&self) -> String {
-        let value = |(key, value): (Cow<str>, Cow<str>)| match &*key {
-            "labelSelector" => Some(value.into_owned()),
-            "continue" => String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(&*value).ok()?).ok(),
-            _ => None,
-        };
-        form_urlencoded::parse(self.query.as_bytes()).filter_map(value).collect()
+        let pairs = form_urlencoded::parse(self.query.as_bytes());
+        pairs.filter(|(key, _)| key == "labelSelector").map(|(_, labels)| labels).collect()
     }
 
     /// The verb and the resource, as in `create pods/eviction`.

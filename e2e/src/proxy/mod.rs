@@ -19,6 +19,8 @@ use crate::{Identity, Operator, Scenario, until};
 pub enum Fault {
     /// The proxy answers with this code, and the API server sees nothing.
     Refuse(u16),
+    /// The same with a 429 that asks for a pause of this many seconds.
+    Throttle(u64),
     /// The request lands, and the connection breaks in place of its reply.
     LoseReply,
     /// The request lands, and its reply waits for [`Proxy::heal`].
@@ -35,7 +37,8 @@ struct Shared {
     /// The resources whose watches deliver nothing.
     frozen: Sender<BTreeSet<String>>,
     healed: Sender<()>,
-    expired: Sender<()>,
+    /// Ends each open watch with an error of this code.
+    expired: Sender<u16>,
 }
 
 #[derive(Default)]
@@ -95,7 +98,12 @@ impl Proxy {
 
     /// Ends each open watch with a 410. What it has kept back is lost.
     pub fn expire_watches(&self) {
-        self.shared.expired.send_replace(());
+        self.fail_watches(410);
+    }
+
+    /// The same with any code.
+    pub fn fail_watches(&self, code: u16) {
+        self.shared.expired.send_replace(code);
     }
 
     /// Ends every fault, and delivers what was kept back.

@@ -63,7 +63,11 @@ async fn answer(mut request: Request<Incoming>, upstream: kube::Client, shared: 
     let record_fault = || shared.ledger.lock().unwrap().faulted.push(call.clone());
     if let Some(Fault::Refuse(code)) = fault {
         record_fault();
-        return refusal(code);
+        return refusal(code, 1);
+    }
+    if let Some(Fault::Throttle(seconds)) = fault {
+        record_fault();
+        return refusal(429, seconds);
     }
     head.headers.remove(header::HOST);
     let mut response = upstream.send(Request::from_parts(head, body.to_vec().into())).await?;
@@ -110,23 +114,23 @@ fn events(body: kube::client::Body, resource: String, shared: &Shared) -> Body {
             lines
         }
     });
-    let expiry = Box::pin(async move { expired.changed().await });
+    let expiry = Box::pin(async move { expired.changed().await.map_or(410, |()| *expired.borrow()) });
     let frames = stream::unfold(Some((lines.boxed(), expiry)), async |open| {
         let (mut lines, mut expiry) = open?;
         tokio::select! {
             biased;
-            _ = &mut expiry => Some((Ok(format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into()), None)),
+            code = &mut expiry => Some((Ok(format!("{}\n", json!({"type": "ERROR", "object": status(code)})).into()), None)),
             next = lines.next() => Some((next?, Some((lines, expiry)))),
         }
     });
     StreamBody::new(frames.map(|lines| lines.map(Frame::data))).boxed_unsync()
 }
 
-fn refusal(code: u16) -> Result<Response<Body>> {
+fn refusal(code: u16, seconds: u64) -> Result<Response<Body>> {
     let response = Response::builder().status(code);
     // The API server throttles in plain text.
     let (response, text) = match code {
-        429 => (response.header(header::RETRY_AFTER, 1), "Too many requests".to_owned()),
+        429 => (response.header(header::RETRY_AFTER, seconds), "Too many requests".to_owned()),
         _ => (response.header(header::CONTENT_TYPE, "application/json"), status(code).to_string()),
     };
     Ok(response.body(Full::from(text).map_err(|never: Infallible| match never {}).boxed_unsync())?)

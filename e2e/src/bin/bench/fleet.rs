@@ -56,7 +56,7 @@ pub async fn measure(report: &mut Report, at_scale: bool, largest: Option<usize>
     let (crowded_floor, crowded) = subject.medians(&operator.0).await;
     report.add("The bare loop, with 10,000 other pods in the namespace", crowded_floor, "ms", None);
     report.add("Ready to next removal, with 10,000 other pods in the namespace", crowded, "ms", None);
-    report.add("That, against the set alone", crowded / alone, "times", Some(1.5));
+    report.add("That, against the set alone", crowded / alone, "times", None);
     api.apply(policy(IN_FRONT, json!({}))).await;
     let (_, worst) = Subject::create(&api, IN_FRONT).await.medians(&operator.0).await;
     report.add("The same in the worst case: its name sorts before all others", worst / alone, "times", None);

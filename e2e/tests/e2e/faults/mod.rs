@@ -4,6 +4,7 @@ mod crashes;
 mod leader;
 mod replies;
 mod server;
+mod throttling;
 mod watches;
 
 use ondelete_e2e::identity::shipped_rules;

@@ -70,7 +70,7 @@ fn a_live_read_that_arrives_late_is_no_grounds_for_a_removal() {
         t.wait_for_reason("db", "Paused").await;
         proxy.inject(|call| (call.kind() == "list pods").then_some(Fault::HoldReply));
         t.change_policy("db", json!({"paused": false})).await;
-        until("the read that replaces a slow one", async || proxy.faulted().iter().any(lists_by_name)).await;
+        proxy.wait_for_fault().await;
         t.set_fate("db-0", Fate::Unready).await;
         // The delay is the fault: longer than a read stays good, and shorter than the request's timeout.
         tokio::time::sleep(Duration::from_secs(5)).await;
@@ -84,27 +84,15 @@ fn a_live_read_that_arrives_late_is_no_grounds_for_a_removal() {
     });
 }
 
-fn lists_by_name(call: &Call) -> bool {
-    call.kind() == "list pods" && call.query.contains("continue=")
-}
-
 #[test]
-fn where_a_list_by_label_is_slow_pods_are_listed_by_name_unless_the_server_refuses() {
+fn a_slow_list_of_pods_is_never_replaced_by_a_token_of_our_own() {
     scenario(async |t| {
-        // Their pods are stored before, among and after those of db.
-        for neighbour in ["da", "db-1", "dc"] {
-            t.create_set(neighbour, 4, parallel()).await;
-        }
-        let (proxy, _) = settled_behind_proxy(t, 3).await;
-        proxy.inject(|call| (call.kind() == "list pods" && !lists_by_name(call)).then_some(Fault::HoldReply));
+        let (proxy, _) = settled_behind_proxy(t, 2).await;
+        proxy.inject_at(1, Fault::HoldReply, |call| call.kind() == "list pods");
         t.set_image("db", "app:2").await;
         finishes(t, "db").await;
-        assert!(proxy.faulted().len() <= 1, "the slow list is not tried again");
-
-        proxy.inject(|call| lists_by_name(call).then_some(Fault::Refuse(400)));
-        t.set_image("db", "app:3").await;
-        finishes(t, "db").await;
-        assert_eq!(proxy.faulted().len(), 1);
-        assert_eq!(t.removals().await, ["db-2", "db-1", "db-0"].repeat(2));
+        let lists: Vec<Call> = proxy.calls().into_iter().filter(|call| call.kind() == "list pods").collect();
+        assert!(lists.len() > 1);
+        assert!(lists.iter().all(|list| !list.scope().is_empty() && !list.query.contains("continue=")), "{lists:?}");
     });
 }

@@ -168,3 +168,23 @@ fn a_watch_that_is_refused_is_tried_again_with_pauses() {
         operator.wait_until_ready().await;
     });
 }
+
+#[test]
+fn a_watch_that_fails_resumes_and_lists_nothing() {
+    scenario(async |t| {
+        let (proxy, operator) = settled_behind_proxy(t, 2).await;
+        proxy.freeze("rolloutpolicies");
+        t.apply(policy("unseen", json!({}))).await;
+        proxy.inject(|call| (call.verb == "watch").then_some(Fault::Refuse(500)));
+        proxy.fail_watches(500);
+        proxy.wait_for_fault().await;
+        proxy.heal();
+        // Only the event that was lost with the watch tells of this policy.
+        t.wait_for(POLICY, "unseen", "looked at", |policy| !policy.message().is_empty()).await;
+        until("each watch to recover", async || operator.logs().matches("watching again").count() == 6).await;
+        // A live read asks for larger pages.
+        let calls = proxy.calls();
+        let fills_a_cache = |query: &str| query.split('&').any(|pair| pair == "limit=50");
+        assert!(!calls.iter().any(|call| fills_a_cache(&call.query)), "{calls:?}");
+    });
+}
