@@ -42,6 +42,10 @@ pub fn conform(node: &Node, schema: &Value, path: &str, line: u64) -> Result<(),
 
 fn check_fields(fields: &[(Spanned<String>, Node)], schema: &Value, parent: &str) -> Result<(), SchemaError> {
     for (key, field) in fields {
+        // `kubectl apply` leaves it out, whatever its name.
+        if matches!(field, Node::Leaf(Value::Null)) {
+            continue;
+        }
         let line = key.referenced.line();
         let name = key.value.as_str();
         let path = if parent.is_empty() { name.to_owned() } else { format!("{parent}.{name}") };
@@ -54,7 +58,9 @@ fn check_fields(fields: &[(Spanned<String>, Node)], schema: &Value, parent: &str
 }
 
 fn check_required(node: &Node, schema: &Value, path: &str, line: u64) -> Result<(), SchemaError> {
-    for field in strings(&schema["required"]) {
+    let dependencies = schema["dependencies"].as_object().into_iter().flatten();
+    let implied = dependencies.filter(|(name, _)| node.field(name).is_some()).flat_map(|(_, needs)| strings(needs));
+    for field in implied.chain(strings(&schema["required"])) {
         if matches!(node.field(field), None | Some(Node::Leaf(Value::Null))) {
             let parent = if path.is_empty() { "it" } else { path };
             return Err(SchemaError::MissingField { line, parent: parent.to_owned(), field: field.to_owned() });

@@ -5,6 +5,7 @@
 
 mod conform;
 mod node;
+mod yaml;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -16,8 +17,9 @@ use crate::api::{API_VERSION, POLICY_KIND, PolicySpec};
 use crate::text::excerpt;
 use conform::{SchemaError, conform};
 use node::Node;
+use yaml::YamlError;
 
-const LARGEST_FILE: u64 = 4 << 20;
+const LARGEST_FILE: u64 = 16 << 20;
 
 /// A RolloutPolicy as a file gives it.
 #[derive(Debug)]
@@ -42,12 +44,12 @@ pub enum LoadError {
 /// What is wrong with a file's content.
 #[derive(Debug, thiserror::Error)]
 pub enum ParseError {
-    #[error("it is larger than {} MiB", LARGEST_FILE >> 20)]
+    #[error("it is larger than the limit of {} MiB", LARGEST_FILE >> 20)]
     TooLarge,
     #[error("it is not text in UTF-8 or UTF-16")]
     NotText,
-    #[error("it is not valid YAML or JSON: {0}")]
-    Syntax(String),
+    #[error(transparent)]
+    Yaml(#[from] YamlError),
     #[error(transparent)]
     Schema(#[from] SchemaError),
     #[error("line {line}: policy {name}: {error}")]
@@ -86,9 +88,9 @@ fn parse(bytes: &[u8]) -> Result<Vec<FilePolicy>, ParseError> {
         return Err(ParseError::TooLarge);
     }
     let text = decode(bytes).ok_or(ParseError::NotText)?;
-    let documents: Vec<Node> =
-        serde_saphyr::from_multiple(&text).map_err(|error| ParseError::Syntax(error.without_snippet().to_string()))?;
-    documents.iter().flat_map(objects).filter(|object| is_meant_as_policy(object)).map(to_policy).collect()
+    let documents = yaml::documents(&text)?;
+    let schema = schema();
+    documents.iter().flat_map(policies_in).map(|object| to_policy(object, &schema)).collect()
 }
 
 /// Windows tools write a byte-order mark, and some write UTF-16.
@@ -111,10 +113,13 @@ fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
 }
 
 /// A document is one object, a list of them, or a `List` with `items`.
-fn objects(document: &Node) -> &[Node] {
+fn policies_in(document: &Node) -> Vec<&Node> {
+    let is_list_of_policies = document.text("kind").and_then(|kind| kind.strip_suffix("List")) == Some(POLICY_KIND);
     match document.field("items").unwrap_or(document) {
-        Node::List(items) => items,
-        _ => std::slice::from_ref(document),
+        Node::List(items) if is_list_of_policies => items.iter().collect(),
+        Node::List(items) => items.iter().flat_map(policies_in).collect(),
+        _ if is_meant_as_policy(document) && !is_list_of_policies => vec![document],
+        _ => Vec::new(),
     }
 }
 
@@ -123,9 +128,9 @@ fn is_meant_as_policy(object: &Node) -> bool {
         || object.text("apiVersion").is_some_and(|version| version.starts_with("ondelete.dev"))
 }
 
-fn to_policy(object: &Node) -> Result<FilePolicy, ParseError> {
+fn to_policy(object: &Node, schema: &Value) -> Result<FilePolicy, ParseError> {
     let line = object.first_line().unwrap_or(1);
-    conform(object, &schema(), "", line)?;
+    conform(object, schema, "", line)?;
     let metadata = |field: &str| object.field("metadata")?.text(field).map(str::to_owned);
     let name = metadata("name").unwrap_or("unnamed".into());
     let namespace = metadata("namespace");
@@ -140,7 +145,9 @@ fn schema() -> Value {
     let spec = crate::api::crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take();
     json!({
         "type": "object",
-        "required": ["apiVersion", "kind", "spec"],
+        "required": ["spec"],
+        // An item of a RolloutPolicyList may leave out both.
+        "dependencies": {"kind": ["apiVersion"], "apiVersion": ["kind"]},
         "properties": {
             "apiVersion": {"enum": [API_VERSION]},
             "kind": {"enum": [POLICY_KIND]},
@@ -205,6 +212,54 @@ mod tests {
     fn what_is_no_manifest_is_refused() {
         assert!(policies(b"a: [1").unwrap_err().contains("line 1"));
         assert!(policies(b"\x00\x9f").unwrap_err().contains("not text"));
-        assert!(policies(&vec![b' '; 5 << 20]).unwrap_err().contains("4 MiB"));
+        assert!(policies(&vec![b' '; 17 << 20]).unwrap_err().contains("16 MiB"));
+    }
+
+    #[test]
+    fn what_kubectl_reads_is_read() {
+        let beside = |other: &str| format!("kind: ConfigMap\n{other}\n---\n{POLICY}");
+        let bare = json!({"spec": {"targetRef": {"name": "db"}, "order": "Ascending"}});
+        let json = json!({"apiVersion": API_VERSION, "kind": POLICY_KIND, "spec": bare["spec"]});
+        let many_values = json!({"kind": "ConfigMap", "data": vec![0; 300_000], "text": "x".repeat(5 << 20)});
+        for (what, text) in [
+            ("comments", POLICY.replace("spec:\n", &format!("spec:\n{}", "  # why\n".repeat(40)))),
+            ("a duplicate label", beside("labels: {a: b, a: c}")),
+            ("a duplicate field", POLICY.replace("  order:", "  order: up\n  order:")),
+            ("empty documents", format!("{}{POLICY}", "---\n".repeat(1100))),
+            ("aliases", beside(&format!("a: &a x\nb: [{}]", "*a, ".repeat(120)))),
+            ("a large List", json!({"kind": "List", "items": [many_values, json]}).to_string()),
+            ("a typed list", json!({"kind": "RolloutPolicyList", "items": [bare]}).to_string()),
+            ("a stream of JSON", format!("{}\n{json:#}", json!({"kind": "ConfigMap", "data": "\u{7f}"}))),
+            ("a deep schema", beside(&format!("a: {}{}", "{a: ".repeat(100), "}".repeat(100)))),
+            ("odd scalars", beside("commit: 12e45678\nkey: !!binary /w==")),
+            ("joined files", beside("").replace("---\n", "---\n\u{feff}")),
+            ("a whole float", POLICY.replace("release:", "partition: 1.0")),
+            ("an unknown field that is empty", POLICY.replace("release:", "notes:")),
+        ] {
+            // The parser recurses, and a test's own stack is a quarter of the main thread's.
+            let reader = std::thread::Builder::new().stack_size(8 << 20).spawn(move || policies(text.as_bytes()));
+            let read = reader.unwrap().join().unwrap().unwrap_or_else(|error| panic!("{what}: {error}"));
+            assert_eq!(read.iter().map(|policy| policy.spec.order).collect::<Vec<_>>(), [Order::Ascending], "{what}");
+        }
+    }
+
+    #[test]
+    fn a_file_past_a_limit_is_told_the_limit() {
+        let laughs: String =
+            (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
+        for (text, limit) in [
+            (format!("a0: &a0 x\n{laughs}"), "limit of 500000 values or 64 MiB"),
+            (format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a, ".repeat(100)), "limit of 500000 values or 64 MiB"),
+            ("[".repeat(100_000), "limit of 128 levels"),
+        ] {
+            let said = policies(text.as_bytes()).unwrap_err();
+            assert!(said.contains(limit), "{said}");
+        }
+    }
+
+    #[test]
+    fn a_policy_outside_a_list_needs_its_kind_and_version() {
+        let said = policies(POLICY.replace("kind: RolloutPolicy\n", "").as_bytes()).unwrap_err();
+        assert_eq!(said, "line 2: it needs kind");
     }
 }

@@ -1,5 +1,6 @@
 //! A YAML document that keeps the lines of its keys, so that an error can name one.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{MapAccess, SeqAccess, Visitor};
@@ -69,10 +70,16 @@ macro_rules! leaves {
 impl<'de> Visitor<'de> for NodeVisitor {
     type Value = Node;
 
-    leaves!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    leaves!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_str: &str);
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("YAML or JSON")
+    }
+
+    /// kubectl sends 1.0 as 1.
+    fn visit_f64<E>(self, value: f64) -> Result<Node, E> {
+        let whole = value as i64;
+        Ok(Node::Leaf(if whole as f64 == value { whole.into() } else { value.into() }))
     }
 
     fn visit_unit<E>(self) -> Result<Node, E> {
@@ -92,6 +99,13 @@ impl<'de> Visitor<'de> for NodeVisitor {
         while let Some(field) = fields.next_entry()? {
             map.push(field);
         }
+        // Of two equal keys, kubectl keeps the later.
+        let mut seen = HashSet::new();
+        map.reverse();
+        map.retain(|(key, _)| seen.insert(key.value.clone()));
+        map.reverse();
+        // A file may have a million small maps.
+        map.shrink_to_fit();
         Ok(Node::Map(map))
     }
 }
