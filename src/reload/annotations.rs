@@ -32,6 +32,8 @@ const HARMLESS: [&str; 3] = [
     "deployment.reloader.stakater.com/paused-at",
 ];
 const MOST_LISTED: usize = 100;
+/// A name has 253 characters at most. A long expression takes memory before its compiled size is known.
+const LONGEST_EXPRESSION: usize = 1024;
 
 /// What a workload asks for.
 #[derive(Clone, Debug, Default)]
@@ -219,6 +221,12 @@ impl OfKind {
         }
         let mut fault = None;
         for (index, entry) in entries(value).take(MOST_LISTED + 1).enumerate() {
+            if entry.len() > LONGEST_EXPRESSION {
+                fault.get_or_insert(format!(
+                    "has an entry past the limit of {LONGEST_EXPRESSION} bytes; it is left out"
+                ));
+                continue;
+            }
             match Listed::parse(entry) {
                 Some(listed) if index < MOST_LISTED => self.listed.push(listed),
                 Some(_) => {
@@ -251,5 +259,73 @@ impl Listed {
 
     pub fn matches(&self, name: &str) -> bool {
         self.pattern.as_ref().map_or(self.text == name, |pattern| pattern.is_match(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{self, text_of};
+    use crate::model::{Hold, Restart};
+    use crate::reload::record::Record;
+
+    fn wishes(key: &str, value: &str) -> Wishes {
+        Wishes::read(&Annotations::from([(key.into(), value.into())]), &Annotations::new())
+    }
+
+    #[test]
+    fn a_huge_expression_is_left_out_before_it_is_parsed() {
+        let wishes = wishes(LIST_OF[0], &format!("app,{}", r"\pL".repeat(80_000)));
+        assert_eq!(wishes.listed(SourceKind::ALL[0]).len(), 1);
+        assert!(wishes.problems[0].text.contains("limit of 1024 bytes"), "{:?}", wishes.problems);
+    }
+
+    #[test]
+    fn any_annotation_is_read_or_named_in_a_short_printable_problem() {
+        let pieces = &[
+            "true",
+            "false",
+            "skip-gates",
+            "5m",
+            "-",
+            "1",
+            "a",
+            ",",
+            " ",
+            "\n",
+            "\u{1b}",
+            "é",
+            ".*",
+            "(",
+            ")",
+            "|",
+            "[",
+            "]",
+            "{99}",
+            r"\w",
+            "(?i)",
+            "#",
+            "(?x)",
+            "/",
+            "secret/",
+        ];
+        let keys = (prop::sample::select(known().collect::<Vec<_>>()), "[a-z]?").prop_map(|(key, slip)| slip + key);
+        fuzz::check(500, (keys, text_of(pieces, 12)), |(key, value)| {
+            let wishes = wishes(&key, &value);
+            assert!(is_known(&key) || !wishes.problems.is_empty());
+            for problem in &wishes.problems {
+                assert!(problem.text.len() < 1000 && !problem.text.contains(char::is_control), "{problem:?}");
+            }
+            assert!(SourceKind::ALL.into_iter().all(|kind| wishes.listed(kind).len() <= MOST_LISTED));
+
+            let restart = matches!(Restart::parse(&value), Some(Restart::Unknown(text)) if text.contains('\n'));
+            let hold = matches!(Hold::parse(&value), Some(Hold::Unknown(text)) if text.contains('\n'));
+            assert!(!restart && !hold, "a message would quote a line break");
+
+            let stored = serde_json::json!({"items": {&value: ["digest", 1]}});
+            assert!(serde_json::from_value::<Record>(stored).unwrap().parsed_items().count() <= 1);
+        });
     }
 }
