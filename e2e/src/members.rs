@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
-use futures::stream;
+use futures::{StreamExt, stream};
 use http::{HeaderMap, Request, Response, header};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -54,6 +55,8 @@ pub enum Answer {
     Json(Value),
     Text(u16, String),
     Redirect(&'static str),
+    /// The text comes at once, and its end only after this time.
+    Slow(Bytes, Duration),
     Endless,
     Hang,
     HangUp,
@@ -170,6 +173,11 @@ async fn respond(request: Request<Incoming>, pod: &str, shared: &Shared) -> Resu
         Answer::Json(value) => text(200, value.to_string()),
         Answer::Text(code, body) => text(code, body),
         Answer::Redirect(path) => Response::builder().status(307).header(header::LOCATION, path).body(Body::default()),
+        Answer::Slow(text, time) => {
+            let end = stream::once(tokio::time::sleep(time)).map(|()| Bytes::new());
+            let chunks = stream::iter([text]).chain(end).map(|chunk| Ok(Frame::data(chunk)));
+            Response::builder().body(StreamBody::new(chunks).boxed_unsync())
+        }
         Answer::Endless => {
             let chunks = stream::repeat_with(|| Ok(Frame::data(Bytes::from_static(&[b' '; 16384]))));
             Response::builder().body(StreamBody::new(chunks).boxed_unsync())

@@ -163,6 +163,17 @@ impl Plane {
         self.wait_until_ready().await;
     }
 
+    /// Restarts the API server so that it turns a WebSocket into SPDY, as it does by default from 1.30 on. The stand-in
+    /// kubelet can run no command then.
+    pub async fn translate_exec_streams(&self) {
+        let mut command = Command::new(self.api_server_command.get_program());
+        command.args(self.api_server_command.get_args());
+        command.arg("--feature-gates=TranslateStreamCloseWebsocketRequests=true");
+        self.stop_api_server();
+        *self.api_server.lock().unwrap() = (Process::spawn(&command), Timestamp::now());
+        self.wait_until_ready().await;
+    }
+
     /// None while it is stopped.
     pub fn api_server_started_at(&self) -> Option<Timestamp> {
         let server = self.api_server.lock().unwrap();

@@ -238,3 +238,23 @@ fn what_a_watch_brings_during_a_slow_write_stops_the_removal() {
     });
     assert_eq!(removes, [true, false, false]);
 }
+
+#[test]
+fn a_throttled_request_is_followed_by_the_pause_that_was_asked_for() {
+    let wait = SignedDuration::from_secs(30);
+    for throttled in ["ReadLive", "StoreStatus", "Remove"] {
+        let mut cluster = Cluster::with_a_pod_of("a");
+        let mut reconciler = reconciler();
+        let pause = loop {
+            match reconciler.next(&cluster, cluster.now) {
+                Next::Request(request) if format!("{request:?}").starts_with(throttled) => {
+                    reconciler.receive(Err(RequestError::Throttled { message: "slow down".into(), wait }), cluster.now);
+                }
+                Next::Request(request) => reconciler.receive(Ok(cluster.serve(&request)), cluster.now),
+                Next::Notice(_) => {}
+                Next::Pause(pause) => break pause,
+            }
+        };
+        assert_eq!(pause, Pause::AfterFailure(cluster.now.wall + wait), "{throttled}");
+    }
+}

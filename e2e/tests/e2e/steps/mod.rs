@@ -4,10 +4,13 @@ mod actions;
 mod bad_input;
 mod clean_up;
 mod commands;
+mod cost;
 pub mod crashes;
 mod manifests;
 mod secrets;
 mod turn;
+mod uninstall;
+mod unreachable;
 
 use ondelete_e2e::identity::shipped_rules;
 use ondelete_e2e::members::{Answer, Members, PORT};
