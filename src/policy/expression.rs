@@ -22,7 +22,9 @@ pub enum ExpressionError {
     #[error(transparent)]
     Variable(#[from] VariableError),
     #[error("matches is not a regular expression: {0}")]
-    Regex(PatternError),
+    Regex(String),
+    #[error("matches is too large: {}", PatternError::TooLarge)]
+    LargeRegex,
     #[error("{} {cause}", excerpt(path, QUOTED_PATH))]
     JsonPath { path: String, cause: PathError },
     #[error("{} costs too much on a large reply: {cause}", excerpt(path, QUOTED_PATH))]
@@ -100,7 +102,10 @@ impl Parse for Pattern {
     const SYNTAX: Syntax = Syntax::Regex;
 
     fn parse_text(text: &str, _source: &str) -> Result<Self, ExpressionError> {
-        Self::compile(text).map_err(ExpressionError::Regex)
+        Self::compile(text).map_err(|error| match error {
+            PatternError::Syntax(cause) => ExpressionError::Regex(cause),
+            PatternError::TooLarge => ExpressionError::LargeRegex,
+        })
     }
 }
 

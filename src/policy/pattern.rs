@@ -11,8 +11,9 @@ use regex_automata::nfa::thompson::pikevm::PikeVM;
 use regex_automata::nfa::thompson::{BuildError, NFA, WhichCaptures};
 
 use super::effort::{Effort, Exhausted};
+use super::pattern_weight::weight_of;
 
-const LARGEST_PATTERN: usize = 1 << 20;
+pub const LARGEST_PATTERN: usize = 1 << 20;
 const SEARCH_CACHE: usize = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -24,7 +25,10 @@ pub enum PatternError {
 }
 
 #[derive(Clone, Debug)]
-pub struct Pattern(Arc<DFA>);
+pub struct Pattern {
+    automaton: Arc<DFA>,
+    weight: usize,
+}
 
 /// Searches with one pattern, and keeps what it learns for the next text.
 pub struct Searcher<'a> {
@@ -34,21 +38,36 @@ pub struct Searcher<'a> {
 
 impl Pattern {
     pub fn compile(text: &str) -> Result<Self, PatternError> {
+        let weight = weight_of(text);
+        if weight > LARGEST_PATTERN {
+            return Err(PatternError::TooLarge);
+        }
         let limits = NFA::config().nfa_size_limit(Some(LARGEST_PATTERN)).which_captures(WhichCaptures::None);
         let nfa = NFA::compiler().configure(limits).build(text).map_err(|error| PatternError::of(&error))?;
         let config =
             DFA::config().cache_capacity(SEARCH_CACHE).skip_cache_capacity_check(true).unicode_word_boundary(true);
         let automaton = DFA::builder().configure(config).build_from_nfa(nfa).map_err(|_| PatternError::TooLarge)?;
-        Ok(Self(Arc::new(automaton)))
+        Ok(Self { automaton: Arc::new(automaton), weight })
     }
 
-    /// The memory that it keeps.
+    /// The memory that it keeps, with the work of compiling it counted as memory too.
     pub fn bytes(&self) -> usize {
-        self.0.get_nfa().memory_usage()
+        self.automaton.get_nfa().memory_usage() + self.weight
+    }
+
+    /// Compiles it, and gives its [`Self::bytes`]. A failure has taken work as well.
+    pub fn compile_and_weigh(text: &str) -> (Result<Self, PatternError>, usize) {
+        let compiled = Self::compile(text);
+        let bytes = match &compiled {
+            Ok(pattern) => pattern.bytes(),
+            Err(PatternError::Syntax(_)) => weight_of(text),
+            Err(PatternError::TooLarge) => LARGEST_PATTERN,
+        };
+        (compiled, bytes)
     }
 
     pub fn searcher(&self) -> Searcher<'_> {
-        Searcher { automaton: &self.0, cache: self.0.create_cache() }
+        Searcher { automaton: &self.automaton, cache: self.automaton.create_cache() }
     }
 }
 
@@ -137,6 +156,15 @@ mod tests {
     #[test]
     fn a_pattern_past_the_limit_names_it() {
         assert_eq!(Pattern::compile(r"\w{500}").unwrap_err(), PatternError::TooLarge);
+    }
+
+    #[test]
+    fn a_small_pattern_that_is_slow_to_compile_is_refused_first() {
+        for class in [r"[\S]", r"\p{Any}", r"[ -\x{10FFFF}]", "[a[^b]]", "[[:^alpha:]]"] {
+            assert!(Pattern::compile(&class.repeat(50)).is_ok(), "{class}");
+            assert_eq!(Pattern::compile(&format!("(?i:{})", class.repeat(50))).unwrap_err(), PatternError::TooLarge);
+        }
+        assert!(Pattern::compile(&format!(r"(?i)[\w.-]+{}", "[0-9a-f][^,]".repeat(50))).is_ok());
     }
 
     #[test]

@@ -10,6 +10,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::source::{SourceId, SourceKind};
 use crate::api::DurationText;
+use crate::policy::Pattern;
 use crate::text::excerpt;
 
 pub type Annotations = BTreeMap<String, String>;
@@ -34,6 +35,8 @@ const HARMLESS: [&str; 3] = [
 const MOST_LISTED: usize = 100;
 /// A name has 253 characters at most. A long expression takes memory before its compiled size is known.
 const LONGEST_EXPRESSION: usize = 1024;
+/// What the expressions of one list may compile to. Each change of the workload compiles them again.
+const MOST_COMPILED: usize = 4 << 20;
 
 /// What a workload asks for.
 #[derive(Clone, Debug, Default)]
@@ -220,6 +223,7 @@ impl OfKind {
             return Err(Problem::new(key, &what, format!("{key}- {auto_key}=true")));
         }
         let mut fault = None;
+        let mut compiled = 0;
         for (index, entry) in entries(value).take(MOST_LISTED + 1).enumerate() {
             if entry.len() > LONGEST_EXPRESSION {
                 fault.get_or_insert(format!(
@@ -227,7 +231,12 @@ impl OfKind {
                 ));
                 continue;
             }
-            match Listed::parse(entry) {
+            if compiled > MOST_COMPILED {
+                let limit = MOST_COMPILED >> 20;
+                fault.get_or_insert(format!("has expressions past the limit of {limit} MiB; the rest are left out"));
+                break;
+            }
+            match Listed::parse(entry, &mut compiled) {
                 Some(listed) if index < MOST_LISTED => self.listed.push(listed),
                 Some(_) => {
                     fault.get_or_insert(format!("has more than {MOST_LISTED} entries; the rest are left out"));
@@ -245,15 +254,16 @@ impl OfKind {
 }
 
 impl Listed {
-    /// `None` if it is not a regular expression.
-    fn parse(text: &str) -> Option<Self> {
+    /// `None` if it is not a regular expression. What it took to compile is added to `compiled`.
+    fn parse(text: &str, compiled: &mut usize) -> Option<Self> {
         if text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
             return Some(Self { text: text.to_owned(), pattern: None });
         }
-        let compile = |pattern: &str| RegexBuilder::new(pattern).size_limit(1 << 18).build().ok();
         // It is compiled alone first, or `a)|(b` would slip out of the anchors.
-        compile(text)?;
-        let pattern = compile(&format!("^(?:{text})$"))?;
+        let (alone, bytes) = Pattern::compile_and_weigh(text);
+        *compiled += bytes;
+        alone.ok()?;
+        let pattern = RegexBuilder::new(&format!("^(?:{text})$")).size_limit(1 << 18).build().ok()?;
         Some(Self { text: text.to_owned(), pattern: Some(pattern) })
     }
 
@@ -280,6 +290,13 @@ mod tests {
         let wishes = wishes(LIST_OF[0], &format!("app,{}", r"\pL".repeat(80_000)));
         assert_eq!(wishes.listed(SourceKind::ALL[0]).len(), 1);
         assert!(wishes.problems[0].text.contains("limit of 1024 bytes"), "{:?}", wishes.problems);
+    }
+
+    #[test]
+    fn the_expressions_of_a_list_have_one_limit() {
+        assert_eq!(wishes(LIST_OF[0], &r"app-\w+,".repeat(100)).problems, []);
+        let problems = wishes(LIST_OF[0], &r"\w{4},".repeat(100)).problems;
+        assert!(problems[0].text.contains("limit of 4 MiB"), "{problems:?}");
     }
 
     #[test]

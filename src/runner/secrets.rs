@@ -18,7 +18,7 @@ const SHORTEST_HIDDEN_PART: usize = 8;
 #[derive(Debug, thiserror::Error)]
 pub enum SecretError {
     #[error("Secret {name}: {error}")]
-    Read { name: String, error: ApiError },
+    Read { name: String, error: Box<ApiError> },
     #[error("there is no Secret {name}")]
     NotFound { name: String },
     #[error("Secret {name} has no key {key}")]
@@ -74,7 +74,7 @@ impl<'a> Secrets<'a> {
         match self.cluster.get(SECRETS.named(self.namespace, name)).await {
             Ok(Some(secret)) => Ok(secret),
             Ok(None) => Err(SecretError::NotFound { name: name.to_owned() }),
-            Err(error) => Err(SecretError::Read { name: name.to_owned(), error }),
+            Err(error) => Err(SecretError::Read { name: name.to_owned(), error: error.into() }),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::scan::Scanner;
 use super::syntax::{Comparison, Operand, Query, Segment, Selector, Slice, Test};
 use crate::policy::json::Json;
-use crate::policy::pattern::{Pattern, PatternError};
+use crate::policy::pattern::{LARGEST_PATTERN, Pattern, PatternError};
 
 /// The schema allows less. The rest is for the values of variables.
 const LONGEST_PATH: usize = 16 << 10;
@@ -32,7 +32,7 @@ pub enum PathError {
     TooManyPatterns,
     #[error("takes a regular expression from the reply; give match and search their pattern in quotes")]
     PatternFromReply,
-    #[error("has a regular expression that is too large: {0}")]
+    #[error("has too much in match and search: {0}")]
     Pattern(PatternError),
 }
 
@@ -202,12 +202,17 @@ impl Parser<'_> {
         if self.patterns > MOST_PATTERNS {
             return Err(PathError::TooManyPatterns);
         }
-        let pattern = match written.as_str().map(|text| Pattern::compile(&complete(text))) {
-            Some(Ok(pattern)) => Some(pattern),
-            Some(Err(PatternError::Syntax(_))) | None => None,
-            Some(Err(error)) => return Err(PathError::Pattern(error)),
+        let Some(text) = written.as_str() else { return Ok(Test::Matches(subject, None)) };
+        let (compiled, bytes) = Pattern::compile_and_weigh(&complete(text));
+        self.pattern_bytes += bytes;
+        if self.pattern_bytes > LARGEST_PATTERN {
+            return Err(PathError::Pattern(PatternError::TooLarge));
+        }
+        let pattern = match compiled {
+            Ok(pattern) => Some(pattern),
+            Err(PatternError::Syntax(_)) => None,
+            Err(error) => return Err(PathError::Pattern(error)),
         };
-        self.pattern_bytes += pattern.as_ref().map_or(0, Pattern::bytes);
         Ok(Test::Matches(subject, pattern))
     }
 }

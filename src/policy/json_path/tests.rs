@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::fuzz::{self, text_of};
+use crate::policy::pattern::PatternError;
 
 /// How many values a path yields, and the effort of finding them.
 fn walk(path: &JsonPath, reply: &Json) -> Result<(usize, usize), Exhausted> {
@@ -81,6 +82,7 @@ fn text_past_a_limit_is_refused_by_the_parser() {
         ("$[?match(@.a, @.b)]".into(), PathError::PatternFromReply),
         ("$[?search(@, value($.b))]".into(), PathError::PatternFromReply),
         (format!("$[?{}]", ["match(@, 'a')"; 9].join("||")), PathError::TooManyPatterns),
+        (r"$[?match(@, '\\w{40}') || search(@, '\\w{40}')]".into(), PathError::Pattern(PatternError::TooLarge)),
     ] {
         assert_eq!(JsonPath::parse(&path).unwrap_err(), why, "{path}");
     }
