@@ -49,8 +49,8 @@ spec:
               brokenAfter:
                 default: 30s
                 description: >-
-                  How long an outdated pod must be unready before it can count as broken, and go
-                  first.
+                  How long a container must fail before it counts as in trouble, and its outdated
+                  pod goes ahead of the others.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -93,6 +93,13 @@ spec:
                     rule: has(self.wait) || (has(self.approval) && self.approval)
                 maxItems: 16
                 type: array
+              container:
+                description: >-
+                  The container that does the pod's work. The default is the one that
+                  kubectl.kubernetes.io/default-container names, or else the first of the template.
+                maxLength: 63
+                minLength: 1
+                type: string
               gates:
                 description: >-
                   Read-only checks. All must pass, in order, before a pod's turn, and once more
@@ -844,6 +851,11 @@ spec:
                       required:
                       - query
                       type: object
+                    recheck:
+                      description: >-
+                        Ask the gate once more after the beforePod hooks. Leave it off if one of those,
+                        such as a drain, makes it fail.
+                      type: boolean
                     role:
                       description: Narrows pods to those with this role. No such pod is a failure.
                       maxLength: 63
@@ -3278,6 +3290,11 @@ spec:
                           required:
                           - command
                           type: object
+                        handOver:
+                          description: >-
+                            The hook moves its whenRole to another pod. It is done only once the pod has
+                            lost that role and another has it.
+                          type: boolean
                         http:
                           description: Sends a request to the pod's own IP address.
                           properties:
@@ -5407,7 +5424,7 @@ spec:
               conditions:
                 description: >-
                   Ready, Reconciling and Stalled, as kstatus defines them; and ChecksPassing, if
-                  there are roles or gates.
+                  there is anything to check.
                 items:
                   properties:
                     lastTransitionTime:
@@ -5450,7 +5467,7 @@ spec:
                     format: date-time
                     type: string
                   cause:
-                    description: "The cause of that turn: Outdated if absent, or Requested."
+                    description: "The cause of that turn: Outdated if absent, Requested or LeftUnready."
                     type: string
                   error:
                     description: Its last failure.
@@ -5679,7 +5696,7 @@ spec:
                       description: The pod that leaves was broken, so no gate was asked for it.
                       type: boolean
                     cause:
-                      description: "Why the pod must go: Outdated if absent, or Requested."
+                      description: "Why the pod must go: Outdated if absent, Requested or LeftUnready."
                       type: string
                     hooks:
                       description: The progress of its hooks.
@@ -5755,7 +5772,7 @@ spec:
                       description: The revision that the replacement should run.
                       type: string
                     role:
-                      description: The pod's role when the turn began.
+                      description: The pod's role when the turn began, or a later one that a hook has run for.
                       type: string
                     setUid:
                       description: The UID of the slot's set.
@@ -5795,6 +5812,10 @@ spec:
                     type: boolean
                   since:
                     description: The last progress.
+                    format: date-time
+                    type: string
+                  stoppedAt:
+                    description: Since when a wait that was asked for has stopped the clock.
                     format: date-time
                     type: string
                 required:

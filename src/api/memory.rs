@@ -19,7 +19,7 @@ pub struct Turn {
     pub slot: String,
     /// The pod that leaves. Any other pod in the slot is its replacement.
     pub pod_uid: String,
-    /// Why the pod must go: Outdated if absent, or Requested.
+    /// Why the pod must go: Outdated if absent, Requested or LeftUnready.
     #[serde(default, skip_serializing_if = "Cause::is_default")]
     #[schemars(with = "String")]
     pub cause: Cause,
@@ -39,7 +39,7 @@ pub struct Turn {
     /// Absent once the pod is being replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
-    /// The pod's role when the turn began.
+    /// The pod's role when the turn began, or a later one that a hook has run for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
     /// The slot's zone, for while it has no pod on a node.
@@ -66,6 +66,8 @@ pub enum Cause {
     Outdated,
     /// Its annotation `ondelete.dev/restart` asks for it.
     Requested,
+    /// The hooks of a turn that was given up have left it unready.
+    LeftUnready,
 }
 
 impl Cause {
@@ -120,6 +122,14 @@ impl HookRun {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
+
+    pub fn has_started(&self, hook: &str) -> bool {
+        self.started.iter().any(|started| started.step == hook)
+    }
+
+    pub fn owes(&self, hook: &str) -> bool {
+        self.owed.iter().any(|owed| owed.name == hook)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -143,7 +153,7 @@ pub struct HookFailure {
     /// The slot whose turn it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<String>,
-    /// The cause of that turn: Outdated if absent, or Requested.
+    /// The cause of that turn: Outdated if absent, Requested or LeftUnready.
     #[serde(default, skip_serializing_if = "Cause::is_default")]
     #[schemars(with = "String")]
     pub cause: Cause,

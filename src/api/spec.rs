@@ -69,7 +69,11 @@ pub struct PolicySpec {
     /// How long a pod must be Ready to count as available. The larger of this and the set's own value applies.
     #[schemars(range(min = 0))]
     pub min_ready_seconds: i32,
-    /// How long an outdated pod must be unready before it can count as broken, and go first.
+    /// The container that does the pod's work. The default is the one that kubectl.kubernetes.io/default-container names, or else the first of the template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub container: Option<String>,
+    /// How long a container must fail before it counts as in trouble, and its outdated pod goes ahead of the others.
     pub broken_after: DurationText,
     /// Count every outdated pod that stays unready as broken, even one that runs and may be recovering its data.
     pub replace_unready: bool,
@@ -132,6 +136,7 @@ impl Default for PolicySpec {
             max_unavailable: AmountText::Number(1),
             partition: 0,
             min_ready_seconds: 0,
+            container: None,
             broken_after: "30s".into(),
             replace_unready: false,
             progress_deadline: "10m".into(),

@@ -12,7 +12,7 @@ pub struct PolicyStatus {
     /// The generation of the policy that this status describes; -1 until the operator has seen it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling and Stalled, as kstatus defines them; and ChecksPassing, if there are roles or gates.
+    /// Ready, Reconciling and Stalled, as kstatus defines them; and ChecksPassing, if there is anything to check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -60,6 +60,8 @@ impl PolicyStatus {
     }
 
     /// Whether it has a field that the first CRD lacks. Such a CRD would drop the field in silence.
+    ///
+    /// `waiting.stoppedAt` does not count. Without it the progress deadline starts afresh, which harms nothing.
     pub fn outgrows_first_format(&self) -> bool {
         let of_turns = self.turns.iter().map(|turn| turn.cause);
         let of_a_failure = self.hook_failure.iter().map(|failure| failure.cause);
@@ -181,4 +183,7 @@ pub struct Waiting {
     /// A turn has been given up since then, so the time that hooks take counts too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retrying: bool,
+    /// Since when a wait that was asked for has stopped the clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_at: Option<Time>,
 }

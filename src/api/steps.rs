@@ -100,11 +100,12 @@ impl StepList {
     /// The fields of a step that this list does not take. The CRD leaves them out there.
     pub fn foreign_fields(self) -> &'static [&'static str] {
         match self {
-            Self::Gates => &["whenRole", "until", "always", "job"],
-            Self::BeforeRollout => &["stableFor", "each", "anyOf", "always", "whenRole"],
-            Self::BeforePod | Self::AfterStart => &["stableFor", "each", "anyOf", "always"],
-            Self::AfterPod => &["stableFor", "each", "anyOf"],
-            Self::AfterRollout => &["stableFor", "each", "anyOf", "whenRole"],
+            Self::Gates => &["whenRole", "until", "always", "job", "handOver"],
+            Self::BeforeRollout => &["stableFor", "each", "anyOf", "recheck", "always", "whenRole", "handOver"],
+            Self::BeforePod => &["stableFor", "each", "anyOf", "recheck", "always"],
+            Self::AfterStart => &["stableFor", "each", "anyOf", "recheck", "always", "handOver"],
+            Self::AfterPod => &["stableFor", "each", "anyOf", "recheck", "handOver"],
+            Self::AfterRollout => &["stableFor", "each", "anyOf", "recheck", "whenRole", "handOver"],
         }
     }
 }
@@ -124,6 +125,12 @@ pub struct Step {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
     pub when_role: Option<String>,
+    /// The hook moves its whenRole to another pod. It is done only once the pod has lost that role and another has it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hand_over: bool,
+    /// Ask the gate once more after the beforePod hooks. Leave it off if one of those, such as a drain, makes it fail.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recheck: bool,
     /// Says that the hook has done its job. Asked before each attempt, and polled after it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Box<Check>>,

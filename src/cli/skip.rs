@@ -31,6 +31,8 @@ struct Candidate {
     turn: Option<Turn>,
     /// It is not past its gates, and will not go without them.
     asks_gates: bool,
+    /// It may yet ask those with `recheck`.
+    rechecks: bool,
 }
 
 pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
@@ -82,13 +84,15 @@ fn candidates(policy: &Policy, snapshot: Option<&Snapshot>) -> Vec<Candidate> {
     let slots = || targets.iter().flatten().flat_map(|target| &target.slots);
     let mut candidates: Vec<Candidate> = Vec::new();
     for turn in &policy.status.turns {
-        let pod = slots().find(|slot| slot.name == turn.slot).and_then(|slot| slot.pod);
+        let slot = slots().find(|slot| slot.name == turn.slot);
+        let pod = slot.and_then(|slot| slot.pod);
         candidates.push(Candidate {
             slot: turn.slot.clone(),
             pod: pod.map(|pod| pod.name.clone()),
             scope: SkipScope::of_turn(turn),
             turn: Some(turn.clone()),
             asks_gates: false,
+            rechecks: slot.is_some_and(|slot| slot.awaits_removal()),
         });
     }
     for slot in slots().filter(|slot| slot.needs_removal() && !slot.held() && !slot.awaits_removal()) {
@@ -98,6 +102,7 @@ fn candidates(policy: &Policy, snapshot: Option<&Snapshot>) -> Vec<Candidate> {
             scope: SkipScope::of_slot(slot),
             turn: None,
             asks_gates: slot.can_answer() && !slot.skips_gates(),
+            rechecks: slot.left_unready,
         });
     }
     candidates
@@ -105,7 +110,8 @@ fn candidates(policy: &Policy, snapshot: Option<&Snapshot>) -> Vec<Candidate> {
 
 impl Candidate {
     fn may_yet_run(&self, policy: &Policy, step: &str) -> bool {
-        self.asks_gates || policy.spec.gates.iter().all(|gate| gate.name != step)
+        let gate = policy.spec.gates.iter().find(|gate| gate.name == step);
+        gate.is_none_or(|gate| self.asks_gates || (gate.recheck && self.rechecks))
     }
 
     fn has_started(&self, step: &str) -> bool {

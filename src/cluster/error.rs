@@ -89,6 +89,15 @@ impl ApiError {
         }
     }
 
+    /// Whether it says nothing of the request, so that the same may succeed later.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Forbidden(_) => false,
+            Self::Refused { code, .. } => *code == 429 || *code >= 500,
+            Self::Unreachable(_) | Self::Unreadable(_) | Self::NotSent => true,
+        }
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
     }

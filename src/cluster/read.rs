@@ -110,11 +110,24 @@ pub async fn targets(cluster: &Cluster, policy: &Policy) -> Result<Vec<SetView>,
     Ok(sets)
 }
 
+/// Those, and the sets that have left its selector in mid-turn.
+async fn followed_sets(cluster: &Cluster, policy: &Policy) -> Result<Vec<SetView>, ApiError> {
+    let mut sets = targets(cluster, policy).await?;
+    for turn in policy.status.turns.iter().filter(|_| policy.spec.selector.is_some()) {
+        let name = policy.set_of(turn);
+        if !name.is_empty() && sets.iter().all(|set| set.name != name) {
+            sets.extend(set(cluster, policy.kind(), &policy.namespace, name).await?);
+        }
+    }
+    sets.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(sets)
+}
+
 /// A policy's sets and their pods. A set's selector can't change, so the pods of the known ones are read at the same
 /// time.
 pub async fn workloads_of(cluster: &Cluster, policy: &Policy, known: &[Workload]) -> Result<Vec<Workload>, ApiError> {
     let known_pods = known.iter().map(async |known| Ok((known.set.uid.clone(), pods(cluster, &known.set).await?)));
-    let (sets, known_pods) = futures::try_join!(targets(cluster, policy), try_join_all(known_pods))?;
+    let (sets, known_pods) = futures::try_join!(followed_sets(cluster, policy), try_join_all(known_pods))?;
     let mut pods_by_owner: HashMap<String, Vec<Arc<PodView>>> = known_pods.into_iter().collect();
     let mut workloads = Vec::new();
     for set in sets {

@@ -110,7 +110,7 @@ impl Writer {
 
     /// Deletes an object, and all that it owns.
     pub async fn delete(&self, address: Address) -> Result<(), ApiError> {
-        self.send_ignoring_reply(Request::delete(address, &DeleteParams::background())?).await
+        self.send_ignoring_reply(Request::delete(address, &DeleteParams::foreground())?).await
     }
 
     /// Evicts or deletes a pod.

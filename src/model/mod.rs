@@ -4,12 +4,14 @@
 //! DaemonSet) or a [`Policy`]. A [`Workload`] is a set with its pods. A [`Snapshot`] is one policy with its workloads
 //! and its rivals, at one moment. It is all that a plan rests on, whether it came from the cache or from a live read.
 
+mod containers;
 mod pod;
 mod policy;
 mod set;
 mod snapshot;
 
-pub use pod::{Containers, Hold, NOT_STARTED, PodView, Restart};
+pub use containers::{Container, ContainerKind, ContainerState, Containers};
+pub use pod::{Hold, NOT_STARTED, PodView, Restart};
 pub use policy::{Compiled, InvalidSpec, Policy, Unreadable};
 pub use set::{Labels, SetView, Workload};
 pub use snapshot::{Nodes, Rival, Snapshot, rivals};

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::SetView;
+use super::containers::MainContainer;
+use super::{Container, Containers, SetView};
 use crate::text::excerpt;
 
 /// The trouble of a pod that has not started any container. Every new pod has it for a moment.
@@ -11,13 +12,13 @@ pub const NOT_STARTED: &str = "has not started a container (ContainerCreating)";
 /// An annotation may be 256 KiB long. This much of an unknown value is kept, to quote it.
 const LONGEST_QUOTE: usize = 40;
 
-/// A pod that a StatefulSet or DaemonSet controls.
+/// A pod that a StatefulSet or DaemonSet controls, or has left behind.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodView {
     pub name: String,
     pub uid: String,
     pub resource_version: String,
-    /// The UID of its controller.
+    /// The UID of its controller. An orphan has none.
     pub owner: String,
     /// Its `controller-revision-hash` label.
     pub revision: String,
@@ -28,8 +29,6 @@ pub struct PodView {
     pub ready: bool,
     /// When `ready` last changed, or else when the pod was created.
     pub ready_changed: Timestamp,
-    /// Some container runs, init containers included.
-    pub running: bool,
     /// Its init containers are through.
     pub launched: bool,
     /// It can't be scheduled, or a container can't start or crash-loops; in the cluster's own words.
@@ -37,29 +36,12 @@ pub struct PodView {
     pub terminating: bool,
     /// Kept only while it terminates.
     pub finalizers: Box<[String]>,
-    /// Kept only while the pod is unready and some container of `containerStatuses` is ready.
+    /// Kept only while the pod is unready, once its kubelet has reported on any.
     pub containers: Option<Box<Containers>>,
     /// Its annotation `ondelete.dev/restart`.
     pub restart: Option<Restart>,
     /// Its annotation `ondelete.dev/hold`.
     pub hold: Option<Hold>,
-}
-
-/// The names of a pod's containers, by their own readiness.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Containers {
-    pub ready: Vec<String>,
-    pub unready: Vec<String>,
-    /// The one that `kubectl.kubernetes.io/default-container` names.
-    pub default: Option<String>,
-}
-
-impl Containers {
-    /// The name of the main one. The pod's own first may be an injected one, so the set's template says which is first.
-    pub fn main<'a>(&'a self, set: &'a SetView) -> &'a String {
-        let exists = |name: &&String| self.ready.contains(name) || self.unready.contains(name);
-        self.default.as_ref().filter(exists).unwrap_or(&set.first_container)
-    }
 }
 
 impl PodView {
@@ -75,11 +57,33 @@ impl PodView {
         matches!(self.restart, Some(Restart::WholeTurn | Restart::SkipGates)) && !set.template_asks_restart
     }
 
+    /// Its containers, as far as they are kept.
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().flat_map(|containers| &containers.all)
+    }
+
+    /// `in_spec` is the policy's `container`. `None` if no container is kept.
+    pub fn main_container(&self, set: &SetView, in_spec: Option<&str>) -> Option<MainContainer<'_>> {
+        self.containers.as_ref()?.main(set, in_spec)
+    }
+
     /// Whether the container that does the pod's work is ready, whatever its sidecars do.
-    pub fn main_container_ready(&self, set: &SetView) -> bool {
-        let Some(containers) = &self.containers else { return self.ready };
-        // An old pod may lack the template's first container. The one that is ready may then be the database.
-        !containers.unready.contains(containers.main(set))
+    pub fn main_container_ready(&self, set: &SetView, in_spec: Option<&str>) -> bool {
+        self.ready || self.main_container(set, in_spec).is_some_and(|main| main.container.ready)
+    }
+
+    /// Whether any container runs that is not an injected or native sidecar.
+    pub fn own_container_runs(&self, set: &SetView, in_spec: Option<&str>) -> bool {
+        self.ready || self.containers.as_ref().is_some_and(|containers| containers.own_container_runs(set, in_spec))
+    }
+
+    pub fn is_being_created(&self) -> bool {
+        self.trouble.as_deref() == Some(NOT_STARTED)
+    }
+
+    /// That is the only trouble that a pod can have without containers.
+    pub fn is_unschedulable(&self) -> bool {
+        self.trouble.is_some() && self.containers.is_none() && !self.is_being_created()
     }
 }
 

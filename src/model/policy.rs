@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::SetView;
-use crate::api::{FINALIZER, Mode, PolicySpec, PolicyStatus, SetKind, TargetRef};
+use crate::api::{FINALIZER, Mode, PolicySpec, PolicyStatus, SetKind, TargetRef, Turn};
 use crate::policy::{Capabilities, CompiledPolicy, SpecError, compile};
 
 /// A policy's spec as values, or what is wrong with it.
@@ -106,6 +106,20 @@ impl Policy {
             }
             (None, None) => false,
         }
+    }
+
+    /// The name of a turn's set. A turn goes by that, since a set may be created again over its pods.
+    pub fn set_of<'a>(&'a self, turn: &'a Turn) -> &'a str {
+        match &self.spec.target_ref {
+            Some(target) => &target.name,
+            None => turn.slot.rsplit_once('-').map_or("", |(set, _ordinal)| set),
+        }
+    }
+
+    /// Whether this set of its namespace is its own, or has left its selector in mid-turn: `[turns-follow-their-pod]`.
+    pub fn follows(&self, set: &SetView) -> bool {
+        let has_a_turn = || self.status.turns.iter().any(|turn| self.set_of(turn) == set.name);
+        self.targets(set) || (set.kind == self.kind() && has_a_turn())
     }
 }
 

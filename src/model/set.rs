@@ -37,8 +37,8 @@ pub struct SetView {
     pub counts_short: bool,
     /// Its annotation `ondelete.dev/release`.
     pub release: Option<String>,
-    /// The name of the first container of its pod template.
-    pub first_container: String,
+    /// The names of the containers of its pod template, without the init containers.
+    pub containers: Box<[String]>,
     /// Its pod template has the annotation `ondelete.dev/restart` with a value that asks for a restart.
     pub template_asks_restart: bool,
 }

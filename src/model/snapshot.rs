@@ -22,9 +22,11 @@ pub struct Rival {
 pub struct Snapshot {
     pub policy: Arc<Policy>,
     pub compiled: Compiled,
-    /// In the order of their names.
+    /// The sets that it follows, in the order of their names.
     pub workloads: Vec<Workload>,
     pub rivals: Vec<Rival>,
+    /// The names of the sets of its turns that still have pods, whether or not those sets exist.
+    pub sets_with_pods: Vec<String>,
     /// A read that RBAC refused. The rest of the snapshot may then be incomplete.
     pub denied: Option<String>,
     /// Filled only for a policy with a `topologyKey`.
@@ -40,7 +42,7 @@ impl Snapshot {
         neighbours: impl Iterator<Item = &'a Policy>,
     ) -> Self {
         let rivals = rivals(&policy, &workloads, neighbours);
-        Self { policy, compiled, workloads, rivals, denied: None, nodes: Arc::default() }
+        Self { policy, compiled, workloads, rivals, sets_with_pods: Vec::new(), denied: None, nodes: Arc::default() }
     }
 
     /// The compiled spec. An invalid policy has a stand-in: it still owes its clean-up, and must not hide its sets.
@@ -66,7 +68,7 @@ pub fn rivals<'a>(policy: &Policy, workloads: &[Workload], neighbours: impl Iter
     for other in neighbours {
         let counts = other.spec.mode != Mode::Observe || policy.is_implied();
         if counts
-            && let Some(shared) = workloads.iter().find(|workload| other.targets(&workload.set))
+            && let Some(shared) = workloads.iter().find(|Workload { set, .. }| other.targets(set) && policy.targets(set))
             && other.name != policy.name
         {
             rivals.push(Rival { policy: other.name.clone(), set: shared.set.name.clone() });

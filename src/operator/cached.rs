@@ -34,8 +34,9 @@ impl Cache for Cached<'_> {
             return None;
         }
         let workloads = namespace.targets_of(&policy).iter().map(|set| namespace.workload(set)).collect();
+        let sets_with_pods = namespace.sets_with_pods(&policy);
         let snapshot = Snapshot::new(policy, compiled, workloads, namespace.policies());
-        Some(Snapshot { denied, nodes: cache.nodes.clone(), ..snapshot })
+        Some(Snapshot { denied, sets_with_pods, nodes: cache.nodes.clone(), ..snapshot })
     }
 
     fn echo(&self, workloads: &[Workload]) -> Option<Echo> {

@@ -113,7 +113,7 @@ impl Operator {
     fn keepers(&self, cache: &Cache, set: &SetView) -> Vec<Key> {
         let policies = cache.namespace(&set.namespace).into_iter().flat_map(|held| held.policies());
         let keys =
-            policies.filter(|policy| policy.targets(set)).map(|policy| Key::policy(&set.namespace, &policy.name));
+            policies.filter(|policy| policy.follows(set)).map(|policy| Key::policy(&set.namespace, &policy.name));
         keys.chain(self.unmanaged(set)).collect()
     }
 

@@ -6,7 +6,7 @@ use crate::api::{Cause, Mode};
 use crate::model::{PodView, Restart, SetView};
 use crate::policy::CompiledPolicy;
 
-/// A pod that has several causes goes for the first.
+/// A pod that has several causes goes for the first. `LeftUnready` comes from its turn, and only when it has no other.
 const BY_PRIORITY: [Cause; 2] = [Cause::Requested, Cause::Outdated];
 
 /// How the turns of one cause go.
@@ -38,6 +38,7 @@ impl Cause {
             Self::Outdated => pod.is_outdated(set),
             // The request is on the pod, so it ends with that pod: `[restart-once]`.
             Self::Requested => spec.mode == Mode::Manage && pod.asks_restart(set),
+            Self::LeftUnready => false,
         }
     }
 
@@ -60,13 +61,21 @@ impl Cause {
                 noun: "restart",
                 adjective: "requested",
             },
+            Self::LeftUnready => CauseAnswers {
+                operator_removes: true,
+                expects_replacement: true,
+                scheduled: false,
+                takes_unready_pods: false,
+                noun: "replacement",
+                adjective: "unready",
+            },
         }
     }
 
     /// Whether the pod's owner has waived the gates. If the pod is not serving, that waives the budget too.
     pub fn skips_gates(self, pod: &PodView) -> bool {
         match self {
-            Self::Outdated => false,
+            Self::Outdated | Self::LeftUnready => false,
             Self::Requested => pod.restart == Some(Restart::SkipGates),
         }
     }

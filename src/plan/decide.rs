@@ -4,7 +4,7 @@ use super::reasons::{Backlog, Blocker};
 use super::removals::{self, Admit};
 use super::rollout::{self, correction};
 use super::slots::all_slots;
-use super::steps::{checks, finalizer, gates, hooks, skips};
+use super::steps::{checks, finalizer, gates, hooks, skips, subject};
 use super::turn::{self, PolicyState};
 use super::{Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, old_crd, progress, report, safety};
 use crate::api::Mode;
@@ -20,7 +20,11 @@ pub fn decide(draft: &mut Draft) -> Reason {
 
     // What has begun goes on, whatever keeps the policy from beginning more.
     turn::advance(draft, &mut targets, policy_state);
+    targets.retain(|target| target.selected);
     rollout::hooks::advance(draft, &targets, policy_state);
+    if policy_state == PolicyState::Active {
+        subject::probe_unready_pods(draft, &targets);
+    }
     checks::evaluate(draft, &targets);
     let reason = match obstacle {
         Some(obstacle) => {
@@ -40,7 +44,7 @@ pub fn decide(draft: &mut Draft) -> Reason {
     let reason = awaited_release(draft, &targets).unwrap_or(reason);
     let reason = progress::bound(draft, &targets, reason);
     close_the_rollout(draft, &targets, &reason);
-    old_crd::overrule(draft, reason)
+    old_crd::overrule(draft, &targets, reason)
 }
 
 /// A spec that can't be used stops everything but the clean-up: `[clean-up-is-owed]`.
@@ -67,8 +71,8 @@ fn survey<'a>(draft: &mut Draft<'a>) -> Vec<Target<'a>> {
 
 /// What keeps the policy from acting at all.
 fn obstacle(draft: &Draft, targets: &[Target]) -> Option<Reason> {
-    let sets = || targets.iter().map(|target| target.set);
-    if targets.is_empty() {
+    let sets = || targets.iter().filter(|target| target.selected).map(|target| target.set);
+    if sets().next().is_none() {
         let target = report::describe_target(&draft.snapshot.policy.spec);
         return Some(Reason::TargetNotFound { target, deleting: false });
     }
@@ -92,8 +96,11 @@ fn obstacle(draft: &Draft, targets: &[Target]) -> Option<Reason> {
 }
 
 fn policy_state(draft: &Draft, obstacle: Option<&Reason>) -> PolicyState {
-    if draft.snapshot.policy.deleting || draft.spec.mode != Mode::Manage {
+    if draft.snapshot.policy.deleting {
         return PolicyState::Leaving;
+    }
+    if draft.spec.mode != Mode::Manage {
+        return PolicyState::Retired;
     }
     // A set is unobserved for a moment after each edit, which is not worth giving up a turn for.
     let lasting_obstacle = obstacle.is_some_and(|obstacle| !matches!(obstacle, Reason::NotObserved { .. }));
@@ -169,6 +176,7 @@ fn last_steps(draft: &mut Draft, targets: &[Target], policy_state: PolicyState) 
     if let Some(wait) = draft.hook_waits.first() {
         return Err(wait.clone());
     }
+    turn::none_astray(draft, targets)?;
     rollout::hooks::after(draft, targets, policy_state)?;
     if draft.spec.mode == Mode::Observe { Ok(()) } else { gates::evaluate_at_the_end(draft, targets) }
 }
@@ -258,5 +266,22 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
     };
     if stands_still {
         rollout::hooks::give_up(draft);
+    } else if !all_slots(targets).any(Slot::busy) && all_slots(targets).any(Slot::needs_update) && is_idle(draft, reason) {
+        rollout::hooks::give_up_if_owing(draft);
+    }
+}
+
+/// Whether it is a stall or a closed window, and not a try at ending the stall.
+fn is_idle(draft: &Draft, reason: &Reason) -> bool {
+    match reason {
+        Reason::OutsideWindow { .. } => true,
+        Reason::ProgressDeadlineExceeded { wait, .. } => match **wait {
+            Reason::HookRunning { .. } => false,
+            Reason::Checking { soak, .. } => !rollout::hooks::has_just_run_again(draft, soak),
+            _ => true,
+        },
+        // It stays the reason during the next try, and gives the hooks up itself.
+        Reason::HookFailed { .. } => false,
+        _ => reason.class() == ReasonClass::Stalled,
     }
 }

@@ -10,6 +10,7 @@
 //! write into one `Draft`.
 
 mod cause;
+mod clock;
 mod decide;
 mod draft;
 mod notes;
@@ -41,12 +42,15 @@ pub use output::{Action, Milestone, Plan, PodRemoval};
 pub use reasons::{Reason, ReasonClass};
 pub use report::describe_target;
 pub use slots::{HeldBy, Slot, Target};
-pub use steps::request::{Member, Roles, StepFailure, StepRequest, StepResult, StepScope, Task};
+pub use steps::attempt::{Findings, FirstMove};
+pub use steps::before_pod::hooks_passed_by;
+pub use steps::request::{Member, PlannedHook, Roles, StepFailure, StepRequest, StepResult, StepScope, Task};
 pub use steps::skips::SkipScope;
 
 /// Decides what one policy does now.
 pub fn plan(snapshot: &Snapshot, observations: &Observations, now: Timestamp) -> Plan {
     let mut draft = Draft::new(snapshot, snapshot.spec(), observations, now);
+    clock::bring_back(&mut draft.status, now);
     let reason = match (&snapshot.compiled, &snapshot.denied) {
         (Err(error), _) => {
             decide::only_clean_up(&mut draft);

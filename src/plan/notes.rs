@@ -20,7 +20,7 @@ pub struct BadAnnotation {
 /// The notes that end a policy's message.
 pub fn notes(snapshot: &Snapshot) -> Vec<String> {
     let bad_annotation = bad_annotations(snapshot).into_iter().next().map(|bad| bad.message);
-    let notes = [unlabelled_node(snapshot), unmatched_set(snapshot), bad_annotation, restart_in_vain(snapshot)];
+    let notes = [unlabelled_node(snapshot), unmatched_set(snapshot), unknown_container(snapshot), bad_annotation, restart_in_vain(snapshot)];
     notes.into_iter().flatten().collect()
 }
 
@@ -77,4 +77,10 @@ fn unmatched_set(snapshot: &Snapshot) -> Option<String> {
     let is_unmatched = |name: &&String| snapshot.workloads.iter().all(|workload| workload.set.name != **name);
     let name = snapshot.policy.spec.set_order.iter().find(is_unmatched)?;
     Some(format!("setOrder names {name}, which the selector does not match"))
+}
+
+fn unknown_container(snapshot: &Snapshot) -> Option<String> {
+    let name = snapshot.policy.spec.container.as_ref()?;
+    let set = snapshot.workloads.iter().map(|workload| &workload.set).find(|set| !set.containers.contains(name))?;
+    Some(format!("spec.container names {name}, which is not among the containers of the template of {}", set.name))
 }

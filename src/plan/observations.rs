@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::sightings::Sightings;
+use super::steps::request::FRESH;
 use super::{StepRequest, StepResult, Task};
 use crate::api::PolicyStatus;
 use crate::backoff::Backoff;
@@ -12,6 +13,8 @@ use crate::model::Workload;
 
 /// The key by which a plan says that it still needs `refused_status`.
 pub(super) const REFUSED_STATUS: &str = "refused-status";
+/// The same for `api_slow_at`.
+pub(super) const SLOW_API: &str = "slow-api";
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_millis(250);
 
 /// The outcomes of earlier actions. They live in memory, for one policy.
@@ -29,6 +32,8 @@ pub struct Observations {
     pub patches: HashMap<String, Observed<Refusal>>,
     /// A status with a field that the installed CRD lacks.
     pub refused_status: Option<Box<Observed<PolicyStatus>>>,
+    /// When the API server last answered too slowly for a live read to be acted on.
+    pub api_slow_at: Option<Timestamp>,
     /// By the request's key.
     pub results: HashMap<String, Observed<StepResult>>,
     /// The keys of the step requests in flight.
@@ -125,9 +130,16 @@ impl Observations {
     }
 
     /// Notes that a step has ended.
-    pub fn note_result(&mut self, request: &StepRequest, result: StepResult, at: Timestamp) {
+    pub fn note_result(&mut self, request: &StepRequest, mut result: StepResult, at: Timestamp) {
         self.running.remove(&request.key);
-        if let Task::Gates { roles_key, .. } = &request.task {
+        // An answer this slow can never be fresh. It counts from its arrival, once it has confirmed the one before.
+        let is_slow_pass = |result: &StepResult| result.failure.is_none() && result.age > FRESH / 2;
+        if is_slow_pass(&result) && self.results.get(&request.key).is_some_and(|last| is_slow_pass(&last.value)) {
+            result.age = SignedDuration::ZERO;
+        }
+        if let Task::Gates { roles_key, .. } = &request.task
+            && !result.inconclusive
+        {
             let roles = StepResult::of_roles(result.roles.clone(), &request.scope.members);
             record(&mut self.results, roles_key, roles, at);
         }
@@ -140,6 +152,7 @@ impl Observations {
         if wanted.iter().all(|key| key != REFUSED_STATUS) {
             self.refused_status = None;
         }
+        self.api_slow_at.take_if(|_| wanted.iter().all(|key| key != SLOW_API));
     }
 
     /// Whether there is nothing to remember.
@@ -151,6 +164,7 @@ impl Observations {
             && self.corrections.is_empty()
             && self.create_failures.is_empty()
             && self.refused_status.is_none()
+            && self.api_slow_at.is_none()
             && self.sightings.is_empty()
     }
 

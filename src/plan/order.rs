@@ -1,5 +1,5 @@
-//! The order in which pods go: broken ones, turns under way, pods outside the rollout's schedule, and then the rest
-//! by set, zone, role and ordinal.
+//! The order in which pods go: broken ones, turns under way, pods that a turn has left half-way, impaired ones, pods
+//! outside the rollout's schedule, and then the rest by set, zone, role and ordinal.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -50,6 +50,8 @@ enum Position<'t> {
         slot: usize,
     },
     UnderWay(InSchedule<'t>),
+    Unfinished(InSchedule<'t>),
+    Impaired(InSchedule<'t>),
     /// A pod that no step can hold back does not wait behind one that a step may.
     Unscheduled {
         has_steps: bool,
@@ -69,12 +71,16 @@ struct InSchedule<'t> {
     listed: usize,
     /// Sets are held in the order of their names.
     set: usize,
+    /// An `OrderedReady` set re-creates no pod above one that is impaired.
+    lowest_first: Option<usize>,
     new_zone: bool,
     /// The zone that holds the leader goes last.
     highest_role_in_zone: Option<usize>,
     zone: Zone<'t>,
     /// `[order-by-role]`.
     role: usize,
+    /// A revision that was given up may be a bad one.
+    on_settled_revision: bool,
     ordinal: Ordinal,
 }
 
@@ -119,6 +125,10 @@ impl<'t> Sorter<'t> {
             Position::Broken { set: place.set, slot: place.slot }
         } else if slot.awaits_removal() {
             Position::UnderWay(self.in_schedule(place))
+        } else if slot.unfinished() {
+            Position::Unfinished(self.in_schedule(place))
+        } else if slot.impaired() && !slot.unscheduled() {
+            Position::Impaired(self.in_schedule(place))
         } else if slot.unscheduled() {
             Position::Unscheduled {
                 has_steps: slot.route() == Route::WithSteps,
@@ -141,10 +151,12 @@ impl<'t> Sorter<'t> {
             new_set: in_this_set.is_none(),
             listed: self.spec.set_order.iter().position(|listed| listed == set).unwrap_or(usize::MAX),
             set: place.set,
+            lowest_first: (self.targets[place.set].set.ordered_ready && !slot.ready()).then_some(place.slot),
             new_zone: in_this_set.is_none_or(|rollout| rollout.last_zone.as_deref() != zone),
             highest_role_in_zone: zone.and_then(|zone| self.highest_role.get(&(place.set, zone)).copied()),
             zone: slot.zone.as_deref().map_or(Zone::Unknown, Zone::Known),
             role: slot.rank,
+            on_settled_revision: !slot.abandoned,
             ordinal: self.ordinal(place),
         }
     }

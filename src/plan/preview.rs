@@ -1,5 +1,6 @@
 //! The pods that have yet to go, in the order that the planner will take, for `ondelete plan`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{Timestamp, ZonedDateTime};
@@ -79,7 +80,7 @@ pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Pre
 }
 
 /// A set, or one zone of it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Group<'t> {
     set: &'t str,
     zone: Option<&'t str>,
@@ -97,6 +98,8 @@ struct Walk<'t> {
     replaced: usize,
     /// Those among `replaced` that are stuck behind a broken pod.
     stuck: usize,
+    /// How many pods each set, and each of its zones, has left to replace.
+    left: BTreeMap<Group<'t>, usize>,
 }
 
 impl<'t> Walk<'t> {
@@ -120,7 +123,17 @@ impl<'t> Walk<'t> {
             total: 0,
             replaced: 0,
             stuck: 0,
+            left: BTreeMap::new(),
         };
+        // A set with nothing to replace counts only if the rollout before was cut short in it.
+        let counts = |set: &String| !untouched.contains(set) || group.is_some_and(|last| last.set == set);
+        for target in targets.iter().filter(|target| counts(&target.set.name)) {
+            for slot in target.slots.iter().filter(|slot| !slot.held()) {
+                for group in groups_of(target, slot) {
+                    *walk.left.entry(group).or_default() += usize::from(slot.needs_update());
+                }
+            }
+        }
         for target in targets.iter().filter(|target| !untouched.contains(&target.set.name)) {
             let slots = target.stuck_behind(target.first_in_the_way());
             walk.total += target.slots.len();
@@ -139,9 +152,13 @@ impl<'t> Walk<'t> {
         let comes_from = match slot {
             _ if broken => Some(here),
             _ if slot.unscheduled() => None,
+            _ if slot.impaired() => self.group,
             _ => self.group.replace(here),
         };
-        let checkpoints = if slot.unscheduled() { Vec::new() } else { self.checkpoints(comes_from, here, broken) };
+        let checkpoints = if slot.unscheduled() || (broken && slot.abandoned) { Vec::new() } else { self.checkpoints(broken) };
+        for group in groups_of(target, slot).filter(|_| slot.outdated) {
+            self.left.entry(group).and_modify(|left| *left -= 1);
+        }
         self.replaced += usize::from(slot.outdated);
         Stop {
             pod: slot.pod.map_or(&slot.name, |pod| &pod.name).clone(),
@@ -160,26 +177,39 @@ impl<'t> Walk<'t> {
         }
     }
 
-    /// The checkpoints that come up on the way to `here`.
-    fn checkpoints(&mut self, comes_from: Option<Group>, here: Group, broken: bool) -> Vec<api::Checkpoint> {
+    /// The checkpoints that come up before the next pod.
+    fn checkpoints(&mut self, broken: bool) -> Vec<api::Checkpoint> {
         if self.going_back {
             return Vec::new();
         }
         let replaced = if broken { self.replaced - self.stuck } else { self.replaced };
         let mut coming_up: Vec<api::Checkpoint> = Vec::new();
         for checkpoint in &self.spec.checkpoints {
-            let group = match (checkpoint.after, comes_from) {
-                (After::Pods(amount), _) if replaced >= amount.rounded_up(self.total) => String::new(),
-                (After::EachSet, Some(left)) if left.set != here.set => checkpoints::group(left.set, None),
-                (After::EachZone, Some(left)) if left != here => checkpoints::group(left.set, left.zone),
-                _ => continue,
+            let groups: Vec<String> = match checkpoint.after {
+                After::Pods(amount) if replaced < amount.rounded_up(self.total) => Vec::new(),
+                After::Pods(_) => vec![String::new()],
+                After::EachSet | After::EachZone => self.finished(checkpoint.after == After::EachZone),
             };
-            let entry = checkpoints::entry(checkpoint, &group);
-            if !self.passed.contains(&entry) {
-                self.passed.push(entry);
+            let mut entries: Vec<String> = groups.iter().map(|group| checkpoints::entry(checkpoint, group)).collect();
+            entries.retain(|entry| !self.passed.contains(entry));
+            if !entries.is_empty() {
+                self.passed.extend(entries);
                 coming_up.push(checkpoint.source.clone());
             }
         }
         coming_up
     }
+
+    fn finished(&self, zones: bool) -> Vec<String> {
+        let finished = self.left.iter().filter(|(group, left)| **left == 0 && group.zone.is_some() == zones);
+        finished.map(|(group, _)| checkpoints::group(group.set, group.zone)).collect()
+    }
+}
+
+/// Its set, and its zone unless that is unknown only while its pod is away.
+fn groups_of<'t>(target: &'t Target, slot: &'t Slot) -> impl Iterator<Item = Group<'t>> {
+    let set = target.set.name.as_str();
+    let has_a_zone = target.zoned && (slot.zone.is_some() || slot.needs_update());
+    let zone = has_a_zone.then(|| Group { set, zone: Some(slot.zone_name()) });
+    std::iter::once(Group { set, zone: None }).chain(zone)
 }

@@ -3,57 +3,107 @@
 
 use jiff::SignedDuration;
 
+use super::observations::SLOW_API;
+use super::reasons::{Blocker, Diagnosis, Down};
 use super::slots::all_slots;
-use super::{Action, Draft, Reason, ReasonClass, RemovalOutcome, Slot, Target};
-use crate::api::{STALLED, TargetStatus, Time, Turn, Waiting};
+use super::{Action, Draft, Reason, ReasonClass, RemovalOutcome, Slot, Target, clock};
+use crate::api::{Mode, READY, STALLED, TargetStatus, Time, Turn, Waiting};
 use crate::backoff::after;
 
 const LONGEST_PAUSE_BETWEEN_READS: SignedDuration = SignedDuration::from_mins(5);
+const SLOW_API_COUNTS_FOR: SignedDuration = SignedDuration::from_mins(1);
 
 /// Gives `reason` back, or the stall that it has become.
 pub fn bound(draft: &mut Draft, targets: &[Target], reason: Reason) -> Reason {
-    let waiting = waiting(draft, targets);
-    // A hook has its own deadline, but that does not bound turns which begin over and over.
-    let hook_of_a_retry = waiting.retrying && matches!(reason, Reason::HookRunning { .. });
-    if reason.class() != ReasonClass::Waiting && !hook_of_a_retry {
+    let stored = unchanged_wait(draft, targets);
+    if reason.class() == ReasonClass::Done {
         return reason;
     }
-    let deadline = match &reason {
+    if draft.observations.api_slow_at.is_some_and(|at| draft.now < after(at, SLOW_API_COUNTS_FOR)) {
+        draft.wanted.push(SLOW_API.to_owned());
+    }
+    let is_stalled = stored.is_some() && stored_reason(draft) == Some("ProgressDeadlineExceeded");
+    let fresh = Waiting { since: Time(draft.now), mark: mark(targets), retrying: false, stopped_at: None };
+    let mut waiting = stored.clone().unwrap_or(fresh);
+    waiting.retrying |= same_specs(draft) && tries_again(draft, targets);
+    let Some(wait) = wait_on_the_clock(draft, targets, &reason, waiting.retrying, is_stalled) else {
+        draft.status.waiting = stored.and_then(|_| stop_the_clock(draft, waiting, &reason));
+        return reason;
+    };
+    if let Some(stopped_at) = waiting.stopped_at.take() {
+        waiting.since = Time(after(waiting.since.0, draft.now.duration_since(stopped_at.0)));
+    }
+
+    let deadline = match &wait {
         Reason::GateFailed { deadline: Some(own), .. } => own.clone(),
         _ => draft.spec.progress_deadline.clone(),
     };
-    let soak = match &reason {
+    let soak = match &wait {
         Reason::Checking { soak, .. } => *soak,
         _ => SignedDuration::ZERO,
     };
-    let overdue_at = after(waiting.since.0, deadline.duration + soak);
+    let since = waiting.since.0;
+    let overdue_at = after(since, deadline.duration + soak);
     draft.wake_at(overdue_at);
     draft.status.waiting = Some(waiting);
-    if draft.now < overdue_at || only_time_is_needed(targets) || about_to_move(draft) {
+    let is_excused = draft.now < overdue_at || only_time_is_needed(draft, targets) || about_to_move(draft);
+    if is_excused && !is_stalled {
         return reason;
     }
     let create_failure = targets.iter().find_map(|target| create_failure(draft, target));
-    Reason::ProgressDeadlineExceeded { deadline: deadline.text.0, wait: Box::new(reason), create_failure }
+    let diagnosis = Box::new(Diagnosis::of(draft, targets, &wait, since));
+    Reason::ProgressDeadlineExceeded { deadline: deadline.text.0, wait: Box::new(wait), create_failure, diagnosis }
 }
 
-/// Takes the stored wait out of the status. It starts afresh after progress, or after an edit.
-fn waiting(draft: &mut Draft, targets: &[Target]) -> Waiting {
-    let mark = mark(targets);
-    let fresh = Waiting { since: Time(draft.now), mark, retrying: false };
-    let stored = draft.status.waiting.take();
-    if !same_specs(draft) {
-        return fresh;
+/// What the deadline is counted on. `None` while the clock stands still.
+fn wait_on_the_clock(
+    draft: &Draft,
+    targets: &[Target],
+    reason: &Reason,
+    retrying: bool,
+    is_stalled: bool,
+) -> Option<Reason> {
+    match (reason.class(), reason) {
+        (ReasonClass::Done | ReasonClass::Stalled, _) | (_, Reason::AwaitingRelease { .. }) => None,
+        (ReasonClass::Waiting, _) => Some(reason.clone()),
+        // A hook has its own deadline, but that does not bound turns which begin over and over.
+        (_, Reason::HookRunning { .. }) => (retrying || is_stalled).then(|| reason.clone()),
+        (ReasonClass::Asked, _) => failing_replacements(draft, targets).or_else(|| is_stalled.then(|| reason.clone())),
     }
-    let unchanged = stored.filter(|stored| mark <= stored.mark && !unscheduled_pod_went(draft, targets, stored.since));
-    let mut waiting = unchanged.unwrap_or(fresh);
-    waiting.retrying |= gives_up_a_turn(draft, targets);
-    waiting
+}
+
+/// Nobody has asked for these, whatever else the rollout waits for.
+fn failing_replacements(draft: &Draft, targets: &[Target]) -> Option<Reason> {
+    let rolls = draft.spec.mode == Mode::Manage && draft.status.open_rollout().is_some();
+    let down: Vec<Down> = all_slots(targets).filter(|slot| slot.fails_on_the_update()).map(Slot::why_down).collect();
+    (rolls && !down.is_empty()).then_some(Reason::PodUnavailable(Blocker::Unavailable(down)))
+}
+
+/// `None` if the installed CRD is too old to store the stop. The clock then starts afresh.
+fn stop_the_clock(draft: &Draft, mut waiting: Waiting, reason: &Reason) -> Option<Waiting> {
+    if waiting.stopped_at.is_none() && stored_reason(draft) == Some(reason.code()) {
+        return None;
+    }
+    waiting.stopped_at.get_or_insert(Time(draft.now));
+    Some(waiting)
+}
+
+fn stored_reason<'a>(draft: &Draft<'a>) -> Option<&'a str> {
+    draft.snapshot.policy.status.condition(READY).map(|ready| ready.reason.as_str())
+}
+
+/// Takes the stored wait out of the status. `None` after progress, or after an edit.
+fn unchanged_wait(draft: &mut Draft, targets: &[Target]) -> Option<Waiting> {
+    let stored = draft.status.waiting.take()?;
+    let has_moved = mark(targets) > stored.mark || unscheduled_pod_went(draft, targets, stored.since);
+    (same_specs(draft) && !has_moved).then_some(stored)
 }
 
 /// Rises as each slot loses its old pod, gains a new one and sees it become available.
 fn mark(targets: &[Target]) -> i64 {
     let stage = |slot: &Slot| match slot {
-        _ if slot.needs_removal() => 0,
+        // A held pod can do no more than stay available.
+        _ if slot.needs_removal() => i64::from(slot.held() && !slot.down()),
         _ if !slot.updated() => 1,
         _ if slot.down() => 2,
         _ => 3,
@@ -70,12 +120,17 @@ fn unscheduled_pod_went(draft: &Draft, targets: &[Target], since: Time) -> bool 
     })
 }
 
-/// Whether a turn ends in this plan with its pod still to be removed.
-fn gives_up_a_turn(draft: &Draft, targets: &[Target]) -> bool {
-    let under_way = |turns: &[Turn], uid: &str| turns.iter().any(|turn| turn.pod_uid == uid && !turn.is_given_up());
-    let stored = &draft.snapshot.policy.status.turns;
+/// Whether this plan gives up a turn whose pod is still to be removed, or runs one of its hooks again.
+fn tries_again(draft: &Draft, targets: &[Target]) -> bool {
+    fn under_way<'t>(turns: &'t [Turn], uid: &str) -> Option<&'t Turn> {
+        turns.iter().find(|turn| turn.pod_uid == uid && !turn.is_given_up())
+    }
     let mut due = all_slots(targets).filter(|slot| slot.needs_removal()).filter_map(|slot| slot.pod);
-    due.any(|pod| under_way(stored, &pod.uid) && !under_way(&draft.status.turns, &pod.uid))
+    due.any(|pod| {
+        let Some(stored) = under_way(&draft.snapshot.policy.status.turns, &pod.uid) else { return false };
+        let repeats_a_hook = |turn: &Turn| stored.hooks.done.iter().any(|name| turn.hooks.has_started(name));
+        under_way(&draft.status.turns, &pod.uid).is_none_or(repeats_a_hook)
+    })
 }
 
 /// Whether the policy and its sets are as they were when the status was stored.
@@ -89,9 +144,10 @@ fn same_specs(draft: &Draft) -> bool {
 }
 
 /// `minReadySeconds` is a wait that the spec asked for, however long it is.
-fn only_time_is_needed(targets: &[Target]) -> bool {
+fn only_time_is_needed(draft: &Draft, targets: &[Target]) -> bool {
+    let ripens = |slot: &Slot| slot.ready() && !slot.symptoms.fails && !clock::is_ahead(slot, draft.now);
     let mut unavailable = all_slots(targets).filter(|slot| !slot.available()).peekable();
-    unavailable.peek().is_some() && unavailable.all(Slot::ready)
+    unavailable.peek().is_some() && unavailable.all(ripens)
 }
 
 /// A removal that nothing speaks against begins no stall. It ends one only by landing.

@@ -3,11 +3,12 @@
 use jiff::SignedDuration;
 
 use super::reasons::Blocker;
+use super::rollout::hooks::Rerun;
 use super::rollout::{self, checkpoints};
 use super::slots::{Place, Route, all_slots};
 use super::steps::request::{ANY_AGE, FRESH};
-use super::steps::{gates, hooks, roles};
-use super::turn::begin;
+use super::steps::{gates, hooks, preflight, roles, subject};
+use super::turn::{self, begin, last_word};
 use super::{Action, Draft, PodRemoval, Reason, ReasonClass, Refusal, RemovalOutcome, Slot, Target, order, safety};
 use crate::api::Removal;
 use crate::policy::CompiledPolicy;
@@ -15,12 +16,14 @@ use crate::policy::CompiledPolicy;
 /// A change to any disruption budget cuts this short.
 const LONGEST_PAUSE_AFTER_REFUSAL: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_PAUSE_AFTER_ERROR: SignedDuration = SignedDuration::from_secs(10);
+/// Longer than the gates' answers count, so that the two can be fresh together.
+const PREFLIGHT_COUNTS_FOR: SignedDuration = SignedDuration::from_secs(30);
 
 /// Which of the pods that are due may take part.
 #[derive(Clone, Copy)]
 pub enum Admit {
     All,
-    Unscheduled,
+    OutOfLine,
     WithoutGates,
 }
 
@@ -28,7 +31,7 @@ impl Admit {
     fn admits(self, slot: &Slot) -> bool {
         match self {
             Self::All => true,
-            Self::Unscheduled => slot.unscheduled(),
+            Self::OutOfLine => slot.out_of_line(),
             Self::WithoutGates => slot.skips_gates(),
         }
     }
@@ -50,7 +53,7 @@ fn remove_and_begin(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> 
         return begin_turns(draft, targets, admit).err();
     };
     // One pod that must wait holds back the rest of the rollout. It holds back no other pod, but by the budget.
-    let admit = if matches!(admit, Admit::All) { Admit::Unscheduled } else { admit };
+    let admit = if matches!(admit, Admit::All) { Admit::OutOfLine } else { admit };
     match begin_turns(draft, targets, admit) {
         // [no-silent-wait] A wait that may last for ever must not hide one that has a deadline.
         Err(unscheduled) if wait.class() == ReasonClass::Asked => Some(with_schedule(unscheduled, wait)),
@@ -72,7 +75,8 @@ fn with_schedule(unscheduled: Reason, schedule: Reason) -> Reason {
 
 /// How this pod is removed.
 pub fn method(spec: &CompiledPolicy, slot: &Slot) -> Removal {
-    if safety::has_nothing_to_lose(slot) { Removal::Delete } else { spec.removal }
+    let is_down = slot.goes_as_broken() && slot.is_known_to_be_down();
+    if safety::has_nothing_to_lose(slot) || is_down { Removal::Delete } else { spec.removal }
 }
 
 /// Removes the broken pods, and those whose steps are through. Gives the first reason to wait.
@@ -82,12 +86,12 @@ fn remove_all_that_need_no_step(draft: &mut Draft, targets: &mut [Target], admit
     for place in order::queue(draft.spec, targets, draft.status.open_rollout()) {
         let slot = &targets[place];
         let sent_without_steps = slot.removal_open() && slot.route() == Route::WithoutSteps;
-        let its_turn_has_come = slot.cleared() && (wait.is_none() || slot.unscheduled());
+        let its_turn_has_come = slot.cleared() && (wait.is_none() || slot.out_of_line());
         let goes = slot.goes_as_broken() || sent_without_steps || its_turn_has_come;
         if !goes || !admit.admits(slot) {
             continue;
         }
-        let waits_for_the_schedule = !slot.turn_has_begun() && !slot.unscheduled();
+        let waits_for_the_schedule = !slot.turn_has_begun() && !slot.unscheduled() && !slot.abandoned;
         // The status names one checkpoint, so the first pod that is held there speaks for the rest.
         if waits_for_the_schedule && schedule.is_ok() {
             schedule = checkpoints::may_go_on(draft, targets, place);
@@ -115,12 +119,16 @@ fn begin_turns(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Resul
 
 /// The pod whose turn is next.
 ///
-/// Unscheduled pods have no order to keep. An unready one may be all that keeps another over the budget, so one that
-/// may go comes before one that may not.
+/// Some pods have no order to keep. An unready one may be all that keeps another over the budget, so one that may go
+/// comes before one that may not.
 fn choose(draft: &Draft, targets: &[Target], admit: Admit) -> Option<Place> {
     let rollout = draft.status.open_rollout();
     let waiting = || order::waiting(targets).filter(|place| admit.admits(&targets[*place]));
-    let may_go = |place: &Place| targets[*place].unscheduled() && is_safe(draft.spec, targets, *place).is_ok();
+    let may_go = |place: &Place| {
+        let slot = &targets[*place];
+        let holds_up_its_set = slot.impaired() && targets[place.set].set.ordered_ready;
+        (slot.unscheduled() || slot.unfinished() || holds_up_its_set) && is_safe(draft.spec, targets, *place).is_ok()
+    };
     order::first(draft.spec, targets, rollout, waiting().filter(may_go))
         .or_else(|| order::first(draft.spec, targets, rollout, waiting()))
 }
@@ -134,7 +142,7 @@ fn choose_again_by_role(draft: &mut Draft, targets: &mut [Target], admit: Admit,
     if order::waiting(targets).all(|place| safety::may_remove(targets, place).is_err()) {
         safety::may_remove(targets, next).map_err(Reason::PodUnavailable)?;
     }
-    roles::read(draft, targets, ANY_AGE)?;
+    roles::read(draft, targets)?;
     Ok(choose(draft, targets, admit).unwrap_or(next))
 }
 
@@ -150,14 +158,19 @@ fn begin_turn(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result
     let removal = removal_of(spec, &targets[place])?;
     no_setback(draft, targets, place, &removal)?;
     hooks::may_try_again(draft, &targets[place])?;
+    if !removal.broken {
+        turn::none_astray(draft, targets)?;
+        preflight::evaluate(draft, targets, place, ANY_AGE)?;
+    }
     if targets[place].outdated || rollout::hooks::at_work(draft) {
-        rollout::hooks::before(draft, targets)?;
+        before_rollout(draft, targets, place)?;
     }
     if removal.broken {
         return remove(draft, targets, place);
     }
     let passed = gates::evaluate(draft, targets, place)?;
-    roles::read(draft, targets, FRESH)?;
+    preflight::evaluate(draft, targets, place, PREFLIGHT_COUNTS_FOR)?;
+    begin::earlier_attempts_have_ended(draft, &targets[place.set], place.slot)?;
     let prepares = !spec.hooks.before_pod.is_empty();
     if prepares {
         dry_run_has_passed(draft, &removal, &targets[place])?;
@@ -172,6 +185,18 @@ fn begin_turn(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result
     remove(draft, targets, place)
 }
 
+/// During a stall, `beforeRollout` does not run over and over for a turn that won't begin.
+fn before_rollout(draft: &mut Draft, targets: &[Target], place: Place) -> Result<(), Reason> {
+    let rerun = if targets[place].unscheduled() { Rerun::Now } else { rollout::hooks::rerun(draft) };
+    if rerun != Rerun::Now {
+        gates::evaluate(draft, targets, place)?;
+    }
+    match rerun {
+        Rerun::Later(wait) => Err(wait),
+        Rerun::Now | Rerun::IfGatesPass => rollout::hooks::before(draft, targets),
+    }
+}
+
 /// Only a slot with a pod that has a cause is ever due, so the error is never seen.
 fn removal_of(spec: &CompiledPolicy, slot: &Slot) -> Result<PodRemoval, Reason> {
     let (Some(pod), Some(cause)) = (slot.pod, slot.cause()) else { return Err(unavailable(slot)) };
@@ -183,6 +208,11 @@ fn remove(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<(),
     safety::may_remove(targets, place).map_err(Reason::PodUnavailable)?;
     let removal = removal_of(draft.spec, &targets[place])?;
     no_setback(draft, targets, place, &removal)?;
+    if removal.broken {
+        subject::has_just_been_probed(draft, targets, place)?;
+    } else if targets[place].cleared() {
+        last_word::ask(draft, targets, place)?;
+    }
     begin::record_removal(draft, &mut targets[place.set], place.slot, &removal);
     if removal.cause.answers().operator_removes {
         draft.actions.push(Action::Remove(removal));
@@ -227,5 +257,5 @@ fn dry_run_has_passed(draft: &mut Draft, removal: &PodRemoval, slot: &Slot) -> R
         return Ok(());
     }
     draft.actions.push(Action::DryRunRemoval(removal.clone()));
-    Err(Reason::Checking { before: Some(slot.name.clone()), soak: SignedDuration::ZERO })
+    Err(Reason::checking(slot))
 }

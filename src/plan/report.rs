@@ -54,7 +54,9 @@ pub fn conditions(draft: &mut Draft, reason: &Reason) {
 
     let mut parts: Vec<String> = vec![reason.to_string()];
     parts.extend(hidden_approval(draft, reason));
-    parts.extend(notes(draft.snapshot));
+    if !matches!(reason, Reason::ProgressDeadlineExceeded { diagnosis, .. } if diagnosis.quotes_earlier) {
+        parts.extend(notes(draft.snapshot));
+    }
     let message = parts.join("; ");
     let the_true_one = match class {
         ReasonClass::Done => READY,

@@ -9,6 +9,7 @@ use crate::policy::CompiledPolicy;
 pub fn may_remove(targets: &[Target], place: Place) -> Result<(), Blocker> {
     let target = &targets[place.set];
     let slot = &targets[place];
+    revision_does_not_fail(target, slot)?;
     if has_nothing_to_lose(slot) {
         return Ok(());
     }
@@ -19,11 +20,47 @@ pub fn may_remove(targets: &[Target], place: Place) -> Result<(), Blocker> {
         within_budget_for_broken(target, place.slot)?;
     } else {
         nobody_departing(target)?;
-        within_budget(target, slot)?;
+        within_budget(target, place.slot)?;
         other_sets_whole(targets, place)?;
         one_zone_at_a_time(target, slot)?;
     }
     lower_slots_available(target, place.slot)
+}
+
+/// Whether a slot that is down holds back the pod of another.
+fn counts_against(other: &Slot, subject: &Slot) -> bool {
+    // Pods that still serve don't count against each other, or a fix could never reach them.
+    let shares_its_fault = other.impaired() && !other.busy() && !subject.ready();
+    let waits_like_it = other.makes_way() && (other.available() || other.impaired()) && subject.goes_again();
+    other.down() && !std::ptr::eq(other, subject) && !shares_its_fault && !waits_like_it
+}
+
+/// No old pod that serves, or may yet start, is replaced by one that would not run: `[no-failing-revision]`.
+fn revision_does_not_fail(target: &Target, slot: &Slot) -> Result<(), Blocker> {
+    // Members may need each other to start.
+    let is_past_hope = slot.broken() && (slot.symptoms.crash_loops || slot.failed_replacement);
+    if !slot.outdated || is_past_hope || slot.skips_gates() {
+        return Ok(());
+    }
+    let Some(failing) = target.slots.iter().find(|other| other.fails_on_the_update()) else { return Ok(()) };
+    if target.slots.iter().any(|other| other.updated() && other.available()) {
+        return Ok(());
+    }
+    Err(Blocker::FailingRevision { next: slot.name.clone(), down: failing.why_down() })
+}
+
+/// Gates must see what every earlier removal has done, or two turns could spend one spare: `[evidence-is-fresh]`.
+pub fn earlier_removals_have_landed(targets: &[Target], place: Place) -> Result<(), Blocker> {
+    let slot = &targets[place];
+    let is_earlier = |other: &&Slot| {
+        // Of two pods that are prepared, one must be first.
+        let began_earlier = other.preparing() && !slot.awaits_removal();
+        !std::ptr::eq(*other, slot) && (began_earlier || other.removal_open() || other.is_on_its_way_out())
+    };
+    match all_slots(targets).find(is_earlier) {
+        Some(other) => Err(Blocker::Earlier { next: slot.name.clone(), down: other.why_down() }),
+        None => Ok(()),
+    }
 }
 
 /// What the steps ask of a new turn, beyond the budget.
@@ -38,12 +75,13 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
             // The hooks of its last turn come before its next. A pod without steps takes that turn over instead.
             return has_steps && !slot.free() && (slot.available() || has_hooks);
         }
-        if waits_for(&targets[place.set], place.slot, other) {
+        if waits_for(&targets[place.set], place.slot, other) || !counts_against(other, slot) {
             return false;
         }
         // [order-by-role] An unavailable pod's role can't be read, unless its turn has it on record.
-        let has_an_earlier_role = other.down() && !other.held() && other.rank < slot.rank;
-        (other.busy() && one_at_a_time) || (has_steps && has_an_earlier_role)
+        let has_an_earlier_role = !other.held() && other.rank < slot.rank && !slot.left_unready;
+        let is_broken = (other.broken() && !other.held()) || other.turn.is_some_and(|turn| turn.broken);
+        (other.busy() && one_at_a_time) || (has_steps && has_an_earlier_role) || (slot.impaired() && is_broken)
     };
     let blocking = all_slots(targets).find(comes_first).or(overtaken(&targets[place.set], place.slot));
     match blocking {
@@ -52,10 +90,11 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
     }
 }
 
-/// Whether an `OrderedReady` set can't mend `other` until the broken pod at `index` has been replaced.
+/// Whether an `OrderedReady` set can't mend `other` until the pod at `index` has been replaced.
 fn waits_for(target: &Target, index: usize, other: &Slot) -> bool {
     let is_higher = || target.slots[index + 1..].iter().any(|higher| std::ptr::eq(higher, other));
-    target.set.ordered_ready && target.slots[index].broken() && !other.available() && is_higher()
+    let slot = &target.slots[index];
+    target.set.ordered_ready && (slot.broken() || slot.impaired()) && !other.available() && is_higher()
 }
 
 /// A higher pod in its before-hooks. If this one went, `[lower-slots-first]` would hold that one back half-way.
@@ -68,7 +107,7 @@ fn overtaken<'t, 'a>(target: &'t Target<'a>, index: usize) -> Option<&'t Slot<'a
 
 /// Such a pod goes whatever the budget, and by delete: `[fix-reaches-broken-pods]`.
 pub fn has_nothing_to_lose(slot: &Slot) -> bool {
-    (slot.goes_as_broken() || slot.waives_budget()) && slot.pod.is_some_and(|pod| !pod.running)
+    (slot.goes_as_broken() || slot.waives_budget()) && !slot.symptoms.runs
 }
 
 /// A scale-down is a disruption of its own: `[within-budget]`.
@@ -80,9 +119,17 @@ pub fn nobody_departing(target: &Target) -> Result<(), Blocker> {
 }
 
 /// After the removal, unavailable slots number at most `maxUnavailable`: `[within-budget]`.
-fn within_budget(target: &Target, slot: &Slot) -> Result<(), Blocker> {
-    let others = target.unavailable() - usize::from(slot.down());
-    if others < target.budget { Ok(()) } else { Err(over_budget(target, slot)) }
+fn within_budget(target: &Target, index: usize) -> Result<(), Blocker> {
+    let slot = &target.slots[index];
+    // An OrderedReady set whose first pod never turned Ready has no other, and gets none until that is mended.
+    let is_the_only_pod = target.set.ordered_ready && !slot.ready() && target.count(|other| other.pod.is_some()) == 1;
+    let others = unlisted(target) + target.count(|other| counts_against(other, slot));
+    if others < target.budget || is_the_only_pod { Ok(()) } else { Err(over_budget(target, slot)) }
+}
+
+/// Slots that are too many to list are all empty.
+fn unlisted(target: &Target) -> usize {
+    target.total.saturating_sub(target.slots.len())
 }
 
 /// No pod goes while another set has an unavailable slot, or is scaling down: `[one-set-at-a-time]`.
@@ -92,7 +139,7 @@ fn other_sets_whole(targets: &[Target], place: Place) -> Result<(), Blocker> {
             continue;
         }
         nobody_departing(other)?;
-        if let Some(down) = other.slots.iter().find(|slot| slot.down()) {
+        if let Some(down) = other.slots.iter().find(|slot| counts_against(slot, &targets[place])) {
             return Err(Blocker::Elsewhere {
                 next: targets[place].name.clone(),
                 place: format!("set {}", other.set.name),
@@ -108,8 +155,9 @@ fn one_zone_at_a_time(target: &Target, slot: &Slot) -> Result<(), Blocker> {
     if !target.zoned {
         return Ok(());
     }
-    let lies_elsewhere = |other: &Slot| other.name != slot.name && (other.zone != slot.zone || slot.zone.is_none());
-    let Some(other) = target.slots.iter().find(|other| other.down() && lies_elsewhere(other)) else { return Ok(()) };
+    let lies_elsewhere = |other: &Slot| other.zone != slot.zone || slot.zone.is_none();
+    let is_in_the_way = |other: &&Slot| counts_against(other, slot) && lies_elsewhere(other);
+    let Some(other) = target.slots.iter().find(is_in_the_way) else { return Ok(()) };
     let place = match (&other.zone, &slot.zone) {
         (Some(zone), Some(_)) => format!("zone {zone}"),
         (None, _) => format!("the unknown zone of {} (it has no node with the topologyKey)", other.name),
@@ -121,12 +169,13 @@ fn one_zone_at_a_time(target: &Target, slot: &Slot) -> Result<(), Blocker> {
 /// Broken pods don't count against each other, or a fix could never reach them: `[fix-reaches-broken-pods]`.
 fn within_budget_for_broken(target: &Target, index: usize) -> Result<(), Blocker> {
     let slot = &target.slots[index];
-    let still_waiting = target.count(|other| other.broken() && !other.awaits_removal() && other.name != slot.name);
-    let only_in_a_hook = target.count(|other| other.down() && !other.absent());
-    // An OrderedReady set won't fill these until this very pod is mended.
-    let empty_above = target.slots[index..].iter().filter(|higher| higher.pod.is_none()).count();
-    let stuck_behind = if target.set.ordered_ready { empty_above } else { 0 };
-    let others = target.unavailable() - 1 - still_waiting - only_in_a_hook - stuck_behind;
+    let counts = |(position, other): &(usize, &Slot)| {
+        let still_waits = (other.broken() || other.impaired()) && !other.awaits_removal();
+        // An OrderedReady set won't fill it until this very pod is mended.
+        let is_stuck_behind = target.set.ordered_ready && *position > index && other.pod.is_none();
+        *position != index && other.absent() && !still_waits && !is_stuck_behind
+    };
+    let others = unlisted(target) + target.slots.iter().enumerate().filter(counts).count();
     if others < target.budget { Ok(()) } else { Err(over_budget(target, slot)) }
 }
 
@@ -145,7 +194,6 @@ fn lower_slots_available(target: &Target, index: usize) -> Result<(), Blocker> {
 }
 
 fn over_budget(target: &Target, slot: &Slot) -> Blocker {
-    let mut down = target.downs();
-    down.retain(|down| down.slot != slot.name);
+    let down = target.slots.iter().filter(|other| counts_against(other, slot)).map(Slot::why_down).collect();
     Blocker::Budget { next: slot.name.clone(), budget: target.budget, down }
 }

@@ -30,6 +30,14 @@ pub struct Query {
 }
 
 impl Check {
+    /// `None` if it asks no pod.
+    pub fn probe(&self) -> Option<&Probe> {
+        match &self.action {
+            CheckAction::Probe(probe) => Some(probe),
+            CheckAction::Prometheus(_) => None,
+        }
+    }
+
     /// Compiles an `until`, or an entry of `anyOf`.
     pub(super) fn nested(check: &api::Check, list: Option<StepList>, context: &mut Context) -> Result<Self, SpecError> {
         let not_one_action = || SpecError::rule("each check in until or anyOf needs exactly one action");

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::context::Context;
 use super::error::require;
 use super::template::{POD_VARIABLES, SUCCESSOR_VARIABLES};
-use super::{Capabilities, Checkpoint, Role, Span, SpecError, Step, Windows, checkpoints, digest};
+use super::{Capabilities, Checkpoint, Role, RoleTest, Span, SpecError, Step, Windows, checkpoints, digest};
 use crate::api::{self, Amount, Mode, Order, PolicySpec, Removal, SetKind, StepList};
 
 /// A valid spec, with its text turned into values.
@@ -28,6 +28,7 @@ pub struct CompiledPolicy {
     pub max_unavailable: Amount,
     pub partition: usize,
     pub min_ready: SignedDuration,
+    pub container: Option<String>,
     pub broken_after: SignedDuration,
     pub replace_unready: bool,
     pub progress_deadline: Span,
@@ -92,6 +93,7 @@ fn compile_apart_from_target(spec: &PolicySpec, capabilities: Capabilities) -> R
         max_unavailable,
         partition,
         min_ready: SignedDuration::from_secs(spec.min_ready_seconds.into()),
+        container: spec.container.clone(),
         broken_after,
         replace_unready: spec.replace_unready,
         progress_deadline,
@@ -196,6 +198,16 @@ impl CompiledPolicy {
         Some(&role.name)
     }
 
+    /// Whether any role is read by asking the pods.
+    pub fn probes_roles(&self) -> bool {
+        self.roles.iter().any(|role| matches!(role.test, RoleTest::Probe(_)))
+    }
+
+    /// Whether a `beforePod` hook has this `whenRole`.
+    pub fn has_hook_for(&self, role: &str) -> bool {
+        self.hooks.before_pod.iter().any(|step| step.when_role.as_deref() == Some(role))
+    }
+
     /// Its gates and all its hooks.
     pub fn steps(&self) -> impl Iterator<Item = &Arc<Step>> {
         self.gates.iter().chain(self.hooks.all())
@@ -216,6 +228,17 @@ impl Hooks {
     /// The hooks of one turn.
     pub fn around_a_pod(&self) -> impl Iterator<Item = &Arc<Step>> {
         self.before_pod.iter().chain(&self.after_start).chain(&self.after_pod)
+    }
+
+    /// Each list, in the order in which they run.
+    pub fn lists(&self) -> [(StepList, &[Arc<Step>]); 5] {
+        [
+            (StepList::BeforeRollout, &self.before_rollout),
+            (StepList::BeforePod, &self.before_pod),
+            (StepList::AfterStart, &self.after_start),
+            (StepList::AfterPod, &self.after_pod),
+            (StepList::AfterRollout, &self.after_rollout),
+        ]
     }
 
     fn all(&self) -> impl Iterator<Item = &Arc<Step>> {

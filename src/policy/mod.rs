@@ -48,6 +48,6 @@ pub use pattern::Pattern;
 pub use probe::{Content, ExecProbe, HttpProbe, Port, Probe, Reading};
 pub use reply::{Code, Verdict};
 pub use role::{Role, RoleTest, compile_role_for_clean_up};
-pub use step::{Action, DEFAULT_TIMEOUT, Step, Until, compile_stored_step};
+pub use step::{Action, DEFAULT_TIMEOUT, Step, compile_stored_step};
 pub use template::{SUCCESSOR_VARIABLES, VariableError, looks_like_json};
 pub use windows::{WindowState, Windows};

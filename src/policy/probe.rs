@@ -111,6 +111,34 @@ impl Probe {
         }
     }
 
+    /// The name and the key of each Secret that it reads.
+    pub fn secret_keys(&self) -> Vec<(&str, &str)> {
+        let Self::Http(http) = self else { return Vec::new() };
+        let mut sources: Vec<&SecretSource> = Vec::new();
+        for content in http.headers.iter().map(|header| &header.value).chain([&http.body]) {
+            if let Content::Secret(source) = content {
+                sources.push(source);
+            }
+        }
+        if let Some(Tls { source: tls, .. }) = &http.tls {
+            sources.extend([&tls.ca, &tls.cert, &tls.key].into_iter().flatten());
+        }
+        let references = sources.into_iter().map(|source| &source.secret_key_ref);
+        let mut keys: Vec<(&str, &str)> = references.map(|key| (key.name.as_str(), key.key.as_str())).collect();
+        if let Some(auth) = &http.basic_auth {
+            keys.extend(auth.username.is_none().then_some((auth.secret_name.as_str(), "username")));
+            keys.push((&auth.secret_name, auth.password_key.as_deref().unwrap_or("password")));
+        }
+        keys
+    }
+
+    pub(super) fn names_objects(&self) -> bool {
+        match self {
+            Self::Http(http) => matches!(http.port, Port::Named(_)) || !self.secret_keys().is_empty(),
+            Self::Exec(exec) => exec.container.is_some(),
+        }
+    }
+
     pub(super) fn http(http: &api::Http, context: &mut Context) -> Result<Self, SpecError> {
         let port = compile_port(&http.port)?;
         let path = compile_path(http.path.as_deref().unwrap_or("/"), context)?;

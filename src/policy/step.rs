@@ -10,7 +10,7 @@ use super::context::Context;
 use super::duration::optional_wait;
 use super::error::require;
 use super::template::mentioned_names;
-use super::{Capability, Check, Span, SpecError};
+use super::{Capability, Check, Probe, Span, SpecError};
 use crate::api::{self, Each, Pods, StepList};
 
 /// The limit of one attempt at a check or a role's probe.
@@ -25,6 +25,8 @@ pub struct Step {
     pub name: String,
     pub action: Action,
     pub when_role: Option<String>,
+    pub hand_over: bool,
+    pub recheck: bool,
     pub until: Option<Until>,
     pub each: Option<Each>,
     pub stable_for: Option<SignedDuration>,
@@ -77,6 +79,37 @@ impl Step {
         self.source.checks().any(|check| check.pods.is_some_and(|pods| pods != Pods::Subject))
     }
 
+    /// Whether a reply says nothing of it, and only its `until` or the move of its role does.
+    pub fn ends_by_its_outcome(&self) -> bool {
+        self.hand_over || self.until.is_some()
+    }
+
+    /// Whether the pod must stay until its outcome shows, even though it no longer has the role that it was sent for.
+    pub fn must_be_confirmed(&self) -> bool {
+        self.when_role.is_some() && self.ends_by_its_outcome() && !self.optional
+    }
+
+    /// The checks of its action, and its `until`.
+    pub fn checks(&self) -> impl Iterator<Item = &Check> {
+        let own: &[Check] = match &self.action {
+            Action::Check(check) => std::slice::from_ref(check),
+            Action::AnyOf(checks) => checks,
+            Action::Job { .. } | Action::Delay(_) => &[],
+        };
+        own.iter().chain(self.until.as_ref().map(|until| &until.check))
+    }
+
+    /// Whether it names a Secret, a container, a port or a CronJob, which may not exist.
+    pub fn names_objects(&self) -> bool {
+        matches!(self.action, Action::Job { .. }) || self.checks().filter_map(Check::probe).any(Probe::names_objects)
+    }
+
+    /// Whether its action is sent to the pod whose turn it is, and to no other.
+    pub fn acts_on_the_subject(&self) -> bool {
+        let Action::Check(check) = &self.action else { return false };
+        check.probe().is_some() && check.pods.is_none_or(|pods| pods == Pods::Subject)
+    }
+
     /// `list` is None for a step that is compiled apart from its policy.
     pub(super) fn compile(step: &api::Step, list: Option<StepList>, context: &mut Context) -> Result<Self, SpecError> {
         Self::compile_fields(step, list, context).map_err(|error| error.within(format!("step {}", step.name)))
@@ -104,6 +137,8 @@ impl Step {
         require(step.each != Some(Each::Zone) || context.has_zones(), "each: Zone needs a topologyKey")?;
         require(delay.is_none() || step.until.is_none(), "a delay takes no until")?;
         context.require_role(step.when_role.as_deref())?;
+        require(!step.hand_over || step.when_role.is_some(), "handOver needs whenRole, to name the role that it moves")?;
+        require(!step.hand_over || delay.is_none(), "a delay hands nothing over")?;
 
         // `until` first runs before the action, so it can't use what the action captures.
         let until = step.until.as_ref().map(|until| Check::nested(until, list, context)).transpose()?;
@@ -114,6 +149,8 @@ impl Step {
             name: step.name.clone(),
             action,
             when_role: step.when_role.clone(),
+            hand_over: step.hand_over,
+            recheck: step.recheck,
             until: until.map(|check| Until { check, timeout: timeout.unwrap_or(DEFAULT_TIMEOUT) }),
             each: step.each,
             stable_for,

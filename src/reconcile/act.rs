@@ -11,7 +11,7 @@ use crate::model::{Policy, SetView};
 use crate::plan::{Action, PodRemoval, Refusal, RemovalOutcome, record};
 
 /// How long a live read is grounds for a change to the cluster: `[act-on-a-live-read]`.
-const LIVE_READ_TTL: SignedDuration = SignedDuration::from_secs(5);
+pub const LIVE_READ_TTL: SignedDuration = SignedDuration::from_secs(5);
 
 /// The request for the action at `index`, if its grounds still hold.
 pub fn request(memory: &mut Memory, run: &mut Run, cache: &impl Cache, index: usize, now: Now) -> Flow {
@@ -30,6 +30,7 @@ pub fn request(memory: &mut Memory, run: &mut Run, cache: &impl Cache, index: us
         let age = now.since(read_at);
         if age > LIVE_READ_TTL {
             run.news.push(News::LiveReadExpired(age));
+            memory.observations.api_slow_at = Some(now.wall);
             return end_before(memory, run, index, now);
         }
     }

@@ -26,6 +26,12 @@ pub fn speaks_against(removal: &PodRemoval, run: &Run, cache: &impl Cache) -> bo
         return true;
     }
 
+    // The pod would come back on a template that the plan has not seen.
+    let generations = |snapshot: &Snapshot| -> Vec<i64> { snapshot.workloads.iter().map(|one| one.set.generation).collect() };
+    if generations(&cached) != generations(earlier) && generations(&cached) != generations(&run.snapshot) {
+        return true;
+    }
+
     let mut counted_on = &serving(&run.snapshot) & &serving(earlier);
     for action in &run.plan.actions {
         if let Action::Remove(own) = action {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::act::LIVE_READ_TTL;
 use super::memory::Memory;
 use super::{Cache, ECHO, Flow, LASTING_REFUSAL, Live, Now, Pause, Reply, Request, RequestError, Response};
 use super::{Run, Stage, State, store};
@@ -58,6 +59,10 @@ pub fn request(run: &mut Run, now: Now) -> Flow {
 
 /// Plans again, on what was read.
 pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now) -> Flow {
+    // The status write that follows a read takes as long again.
+    if run.read_at.is_some_and(|read_at| now.since(read_at) > LIVE_READ_TTL / 2) {
+        memory.observations.api_slow_at = Some(now.wall);
+    }
     let cached = &run.snapshot;
     let refusal_has_lasted = memory.failures >= LASTING_REFUSAL || memory.stale_reads > LASTING_REFUSAL;
     let live = match response {
@@ -114,7 +119,7 @@ fn live_snapshot(memory: &mut Memory, cached: &Snapshot, live: Live) -> Option<S
     }
     let compiled = memory.compile(&policy);
     let snapshot = Snapshot::new(policy, compiled, live.workloads, policies.iter().map(Arc::as_ref));
-    Some(Snapshot { nodes: cached.nodes.clone(), ..snapshot })
+    Some(Snapshot { nodes: cached.nodes.clone(), sets_with_pods: cached.sets_with_pods.clone(), ..snapshot })
 }
 
 /// The planner is pure, so snapshots that are alike need no second plan.

@@ -54,10 +54,10 @@ impl StepContext<'_> {
             Pods::All => Ok(all.collect()),
             Pods::Others => Ok(all.filter(|index| !self.is_subject(*index)).collect()),
             Pods::Any => {
-                let mut available = self.pods_where(|pod| pod.member.available);
-                // The subject comes last, since it is about to go or has just come back.
-                available.sort_by_key(|index| self.is_subject(*index));
-                Ok(available)
+                let mut pods = self.pods_where(|pod| pod.member.available || pod.member.impaired);
+                // The subject comes last of its kind, since it is about to go or has just come back.
+                pods.sort_by_key(|index| (self.pods[*index].member.impaired, self.is_subject(*index)));
+                Ok(pods)
             }
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! The subject is the pod whose turn it is. The successor is another pod, which a hook may hand the subject's work to.
 
+use tokio::time::Instant;
 use tracing::debug;
 
 use super::StepRunner;
@@ -10,7 +11,7 @@ use super::pods::{self, LivePod};
 use super::roles::{RoleTable, Unclear};
 use crate::api::Variables;
 use crate::cluster::ApiError;
-use crate::plan::{StepResult, StepScope};
+use crate::plan::{Member, StepResult, StepScope};
 use crate::policy::{SUCCESSOR_VARIABLES, Step};
 
 /// How many pods are probed at one time.
@@ -24,6 +25,8 @@ pub struct StepContext<'a> {
     pub pods: Vec<LivePod<'a>>,
     pub role_table: RoleTable<'a>,
     pub variables: Variables,
+    /// When the oldest answer that the result rests on was asked for: `[evidence-is-fresh]`.
+    pub asked_at: Instant,
     /// What the planner will be told.
     pub result: StepResult,
 }
@@ -31,7 +34,7 @@ pub struct StepContext<'a> {
 impl<'a> StepContext<'a> {
     /// Reads the pods, and gives the variables their values.
     pub async fn read(runner: &'a StepRunner, scope: &'a StepScope) -> Result<Self, ApiError> {
-        let pods = pods::read(&runner.cluster, &scope.members).await?;
+        let pods = pods::read(&runner.cluster, scope).await?;
         let mut variables = Variables::from([("NAMESPACE".into(), scope.policy.namespace.clone())]);
         if let Some(subject) = scope.subject {
             variables.extend(pods[subject].variables());
@@ -40,12 +43,12 @@ impl<'a> StepContext<'a> {
         }
         variables.extend(scope.captured.clone());
         let role_table = RoleTable::new(&scope.compiled.roles, &scope.policy.spec.roles);
-        Ok(Self { runner, scope, pods, role_table, variables, result: StepResult::default() })
+        Ok(Self { runner, scope, pods, role_table, variables, asked_at: Instant::now(), result: StepResult::default() })
     }
 
     /// Labels and addresses may have changed.
     pub async fn read_pods_again(&mut self) -> Result<(), ApiError> {
-        self.pods = pods::read(&self.runner.cluster, &self.scope.members).await?;
+        self.pods = pods::read(&self.runner.cluster, self.scope).await?;
         Ok(())
     }
 
@@ -68,13 +71,13 @@ impl<'a> StepContext<'a> {
         self.variables.get("SUCCESSOR_NAME").map(String::as_str)
     }
 
-    /// Chooses another available pod, an updated one if any. An earlier choice stands for as long as it qualifies.
+    /// Chooses another available pod, an updated one if any, or else an impaired one. An earlier choice stands for as
+    /// long as it qualifies.
     pub async fn choose_successor(&mut self) -> Result<(), StepError> {
-        let mut others = self.pods_where(|pod| pod.member.serving && pod.address().is_some());
-        others.retain(|index| !self.is_subject(*index));
-        // This comes from the spec because the clean-up of an invalid policy needs it too.
-        let role = self.scope.policy.spec.successor_role.as_deref();
-        let qualified = self.narrow_to_role(others, role, Unclear::PassOver).await;
+        let mut qualified = self.qualified_successors(|member| member.serving).await;
+        if !qualified.as_ref().is_ok_and(|pods| !pods.is_empty()) {
+            qualified = self.qualified_successors(|member| member.second_choice && !member.serving).await;
+        }
         let qualified = qualified.map_err(|error| StepError::NoSuccessorWithRole(Box::new(error)))?;
 
         let candidates: Vec<&LivePod> = qualified.into_iter().map(|index| &self.pods[index]).collect();
@@ -86,6 +89,14 @@ impl<'a> StepContext<'a> {
             ("SUCCESSOR_IP".into(), successor.address().unwrap_or_default()),
         ]));
         Ok(())
+    }
+
+    async fn qualified_successors(&self, wanted: fn(&Member) -> bool) -> Result<Vec<usize>, StepError> {
+        let mut others = self.pods_where(|pod| wanted(pod.member) && pod.address().is_some());
+        others.retain(|index| !self.is_subject(*index));
+        // This comes from the spec because the clean-up of an invalid policy needs it too.
+        let role = self.scope.policy.spec.successor_role.as_deref();
+        self.narrow_to_role(others, role, Unclear::PassOver).await
     }
 
     /// Logs an attempt, and counts it in the metrics.

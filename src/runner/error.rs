@@ -44,6 +44,21 @@ pub enum StepError {
     NoAlternativePassed(Vec<StepError>),
     #[error("until has not passed: {0}")]
     Until(Box<StepError>),
+    #[error("the pod is still {0}")]
+    KeepsRole(String),
+    #[error("the pod is no longer {0}, but no other pod is")]
+    NobodyTookRole(String),
+}
+
+impl StepError {
+    /// Whether an action that has failed like this can have had no effect.
+    pub fn has_sent_nothing(&self) -> bool {
+        match self {
+            Self::Probe { error, .. } => error.has_sent_nothing(),
+            Self::Job(error) => matches!(error, JobError::NotAllowed | JobError::NoCronJob(_) | JobError::NotSuspended(_)),
+            _ => true,
+        }
+    }
 }
 
 fn join_alternatives(errors: &[StepError]) -> String {

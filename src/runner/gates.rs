@@ -10,14 +10,14 @@ use tokio::time::{Instant, sleep};
 
 use super::context::{StepContext, needs_successor};
 use super::error::{StepError, failure};
-use crate::plan::{StepFailure, StepResult};
+use crate::plan::{PlannedHook, StepFailure, StepResult};
 use crate::policy::{Action, Check, Step};
 
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
 
 /// Whether to wait for gates to soak.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Soak {
+enum Soak {
     Wait,
     Skip,
 }
@@ -44,29 +44,60 @@ impl OpenGate<'_> {
 
 impl StepContext<'_> {
     /// `[gates-pass-first]` Stops at the first gate that fails. An optional gate's failure is only a warning.
-    pub async fn run_gates(&mut self, gates: &[Arc<Step>], soak: Soak) -> Result<(), StepFailure> {
+    async fn run_gates(&mut self, gates: &[Arc<Step>], soak: Soak) -> Result<(), StepFailure> {
         let mut open: Vec<OpenGate> = gates.iter().map(|step| OpenGate { step, passing_since: None }).collect();
         loop {
+            self.asked_at = Instant::now();
             let soak_left = self.run_round(&mut open).await?;
             if soak_left.is_zero() || soak == Soak::Skip {
                 return Ok(());
             }
             sleep(soak_left.min(PAUSE_BETWEEN_ROUNDS)).await;
             // A role may move to another pod during the soak.
-            if !self.scope.compiled.roles.is_empty() {
-                self.read_pods_again().await.map_err(|error| failure(&gates[0].name, error))?;
-            }
+            let read = self.read_labels_again().await;
+            read.map_err(|error| failure(&gates[0].name, error))?;
         }
     }
 
-    /// `[checks-after-an-edit]` Tries the roles and every gate once. Here an optional gate's failure counts too.
-    pub async fn run_checks_after_edit(&mut self) -> Result<(), StepFailure> {
+    /// The roles are read even if a gate fails, since they may put another pod first.
+    pub async fn run_gates_and_read_roles(&mut self, gates: &[Arc<Step>]) -> Result<(), StepFailure> {
+        let outcome = self.run_gates(gates, Soak::Wait).await;
+        if let Some(gate) = gates.first().filter(|_| outcome.is_ok()) {
+            let read = self.read_labels_again().await;
+            self.result.inconclusive = read.is_err();
+            read.map_err(|error| failure(&gate.name, error))?;
+        }
+        self.result.roles = self.roles().await;
+        outcome
+    }
+
+    /// `[evidence-is-fresh]` The subject's role is read last and by itself, so that no slow pod makes it old.
+    pub async fn ask_last_questions(&mut self, gates: &[Arc<Step>], hooks: &[Arc<Step>]) -> Result<(), StepFailure> {
+        self.run_gates(gates, Soak::Wait).await?;
+        let Some(subject) = self.scope.subject.filter(|_| !self.scope.compiled.roles.is_empty()) else { return Ok(()) };
+        if let Some(gate) = gates.first() {
+            self.read_labels_again().await.map_err(|error| failure(&gate.name, error))?;
+        }
+        let role = self.role_of(subject).await.map_err(|error| error.to_string());
+        for hook in hooks.iter().filter(|hook| role.as_ref() == Ok(&hook.when_role)) {
+            if self.until_holds(hook).await.is_some_and(|outcome| outcome.is_err()) {
+                self.result.undone.push(hook.name.clone());
+            }
+        }
+        self.result.roles.extend(self.pods[subject].member.uid.clone().map(|uid| (uid, role)));
+        Ok(())
+    }
+
+    /// `[checks-after-an-edit]` Tries the roles and every gate once, and resolves the hooks. Here an optional gate's
+    /// failure counts too.
+    pub async fn run_checks_after_edit(&mut self, hooks: &[PlannedHook]) -> Result<(), StepFailure> {
         let scope = self.scope;
         let roles = StepResult::of_roles(self.roles().await, &scope.members);
         if let Some(unclear) = roles.failure {
             return Err(unclear);
         }
         self.run_gates(&scope.compiled.gates, Soak::Skip).await?;
+        self.resolve_hooks(hooks).await?;
         self.result.warnings.pop().map_or(Ok(()), Err)
     }
 

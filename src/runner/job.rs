@@ -17,6 +17,8 @@ use crate::policy::Capability;
 /// A finished Job stays at least this long, so that a process that comes later still finds it.
 const SHORTEST_TTL_SECONDS: u64 = 3600;
 const DEFAULT_TTL_SECONDS: u64 = 86_400;
+/// A pod on a dead node never goes, and must not hold back the clean-up.
+const LONGEST_STOP: Duration = Duration::from_secs(60);
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(5);
 
@@ -44,6 +46,11 @@ pub enum JobError {
 }
 
 impl JobError {
+    /// Whether the API server has merely failed to answer.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Read(error) | Self::Stop { error, .. } if error.may_pass())
+    }
+
     /// Any other error leaves open what becomes of the Job, so the next attempt must look for the same one.
     pub fn job_has_ended(&self) -> bool {
         matches!(self, Self::Deleted { .. } | Self::Failed { .. } | Self::TimedOut { .. })
@@ -108,12 +115,8 @@ impl HookJob<'_> {
     }
 
     async fn create(&self, cron_job: &str, variables: &Variables) -> Result<(), JobError> {
-        let found: Option<Value> = self.runner.cluster.get(CRON_JOBS.named(self.namespace, cron_job)).await?;
-        let found = found.ok_or_else(|| JobError::NoCronJob(cron_job.to_owned()))?;
-        if found["spec"]["suspend"] != true {
-            return Err(JobError::NotSuspended(cron_job.to_owned()));
-        }
-        let job = from_template(&found["spec"]["jobTemplate"], self.name, variables, self.timeout);
+        let template = template_of(self.runner, self.namespace, cron_job).await?;
+        let job = from_template(&template, self.name, variables, self.timeout);
         match self.runner.writer.create(JOBS.within(Some(self.namespace)), &job).await {
             Err(error) if !error.is_conflict() => Err(JobError::Create { job: self.name.to_owned(), error }),
             _ => Ok(()),
@@ -121,12 +124,29 @@ impl HookJob<'_> {
     }
 }
 
-/// Deletes a Job, if it is still there.
+/// The `jobTemplate` of a CronJob that a hook may use.
+pub async fn template_of(runner: &StepRunner, namespace: &str, cron_job: &str) -> Result<Value, JobError> {
+    let found: Option<Value> = runner.cluster.get(CRON_JOBS.named(namespace, cron_job)).await?;
+    let found = found.ok_or_else(|| JobError::NoCronJob(cron_job.to_owned()))?;
+    if found["spec"]["suspend"] != true {
+        return Err(JobError::NotSuspended(cron_job.to_owned()));
+    }
+    Ok(found["spec"]["jobTemplate"].clone())
+}
+
+/// Deletes a Job, and waits for its pods to go, since they could still do their work.
 pub async fn stop(runner: &StepRunner, namespace: &str, name: &str) -> Result<(), JobError> {
     match runner.writer.delete(JOBS.named(namespace, name)).await {
-        Err(error) if !error.is_not_found() => Err(JobError::Stop { job: name.to_owned(), error }),
-        _ => Ok(()),
+        Err(error) if !error.is_not_found() => return Err(JobError::Stop { job: name.to_owned(), error }),
+        _ => {}
     }
+    let job = HookJob { runner, namespace, name, timeout: LONGEST_STOP };
+    let deadline = Instant::now() + job.timeout;
+    let mut pauses = Pauses::between(SHORTEST_POLL, LONGEST_POLL);
+    while job.exists().await? && Instant::now() < deadline {
+        sleep_until(Instant::now() + pauses.next_pause()).await;
+    }
+    Ok(())
 }
 
 /// The template stays JSON, so that fields of a newer Kubernetes are kept. The Job has no owner, because clean-up must

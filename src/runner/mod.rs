@@ -2,7 +2,8 @@
 //!
 //! The [`StepRunner`] takes a `StepRequest` and gives a `StepResult`. For each request it builds a `StepContext`: the
 //! live pods, and the values of the variables. `gates`, `hooks` and `roles` work within that context. They run checks,
-//! and a check sends a `probe` to each of its pods, or a query to `prometheus`. A hook may run a `job` instead.
+//! and a check sends a `probe` to each of its pods, or a query to `prometheus`. A hook may run a `job` instead. The
+//! `preflight` only looks up what hooks name.
 
 mod allowance;
 mod attempt;
@@ -15,6 +16,7 @@ mod intake;
 mod job;
 mod pods;
 mod poll;
+mod preflight;
 mod probe;
 mod prometheus;
 mod request;
@@ -26,6 +28,7 @@ mod transport;
 use std::sync::Arc;
 
 use clap::builder::BoolishValueParser;
+use jiff::SignedDuration;
 
 use crate::cluster::{Cluster, Writer};
 use crate::plan::{StepRequest, StepResult, Task};
@@ -34,8 +37,8 @@ use crate::telemetry::Metrics;
 use allowance::Allowance;
 use context::StepContext;
 use error::failure;
-use gates::Soak;
 use hooks::HookAttempt;
+use job::JobError;
 pub use roles::roles_by_label;
 
 #[derive(clap::Args, Debug)]
@@ -86,32 +89,34 @@ impl StepRunner {
             Ok(context) => context,
             Err(error) => {
                 let failure = failure(first_gate(task).unwrap_or("the pods"), error);
-                return StepResult { failure: Some(failure), ..StepResult::default() };
+                return StepResult { failure: Some(failure), inconclusive: true, ..StepResult::default() };
             }
         };
         let outcome = match task {
             Task::Roles => return StepResult::of_roles(context.roles().await, &scope.members),
             Task::Gates { gates, .. } => {
-                let outcome = context.run_gates(gates, Soak::Wait).await;
-                context.result.roles = context.roles().await;
-                outcome
+                context.run_gates_and_read_roles(gates).await
             }
-            Task::Checks => context.run_checks_after_edit().await,
+            Task::Subject { gates, hooks } => context.ask_last_questions(gates, hooks).await,
+            Task::Preflight(hooks) => context.resolve_hooks(hooks).await,
+            Task::Checks(hooks) => context.run_checks_after_edit(hooks).await,
             Task::Hook { step, before_pod, job } => {
                 context.run_hook(HookAttempt { step, before_pod: *before_pod, job_name: job.as_deref() }).await
             }
             Task::StopJob(name) => {
                 let stopped = job::stop(self, &scope.policy.namespace, name).await;
+                context.result.inconclusive = stopped.as_ref().is_err_and(JobError::may_pass);
                 stopped.map_err(|error| failure(name, error))
             }
         };
-        StepResult { failure: outcome.err(), ..context.result }
+        let age = SignedDuration::try_from(context.asked_at.elapsed()).unwrap_or_default();
+        StepResult { failure: outcome.err(), age, ..context.result }
     }
 }
 
 fn first_gate(task: &Task) -> Option<&str> {
     match task {
-        Task::Gates { gates, .. } => gates.first().map(|gate| gate.name.as_str()),
+        Task::Gates { gates, .. } | Task::Subject { gates, .. } => gates.first().map(|gate| gate.name.as_str()),
         _ => None,
     }
 }

@@ -15,7 +15,7 @@ use crate::api::{SetKind, Variables};
 use crate::cluster::resource::PODS;
 use crate::cluster::{ApiError, Cluster};
 use crate::model::SetView;
-use crate::plan::Member;
+use crate::plan::{Member, StepScope};
 use crate::policy::Port;
 
 /// What a probe names, and the pod lacks.
@@ -101,13 +101,24 @@ impl Pod {
         }
     }
 
-    /// The container of this name, or else the one that kubectl would take.
-    pub fn container(&self, name: Option<&str>) -> Result<&str, PodError> {
-        let wanted = name.or(self.metadata.annotations.default_container.as_deref());
-        match self.containers().find(|container| wanted.is_none_or(|name| container.name == name)) {
-            Some(container) => Ok(&container.name),
-            None => Err(PodError::NoContainer(wanted.unwrap_or_default().to_owned())),
-        }
+    pub fn container(&self, name: &str) -> Result<&str, PodError> {
+        let found = self.containers().find(|container| container.name == name);
+        found.map(|container| container.name.as_str()).ok_or_else(|| PodError::NoContainer(name.to_owned()))
+    }
+
+    /// `in_spec` is the policy's `container`. The pod's own first may be an injected one, so it is the last resort.
+    pub fn main_container(&self, set: &SetView, in_spec: Option<&str>) -> &str {
+        let by_annotation = self.metadata.annotations.default_container.as_deref();
+        let first_of_template = set.containers.first().map(String::as_str);
+        let first = self.containers().next().map(|container| container.name.as_str());
+        let mut names = [in_spec, by_annotation, first_of_template, first].into_iter().flatten();
+        names.find_map(|name| self.container(name).ok()).unwrap_or_default()
+    }
+
+    /// A pod with just those of its containers that a template lacks. Something has injected them.
+    pub fn beyond(&self, template: &Self) -> Self {
+        let injected = self.containers().filter(|container| template.container(&container.name).is_err());
+        Self { spec: Spec { containers: injected.cloned().collect(), ..Spec::default() }, ..Self::default() }
     }
 }
 
@@ -116,6 +127,8 @@ pub struct LivePod<'a> {
     pub member: &'a Member,
     /// None if the slot was empty, or its pod was terminating or has been replaced since.
     pub pod: Option<Pod>,
+    /// The policy's `container`.
+    pub main_container: Option<&'a str>,
 }
 
 pub async fn of_set(cluster: &Cluster, set: &SetView) -> Result<Vec<Pod>, ApiError> {
@@ -123,14 +136,15 @@ pub async fn of_set(cluster: &Cluster, set: &SetView) -> Result<Vec<Pod>, ApiErr
 }
 
 /// Gives one [`LivePod`] for each member, in the same order.
-pub async fn read<'a>(cluster: &Cluster, members: &'a [Member]) -> Result<Vec<LivePod<'a>>, ApiError> {
+pub async fn read<'a>(cluster: &Cluster, scope: &'a StepScope) -> Result<Vec<LivePod<'a>>, ApiError> {
+    let main_container = scope.policy.spec.container.as_deref();
     let mut live = Vec::new();
-    for members_of_set in members.chunk_by(|a, b| a.set.uid == b.set.uid) {
+    for members_of_set in scope.members.chunk_by(|a, b| a.set.uid == b.set.uid) {
         let pods = of_set(cluster, &members_of_set[0].set).await?;
         let mut by_uid: BTreeMap<String, Pod> = pods.into_iter().map(|pod| (pod.metadata.uid.clone(), pod)).collect();
         for member in members_of_set {
             let pod = member.uid.as_ref().and_then(|uid| by_uid.remove(uid));
-            live.push(LivePod { member, pod });
+            live.push(LivePod { member, pod, main_container });
         }
     }
     Ok(live)

@@ -71,6 +71,11 @@ impl ProbeError {
             _ => false,
         }
     }
+
+    pub fn has_sent_nothing(&self) -> bool {
+        let was_never_built = matches!(self, Self::Pod(_) | Self::Variable(_) | Self::Request(_) | Self::Tls(_));
+        was_never_built || matches!(self, Self::NotLeader | Self::ExecNotAllowed) || self.is_unreached()
+    }
 }
 
 impl From<ExecError> for ProbeError {
@@ -125,7 +130,7 @@ pub async fn ask(
             attempt.limit(request).await.unwrap_or_else(|| Err(timed_out(&attempt, patience)))?
         }
         Probe::Exec(exec) => {
-            let command = run_command(runner, exec, namespace, pod, variables, &mut intake);
+            let command = run_command(runner, exec, live, variables, &mut intake);
             limit_command(command, &attempt, patience).await?
         }
     };
@@ -191,8 +196,7 @@ async fn send_request<'a>(
 async fn run_command<'a>(
     runner: &'a StepRunner,
     exec: &ExecProbe,
-    namespace: &'a str,
-    pod: &Pod,
+    live: &'a LivePod<'_>,
     variables: &Variables,
     intake: &mut Intake<'_>,
 ) -> Result<Response<'a>, ProbeError> {
@@ -200,7 +204,12 @@ async fn run_command<'a>(
     if !runner.capabilities.exec {
         return Err(ProbeError::ExecNotAllowed);
     }
-    let container = pod.container(exec.container.as_deref())?;
+    let pod = live.pod.as_ref().ok_or(ProbeError::PodGone)?;
+    let namespace = &live.member.set.namespace;
+    let container = match &exec.container {
+        Some(name) => pod.container(name)?,
+        None => pod.main_container(&live.member.set, live.main_container),
+    };
     let mut command = Vec::new();
     for argument in &exec.command {
         command.push(argument.expand(variables)?);

@@ -63,16 +63,27 @@ impl<'a> RoleTable<'a> {
 }
 
 impl StepContext<'_> {
-    /// The role of each member that the planner calls ready.
+    /// The role of each member that the planner calls ready. The subject's is read last: `[evidence-is-fresh]`.
     pub async fn roles(&self) -> Roles {
         let ready = self.pods_where(|pod| pod.member.ready);
+        let (subject, others): (Vec<usize>, Vec<usize>) = ready.into_iter().partition(|index| self.is_subject(*index));
+        let mut found = self.roles_of(others).await;
+        found.extend(self.roles_of(subject).await);
         let mut roles = Roles::new();
-        for (index, role) in self.roles_of(ready).await {
+        for (index, role) in found {
             if let Some(uid) = &self.pods[index].member.uid {
                 roles.insert(uid.clone(), role.map_err(|error| error.to_string()));
             }
         }
         roles
+    }
+
+    /// A role that a label tells may have moved since the pods were read.
+    pub async fn read_labels_again(&mut self) -> Result<(), ApiError> {
+        if self.scope.compiled.roles.iter().any(|role| matches!(role.test, RoleTest::Labels(_))) {
+            self.read_pods_again().await?;
+        }
+        Ok(())
     }
 
     pub async fn role_of(&self, index: usize) -> Result<Option<String>, RoleError> {

@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
-use crate::api::{HookRun, PolicyStatus};
+use crate::api::{HookRun, Turn};
+use crate::model::Snapshot;
+use crate::plan::{SkipScope, hooks_passed_by};
 use crate::text::printable;
 
 /// One hook, and how far it is.
@@ -15,23 +17,37 @@ pub struct StepReport {
 }
 
 /// The rollout-wide hooks, and then those of each turn in the set.
-pub fn under_way(status: &PolicyStatus, set_uid: &str) -> Vec<StepReport> {
+pub fn under_way(snapshot: &Snapshot, set_name: &str) -> Vec<StepReport> {
+    let policy = &snapshot.policy;
+    let is_skipped = |scope: &SkipScope, name: &str| {
+        scope.entry(&policy.status, name).is_some_and(|entry| policy.skips.contains(&entry))
+    };
     let mut steps: Vec<StepReport> = Vec::new();
-    if let Some(rollout) = &status.rollout_hooks {
-        steps.extend(of_run(&rollout.hooks, None));
+    if let Some(rollout) = &policy.status.rollout_hooks {
+        steps.extend(of_run(&rollout.hooks, None, |name| is_skipped(&SkipScope::Rollout, name)));
     }
-    for turn in status.turns.iter().filter(|turn| turn.set_uid == set_uid) {
-        steps.extend(of_run(&turn.hooks, Some(&turn.slot)));
+    for turn in policy.status.turns.iter().filter(|turn| policy.set_of(turn) == set_name) {
+        steps.extend(of_turn(snapshot, turn, |name| is_skipped(&SkipScope::of_turn(turn), name)));
     }
     steps
 }
 
-fn of_run(run: &HookRun, slot: Option<&str>) -> Vec<StepReport> {
+fn of_turn(snapshot: &Snapshot, turn: &Turn, is_skipped: impl Fn(&str) -> bool) -> Vec<StepReport> {
+    let mut steps = of_run(&turn.hooks, Some(&turn.slot), is_skipped);
+    for name in hooks_passed_by(snapshot.spec(), turn) {
+        steps.push(StepReport { name: printable(name), slot: Some(printable(&turn.slot)), state: "skipped" });
+    }
+    let spec = &snapshot.policy.spec;
+    steps.sort_by_key(|report| spec.steps().position(|step| step.name == report.name).unwrap_or(usize::MAX));
+    steps
+}
+
+fn of_run(run: &HookRun, slot: Option<&str>, is_skipped: impl Fn(&str) -> bool) -> Vec<StepReport> {
     let report =
         |name: &str, state: &'static str| StepReport { name: printable(name), slot: slot.map(printable), state };
     let mut steps: Vec<StepReport> = Vec::new();
     for name in &run.done {
-        steps.push(report(name, "done"));
+        steps.push(report(name, if is_skipped(name) { "skipped" } else { "done" }));
     }
     for started in &run.started {
         let state = if started.error.is_some() { "failing" } else { "running" };

@@ -99,7 +99,7 @@ impl Report {
             next_checkpoint: preview.as_ref().and_then(next_checkpoint),
             next_window: preview.as_ref().and_then(next_window),
             pods: slots.pods,
-            steps: hooks::under_way(&policy.status, &set.uid),
+            steps: hooks::under_way(&found.snapshot, &set.name),
             failed_check: failed_check(policy),
             empty_slots: slots.empty,
         }

@@ -96,7 +96,11 @@ fn health(slot: &Slot) -> String {
     }
     let absence = slot.why_down().absence.to_string();
     let absence = absence.trim_start_matches("is ");
-    if slot.broken() { format!("broken: {absence}") } else { absence.to_owned() }
+    match slot {
+        _ if slot.broken() => format!("broken: {absence}"),
+        _ if slot.impaired() => format!("impaired: {absence}"),
+        _ => absence.to_owned(),
+    }
 }
 
 /// Only a slot gives a pod its zone, and lets it count as available.

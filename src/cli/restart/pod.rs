@@ -105,11 +105,12 @@ fn warnings(found: &FoundPod) -> Vec<String> {
     if pod.is_outdated(set) {
         warnings.push(format!("{} is outdated, and comes back on revision {}", pod.name, set.update_revision));
     }
-    if !pod.main_container_ready(set) {
+    let in_spec = policy.spec.container.as_deref();
+    if !pod.main_container_ready(set, in_spec) {
         warnings.push(format!("unless {} recovers first, it goes without gates and before-hooks", pod.name));
-        if let Some(containers) = &pod.containers {
-            let remedy = "kubectl.kubernetes.io/default-container on the pod names another";
-            warnings.push(format!("its main container is taken to be {}; {remedy}", containers.main(set)));
+        if let Some(main) = pod.main_container(set, in_spec).filter(|main| !main.named) {
+            let remedy = "spec.container in the policy names another";
+            warnings.push(format!("its main container is taken to be {}; {remedy}", main.container.name));
         }
     }
     if policy.spec.paused {

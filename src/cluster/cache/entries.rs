@@ -151,7 +151,7 @@ mod tests {
     fn a_change_to_one_rare_field_of_a_pod_wakes_its_set() {
         let set = SetView { name: "db".into(), uid: "set".into(), ..SetView::default() };
         let plain = PodView { name: "db-0".into(), owner: "set".into(), ..PodView::default() };
-        let containers = Containers { ready: vec!["db".into()], unready: vec!["log".into()], default: None };
+        let containers = Containers { all: vec![crate::model::Container::regular("db", None)], default: None };
         let mut cache = Cache::default();
         StatefulSet::put(&mut cache, "apps", "db", Some(StatefulSet(set)));
         for changed in [

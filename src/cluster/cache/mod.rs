@@ -191,12 +191,19 @@ impl Namespace {
         Workload { set, pods }
     }
 
-    /// The sets that a policy names or selects.
+    /// The sets that a policy names or selects, or still has a turn in.
     pub fn targets_of(&self, policy: &Policy) -> Vec<Arc<SetView>> {
         match &policy.spec.target_ref {
             Some(target) => self.set(target.kind, &target.name).into_iter().cloned().collect(),
-            None => self.sets().filter(|set| policy.targets(set)).cloned().collect(),
+            None => self.sets().filter(|set| policy.follows(set)).cloned().collect(),
         }
+    }
+
+    /// The names of the sets of a policy's turns that still have pods.
+    pub fn sets_with_pods(&self, policy: &Policy) -> Vec<String> {
+        let turns = policy.status.turns.iter();
+        let with_pods = turns.filter(|turn| self.pods.remain_of(policy.set_of(turn), &turn.set_uid));
+        with_pods.map(|turn| policy.set_of(turn).to_owned()).collect()
     }
 
     /// The set with this UID that controls a pod.

@@ -31,7 +31,6 @@ struct Packed {
     started: i64,
     has_started: bool,
     ready: bool,
-    running: bool,
     launched: bool,
     terminating: bool,
     rare: Option<Box<Rare>>,
@@ -67,11 +66,19 @@ impl Pods {
     /// A StatefulSet owns only pods that are named after it, so no index by owner is needed. A DaemonSet adopts any.
     pub fn of(&self, set: &SetView) -> Vec<Arc<PodView>> {
         let prefix = if set.kind == SetKind::StatefulSet { set.name.as_str() } else { "" };
-        let named = self
-            .0
-            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded))
-            .take_while(|pod| pod.name().starts_with(prefix));
-        named.filter(|pod| pod.owner() == set.uid).map(|pod| Arc::new(pod.view())).collect()
+        self.starting_with(prefix).filter(|pod| pod.owner() == set.uid).map(|pod| Arc::new(pod.view())).collect()
+    }
+
+    /// Whether a pod is staying that this set owns, or seems to have left behind as an orphan.
+    pub fn remain_of(&self, set_name: &str, set_uid: &str) -> bool {
+        let prefix = format!("{set_name}-");
+        let is_its_orphan = |pod: &Packed| pod.owner().is_empty() && !pod.name()[prefix.len()..].contains('-');
+        self.starting_with(&prefix).any(|pod| !pod.terminating && (pod.owner() == set_uid || is_its_orphan(pod)))
+    }
+
+    fn starting_with(&self, prefix: &str) -> impl Iterator<Item = &Packed> {
+        let from_there = self.0.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from_there.take_while(move |pod| pod.name().starts_with(prefix))
     }
 }
 
@@ -93,7 +100,6 @@ impl Packed {
             started: pod.started.unwrap_or_default().as_second(),
             has_started: pod.started.is_some(),
             ready: pod.ready,
-            running: pod.running,
             launched: pod.launched,
             terminating: pod.terminating,
             rare: (rare != Rare::default()).then(|| Box::new(rare)),
@@ -125,7 +131,6 @@ impl Packed {
             started: self.has_started.then(|| time(self.started)),
             ready: self.ready,
             ready_changed: time(self.ready_changed),
-            running: self.running,
             launched: self.launched,
             trouble,
             terminating: self.terminating,
@@ -171,8 +176,7 @@ mod tests {
     fn each_rare_field_survives_alone_and_an_ordinary_pod_has_none() {
         let ordinary = PodView { name: "db-0".into(), ready: true, ..PodView::default() };
         assert!(Packed::new(&ordinary).rare.is_none());
-        let containers =
-            Containers { ready: vec!["db".into()], unready: vec!["log".into()], default: Some("db".into()) };
+        let containers = Containers { all: vec![crate::model::Container::regular("db", None)], default: None };
         for pod in [
             PodView { containers: Some(Box::new(containers)), ..ordinary.clone() },
             PodView { restart: Some(Restart::SkipGates), ..ordinary.clone() },
@@ -195,7 +199,6 @@ mod tests {
             created: time(1),
             started: Some(time(2)),
             ready_changed: time(3),
-            running: true,
             terminating: true,
             trouble: Some("crashes".into()),
             finalizers: ["hold".into()].into(),

@@ -3,6 +3,7 @@
 //! A [`View`] says which resource it is of, and which parts of the spec and the status it reads. [`Slim`] wraps one
 //! with the little metadata that kube's watcher needs.
 
+mod container;
 mod pod;
 mod policy;
 mod set;

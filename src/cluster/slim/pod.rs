@@ -2,14 +2,15 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
+use super::container::{ContainerStatus, InitContainer};
 use super::{Metadata, Owner, View};
 use crate::api::{HOLD_ANNOTATION, RESTART_ANNOTATION, SetKind};
 use crate::cluster::resource::{PODS, Resource};
-use crate::model::{Containers, Hold, NOT_STARTED, PodView, Restart};
+use crate::model::{ContainerKind, Containers, Hold, NOT_STARTED, PodView, Restart};
 use crate::text::excerpt;
 
+const REVISION_LABEL: &str = "controller-revision-hash";
 const DEFAULT_CONTAINER_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
 
 /// Any pod, with the set that controls it.
@@ -26,6 +27,7 @@ pub struct PodAndOwner {
 pub struct PodSpec {
     node_name: Option<String>,
     affinity: Option<serde_json::Value>,
+    init_containers: Vec<InitContainer>,
 }
 
 #[derive(Default, Deserialize)]
@@ -34,8 +36,8 @@ pub struct PodStatus {
     phase: String,
     start_time: Option<Timestamp>,
     conditions: Vec<Condition>,
-    init_container_statuses: Vec<Container>,
-    container_statuses: Vec<Container>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,60 +49,43 @@ struct Condition {
     last_transition_time: Option<Timestamp>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Container {
-    name: String,
-    ready: bool,
-    restart_count: i64,
-    state: State,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct State {
-    running: Option<IgnoredAny>,
-    waiting: Option<Detail>,
-    terminated: Option<Detail>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Detail {
-    reason: String,
-    message: String,
-    exit_code: i64,
-}
-
 impl View for PodView {
     const RESOURCE: &'static Resource = PODS;
     type Spec = PodSpec;
     type Status = PodStatus;
 
     fn of(mut metadata: Metadata, spec: PodSpec, status: PodStatus) -> Option<Self> {
-        let (kind, owner) = controlling_set(&metadata.owner_references)?;
+        let owners = &metadata.owner_references;
+        let is_orphan = owners.iter().all(|owner| !owner.controller) && metadata.labels.contains_key(REVISION_LABEL);
+        let (kind, owner) = match controlling_set(owners) {
+            Some((kind, owner)) => (kind, owner.uid.clone()),
+            None if is_orphan => (SetKind::StatefulSet, String::new()),
+            None => return None,
+        };
         let readiness = status.condition("Ready");
         let ready = readiness.is_some_and(|condition| condition.status == "True");
         let changed = readiness.and_then(|condition| condition.last_transition_time);
         let terminating = metadata.deletion_timestamp.is_some();
         let annotations = &metadata.annotations;
         let default_container = annotations.get(DEFAULT_CONTAINER_ANNOTATION);
+        let ready_changed = changed.or(metadata.creation_timestamp).unwrap_or_default();
+        let containers = if ready { None } else { status.containers(&spec, default_container, ready_changed) };
+        let trouble = if ready { None } else { status.trouble(&spec) };
         Some(Self {
             name: metadata.name,
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             node: spec.node(kind),
-            owner: owner.uid.clone(),
-            revision: metadata.labels.remove("controller-revision-hash").unwrap_or_default(),
+            owner,
+            revision: metadata.labels.remove(REVISION_LABEL).unwrap_or_default(),
             created: metadata.creation_timestamp.unwrap_or_default(),
             started: status.start_time,
             ready,
-            ready_changed: changed.or(metadata.creation_timestamp).unwrap_or_default(),
-            running: status.running(),
+            ready_changed,
             launched: status.phase == "Running" && status.running(),
-            trouble: status.trouble().filter(|_| !ready).map(|trouble| excerpt(&trouble, 300).into()),
+            trouble: trouble.map(|trouble| excerpt(&trouble, 300).into()),
             terminating,
-            containers: if ready { None } else { status.by_readiness(default_container) },
+            containers,
             restart: annotations.get(RESTART_ANNOTATION).and_then(|value| Restart::parse(value)),
             hold: annotations.get(HOLD_ANNOTATION).and_then(|value| Hold::parse(value)),
             finalizers: if terminating { metadata.finalizers.into() } else { Box::default() },
@@ -115,7 +100,7 @@ impl View for PodAndOwner {
 
     fn of(metadata: Metadata, spec: PodSpec, status: PodStatus) -> Option<Self> {
         let owner = controlling_set(&metadata.owner_references).map(|(kind, owner)| (kind, owner.name.clone()));
-        Some(Self { pod: PodView::of(metadata, spec, status), owner })
+        Some(Self { pod: PodView::of(metadata, spec, status).filter(|_| owner.is_some()), owner })
     }
 }
 
@@ -128,6 +113,10 @@ fn controlling_set(owners: &[Owner]) -> Option<(SetKind, &Owner)> {
 }
 
 impl PodSpec {
+    fn is_native_sidecar(&self, name: &str) -> bool {
+        self.init_containers.iter().any(|container| container.name == name && container.keeps_running())
+    }
+
     /// A DaemonSet names the node in the pod's affinity, and leaves the binding to the scheduler.
     fn node(self, owner: SetKind) -> String {
         const TERM: &str =
@@ -149,68 +138,42 @@ impl PodStatus {
         self.conditions.iter().find(|condition| condition.r#type == kind)
     }
 
-    fn containers(&self) -> impl Iterator<Item = &Container> {
-        self.init_container_statuses.iter().chain(&self.container_statuses)
+    fn statuses<'s>(&'s self, spec: &PodSpec) -> impl Iterator<Item = (&'s ContainerStatus, ContainerKind)> {
+        let init = self.init_container_statuses.iter().map(|status| match spec.is_native_sidecar(&status.name) {
+            true => (status, ContainerKind::NativeSidecar),
+            false => (status, ContainerKind::Init),
+        });
+        init.chain(self.container_statuses.iter().map(|status| (status, ContainerKind::Regular)))
     }
 
     /// A Ready pod runs, whatever its kubelet has left out.
     fn running(&self) -> bool {
-        self.containers().any(|container| container.state.running.is_some())
+        self.init_container_statuses.iter().chain(&self.container_statuses).any(ContainerStatus::runs)
             || self.condition("Ready").is_some_and(|condition| condition.status == "True")
     }
 
-    fn trouble(&self) -> Option<String> {
+    fn trouble(&self, spec: &PodSpec) -> Option<String> {
         if let Some(unscheduled) = self.condition("PodScheduled").filter(|condition| condition.status == "False") {
             return Some(format!("can't be scheduled: {}", unscheduled.message));
         }
-        if let Some(trouble) = self.containers().find_map(Container::trouble) {
+        if let Some(trouble) = self.statuses(spec).find_map(|(status, _)| status.trouble()) {
             return Some(trouble);
         }
         // A volume that can't be mounted shows as nothing but this, for ever.
-        let has_containers = self.containers().next().is_some();
-        let all_wait = self.containers().all(|container| container.state.waiting.is_some());
-        (has_containers && all_wait).then(|| NOT_STARTED.to_owned())
+        let mut own = self.statuses(spec).filter(|(_, kind)| *kind != ContainerKind::NativeSidecar).peekable();
+        (own.peek().is_some() && own.all(|(status, _)| status.is_starting())).then(|| NOT_STARTED.to_owned())
     }
 
-    /// `None` unless some container is ready. Init containers do not count.
-    fn by_readiness(&self, default: Option<&String>) -> Option<Box<Containers>> {
-        if !self.container_statuses.iter().any(|container| container.ready) {
-            return None;
-        }
-        let mut containers = Containers::default();
-        for Container { name, ready, .. } in &self.container_statuses {
-            if *ready {
-                containers.ready.push(name.clone());
-            } else {
-                containers.unready.push(name.clone());
-            }
-            // The annotation may be of any length, so it is kept only if it names a container.
-            if Some(name) == default {
-                containers.default = Some(name.clone());
-            }
-        }
-        Some(Box::new(containers))
+    /// `None` until the kubelet has reported on any.
+    fn containers(&self, spec: &PodSpec, default: Option<&String>, unready_since: Timestamp) -> Option<Box<Containers>> {
+        // No container is tried before the init containers ahead of it are through.
+        let initialized = self.init_container_statuses.iter().filter_map(ContainerStatus::completed_at).max();
+        let tried_since = unready_since.max(initialized.unwrap_or_default());
+        let all: Vec<_> = self.statuses(spec).map(|(status, kind)| status.view(kind, tried_since)).collect();
+        // The annotation may be of any length, so it is kept only if it names a container.
+        let default = default.filter(|name| all.iter().any(|container| container.name == **name)).cloned();
+        (!all.is_empty()).then(|| Box::new(Containers { all, default }))
     }
-}
-
-impl Container {
-    fn trouble(&self) -> Option<String> {
-        let name = &self.name;
-        if let Some(waiting) = &self.state.waiting
-            && !is_starting(waiting)
-        {
-            let message = if waiting.message.is_empty() { String::new() } else { format!(" ({})", waiting.message) };
-            return Some(format!("has container {name} in {}{message}", waiting.reason));
-        }
-        // A crash loop goes through this state between two back-offs.
-        let terminated = self.state.terminated.as_ref()?;
-        let crashed = terminated.exit_code != 0 && self.restart_count > 0;
-        crashed.then(|| format!("has container {name} in {}", terminated.reason))
-    }
-}
-
-fn is_starting(waiting: &Detail) -> bool {
-    matches!(waiting.reason.as_str(), "" | "ContainerCreating" | "PodInitializing")
 }
 
 #[cfg(test)]
@@ -233,6 +196,10 @@ mod tests {
         pod(json!({"initContainerStatuses": list(init), "containerStatuses": list(main)}))
     }
 
+    fn runs(pod: &PodView) -> bool {
+        pod.own_container_runs(&Default::default(), None)
+    }
+
     fn waiting(reason: &str) -> Value {
         json!({"waiting": {"reason": reason}})
     }
@@ -240,7 +207,7 @@ mod tests {
     #[test]
     fn a_crash_loop_beside_a_running_container_is_trouble() {
         let pod = containers(&[], &[json!({"running": {}}), waiting("CrashLoopBackOff")]);
-        assert!(pod.running);
+        assert!(runs(&pod));
         assert_eq!(pod.trouble.as_deref(), Some("has container c in CrashLoopBackOff"));
         assert!(containers(&[], &[json!({"terminated": {"exitCode": 1}})]).trouble.is_some());
     }
@@ -248,7 +215,7 @@ mod tests {
     #[test]
     fn an_init_container_that_restores_data_is_no_trouble() {
         let restoring = containers(&[json!({"running": {}})], &[waiting("PodInitializing")]);
-        assert!(restoring.running && restoring.trouble.is_none());
+        assert!(runs(&restoring) && restoring.trouble.is_none());
         let restored = containers(&[json!({"terminated": {"exitCode": 0}})], &[waiting("PodInitializing")]);
         assert!(restored.trouble.is_none());
     }
@@ -256,7 +223,7 @@ mod tests {
     #[test]
     fn a_pod_whose_volume_is_missing_cannot_start() {
         let pod = containers(&[], &[waiting("ContainerCreating")]);
-        assert!(!pod.running && pod.trouble.is_some());
+        assert!(!runs(&pod) && pod.is_being_created());
     }
 
     #[test]
@@ -280,12 +247,33 @@ mod tests {
     }
 
     #[test]
-    fn containers_are_kept_only_for_an_unready_pod_with_a_ready_one() {
-        let expected = Containers { ready: vec!["db".into()], unready: vec!["exporter".into()], default: None };
-        assert_eq!(pod(readiness("False", true, false)).containers.as_deref(), Some(&expected));
-        assert_eq!(pod(readiness("False", true, true)).containers.unwrap().ready, ["db", "exporter"]);
-        assert_eq!(pod(readiness("False", false, false)).containers, None);
+    fn containers_are_kept_only_for_an_unready_pod() {
+        let unready = pod(readiness("False", true, false));
+        let kept: Vec<_> = unready.all_containers().map(|container| (container.name.as_str(), container.ready)).collect();
+        assert_eq!(kept, [("init", true), ("db", true), ("exporter", false)]);
         assert_eq!(pod(readiness("True", true, true)).containers, None);
+    }
+
+    #[test]
+    fn a_native_sidecar_that_runs_does_not_hide_that_nothing_else_starts() {
+        let owners = json!([{"kind": "StatefulSet", "uid": "set", "controller": true}]);
+        let object = json!({
+            "metadata": {"ownerReferences": owners},
+            "spec": {"initContainers": [{"name": "proxy", "restartPolicy": "Always"}]},
+            "status": {
+                "initContainerStatuses": [{"name": "proxy", "state": {"running": {}}}],
+                "containerStatuses": [{"name": "db", "state": waiting("PodInitializing")}],
+            },
+        });
+        let pod = serde_json::from_value::<Slim<PodView>>(object).unwrap().view.unwrap();
+        assert!(!runs(&pod) && pod.is_being_created());
+    }
+
+    #[test]
+    fn an_orphan_of_a_set_is_kept_with_no_owner() {
+        let object = json!({"metadata": {"name": "db-0", "labels": {REVISION_LABEL: "db-a"}}});
+        assert_eq!(Slim::<PodView>::deserialize(&object).unwrap().view.unwrap().owner, "");
+        assert_eq!(Slim::<PodAndOwner>::deserialize(&object).unwrap().view.unwrap().pod, None);
     }
 
     #[test]

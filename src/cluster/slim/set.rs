@@ -60,8 +60,8 @@ struct Container {
 }
 
 impl Template {
-    fn first_container(&self) -> String {
-        self.spec.containers.first().map(|container| container.name.clone()).unwrap_or_default()
+    fn container_names(&self) -> Box<[String]> {
+        self.spec.containers.iter().map(|container| container.name.clone()).collect()
     }
 
     fn asks_restart(&self) -> bool {
@@ -120,7 +120,7 @@ impl View for StatefulSet {
             update_revision: status.update_revision,
             labels: metadata.labels,
             misscheduled: 0,
-            first_container: spec.template.first_container(),
+            containers: spec.template.container_names(),
             template_asks_restart: spec.template.asks_restart(),
             counts_short: status.updated_replicas.min(status.available_replicas) < spec.replicas.unwrap_or(1),
             release: metadata.annotations.remove(RELEASE_ANNOTATION),
@@ -196,7 +196,7 @@ mod tests {
     fn the_first_container_is_no_init_container() {
         let spec = json!({"initContainers": [{"name": "init"}], "containers": [{"name": "db"}, {"name": "backup"}]});
         for set in sets_of_both_kinds(json!({"spec": spec})) {
-            assert_eq!(set.first_container, "db");
+            assert_eq!(*set.containers, ["db", "backup"]);
             assert!(!set.template_asks_restart);
         }
     }

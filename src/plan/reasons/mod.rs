@@ -1,17 +1,20 @@
 //! Why a policy is where it is.
 //!
 //! A plan has one [`Reason`], whose [`ReasonClass`] says whether the policy is done, waiting or stalled. A [`Blocker`]
-//! is the safety rule behind a wait, and a [`Down`] is a slot that it is about. Their words are in `text`.
+//! is the safety rule behind a wait, and a [`Down`] is a slot that it is about. Their words are in `text`. A
+//! wait that has become a stall gets a `diagnosis`.
 
+mod diagnosis;
 mod text;
 
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
-use super::Target;
 use super::slots::all_slots;
+use super::{Slot, Target};
 use crate::api::{Cause, SetKind};
 use crate::model::Rival;
 use crate::policy::Span;
+pub use diagnosis::Diagnosis;
 pub use text::approve_command;
 
 /// The one thing that a policy is doing, or waiting for.
@@ -26,6 +29,14 @@ pub enum Reason {
     Checking {
         before: Option<String>,
         soak: SignedDuration,
+    },
+    /// With `setOrder`, more sets may be about to change.
+    SetsSettling,
+    /// A hook of this slot's turn names something that does not exist.
+    PreflightFailed {
+        hook: String,
+        slot: String,
+        error: String,
     },
     RoleUnknown {
         pod: String,
@@ -118,6 +129,7 @@ pub enum Reason {
         deadline: String,
         wait: Box<Reason>,
         create_failure: Option<String>,
+        diagnosis: Box<Diagnosis>,
     },
     ReplacementLoop {
         slot: String,
@@ -140,6 +152,15 @@ pub enum Blocker {
     LowerSlot {
         next: String,
         down: Down,
+    },
+    /// No pod of the update revision is available, and this one fails.
+    FailingRevision {
+        next: String,
+        down: Down,
+    },
+    /// A turn is open that has no slot among the policy's sets.
+    Astray {
+        slot: String,
     },
     /// A pod of an earlier role, or a turn that may not overlap.
     Earlier {
@@ -204,7 +225,13 @@ pub enum Absence {
     Missing,
     Terminating(Vec<String>),
     Trouble(String),
+    /// A container of it has crashed, though none is down just now.
+    Crashing,
     Unready,
+    /// Our hooks have made it unready.
+    LeftUnready,
+    /// It says that it has turned Ready at a time in the future.
+    ClockAhead,
     /// It is outdated and unready, but not broken.
     LeftAlone,
     /// It may go while unready, but its main container has only just failed.
@@ -226,6 +253,11 @@ pub enum ReasonClass {
 }
 
 impl Reason {
+    /// Something is being asked before this pod goes.
+    pub(super) fn checking(slot: &Slot) -> Self {
+        Self::Checking { before: Some(slot.name.clone()), soak: SignedDuration::ZERO }
+    }
+
     /// Its name in the conditions. Scripts rely on it.
     pub fn code(&self) -> &'static str {
         self.classify().0
@@ -237,7 +269,7 @@ impl Reason {
 
     /// Whether it is the wait for a window or a checkpoint.
     pub fn is_for_the_schedule(&self) -> bool {
-        matches!(self, Self::OutsideWindow { .. } | Self::Soaking { .. } | Self::AwaitingApproval { .. })
+        matches!(self, Self::OutsideWindow { .. } | Self::Soaking { .. } | Self::AwaitingApproval { .. } | Self::SetsSettling)
     }
 
     fn classify(&self) -> (&'static str, ReasonClass) {
@@ -246,6 +278,8 @@ impl Reason {
             Self::UpToDate => ("UpToDate", Done),
             Self::Replacing { .. } => ("Replacing", Waiting),
             Self::Checking { .. } => ("Checking", Waiting),
+            Self::SetsSettling => ("Checking", Asked),
+            Self::PreflightFailed { .. } => ("PreflightFailed", Stalled),
             Self::RoleUnknown { .. } => ("RoleUnknown", Waiting),
             Self::GateFailed { .. } => ("GateFailed", Waiting),
             // A hook has a deadline of its own.

@@ -5,8 +5,10 @@ use std::fmt;
 use super::{Absence, Backlog, Blocker, Down, OwnTurn, Reason};
 use crate::api::{Cause, HOLD_ANNOTATION, RELEASE_ANNOTATION};
 use crate::model::NOT_STARTED;
-use crate::text::some_of;
+use crate::text::{excerpt, some_of};
 
+/// A message is cut at its end, where a stall has its remedy. So the cause is cut first.
+const LONGEST_CAUSE: usize = 640;
 const ON_DELETE_PATCH: &str = r#"{"spec":{"updateStrategy":{"type":"OnDelete","rollingUpdate":null}}}"#;
 
 /// The command that opens a policy's checkpoint.
@@ -21,6 +23,10 @@ impl fmt::Display for Reason {
             Self::Replacing { own, others } => write_replacing(f, own, others),
             Self::Checking { before: Some(pod), .. } => write!(f, "checking that {pod} may go"),
             Self::Checking { .. } => write!(f, "asking the pods"),
+            Self::SetsSettling => write!(f, "waiting a moment, in case more sets change"),
+            Self::PreflightFailed { hook, slot, error } => {
+                write!(f, "hook {hook} for {slot} could not run: {error}; mend that, or use `ondelete skip`")
+            }
             Self::RoleUnknown { pod, error } => write!(f, "the role of {pod} is unclear: {error}"),
             Self::GateFailed { gate, before: Some(pod), error, .. } => {
                 write!(f, "gate {gate} holds back {pod}: {error}")
@@ -102,13 +108,12 @@ impl fmt::Display for Reason {
                  upgrade the CRD: ondelete crd | kubectl apply --server-side --force-conflicts -f -",
                 cause.answers().noun
             ),
-            Self::ProgressDeadlineExceeded { deadline, wait, create_failure } => {
-                write!(f, "no progress for {deadline}: ")?;
-                write_in_full(f, wait)?;
-                match create_failure {
-                    Some(failure) => write!(f, "; FailedCreate: {failure}"),
-                    None => Ok(()),
+            Self::ProgressDeadlineExceeded { deadline, wait, create_failure, diagnosis } => {
+                let mut cause = diagnosis.real_cause.clone().unwrap_or_else(|| in_full(wait));
+                if let Some(failure) = create_failure {
+                    cause = format!("{}; FailedCreate: {failure}", excerpt(&cause, LONGEST_CAUSE / 2));
                 }
+                write!(f, "no progress for {deadline}: {}; {}", excerpt(&cause, LONGEST_CAUSE), diagnosis.remedy)
             }
             Self::ReplacementLoop { slot, revision } => write!(
                 f,
@@ -133,14 +138,14 @@ fn write_replacing(f: &mut fmt::Formatter<'_>, own: &[OwnTurn], others: &[Down])
 }
 
 /// A wait that has become a stall names each slot that is down.
-fn write_in_full(f: &mut fmt::Formatter<'_>, wait: &Reason) -> fmt::Result {
+fn in_full(wait: &Reason) -> String {
     match wait {
         Reason::Replacing { own, others } => {
             let down: Vec<&Down> = own.iter().map(|turn| &turn.down).chain(others).collect();
-            write!(f, "{}", some_of(&down, "; "))
+            some_of(&down, "; ")
         }
-        Reason::DisruptionBudget { down, .. } if !down.is_empty() => write!(f, "{wait}; {}", some_of(down, "; ")),
-        _ => write!(f, "{wait}"),
+        Reason::DisruptionBudget { down, .. } if !down.is_empty() => format!("{wait}; {}", some_of(down, "; ")),
+        _ => wait.to_string(),
     }
 }
 
@@ -176,6 +181,8 @@ impl fmt::Display for Blocker {
                 write!(f, "removing {next} would exceed maxUnavailable ({budget}): {}", some_of(down, "; "))
             }
             Self::LowerSlot { next, down } => write!(f, "OrderedReady would not re-create {next}: {down}"),
+            Self::FailingRevision { next, down } => write!(f, "{next} stays, since the update revision fails: {down}"),
+            Self::Astray { slot } => write!(f, "the turn of {slot} is not over, though that is no longer a slot here"),
             Self::Earlier { next, down } => write!(f, "the turn of {next} has not come: {down}"),
             Self::Elsewhere { next, place, down } => write!(f, "{next} waits for {place}: {down}"),
             Self::BehindSchedule { blocker, schedule } => write!(f, "{blocker}; a broken pod waits too: {schedule}"),
@@ -196,6 +203,9 @@ impl fmt::Display for Absence {
             Self::Missing => write!(f, "has not been created"),
             Self::Terminating(finalizers) => write!(f, "is terminating{}", HeldBy(finalizers)),
             Self::Trouble(trouble) => write!(f, "{trouble}"),
+            Self::Crashing => write!(f, "has a container that keeps restarting"),
+            Self::LeftUnready => write!(f, "is not Ready since its hooks ran"),
+            Self::ClockAhead => write!(f, "turned Ready at a time in the future, by its node's clock"),
             Self::Unready => write!(f, "is not Ready"),
             Self::LeftAlone => write!(f, "is not Ready and may be recovering (replaceUnready would remove it)"),
             Self::JustFailed => {

@@ -3,17 +3,22 @@
 //! A *checkpoint* comes up after some pods, a set or a zone. Those pods are its *stretch*. They must be available,
 //! soak for the checkpoint's `wait`, and be approved if it asks for that.
 
-use jiff::Timestamp;
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
 
 use crate::api::{Amount, ReachedCheckpoint, Rollout, Time};
 use crate::backoff::after;
-use crate::plan::reasons::Blocker;
+use crate::plan::reasons::{Absence, Blocker, Down};
 use crate::plan::slots::Place;
-use crate::plan::{Draft, Reason, Slot, Target};
+use crate::plan::{Draft, Reason, Slot, Target, clock};
 use crate::policy::{After, Checkpoint, WindowState};
+
+const SETS_SETTLE_WITHIN: SignedDuration = SignedDuration::from_secs(3);
 
 /// Whether the schedule lets the turn of `next` begin.
 pub fn may_go_on(draft: &mut Draft, targets: &[Target], next: Place) -> Result<(), Reason> {
+    sets_have_settled(draft)?;
     let leads_to = draft.status.open_rollout().map(|rollout| &rollout.revision);
     let going_back = leads_to == draft.status.settled_revision.as_ref();
     if !going_back && let Some(mut rollout) = draft.status.rollout.take() {
@@ -21,11 +26,24 @@ pub fn may_go_on(draft: &mut Draft, targets: &[Target], next: Place) -> Result<(
         draft.status.rollout = Some(rollout);
         verdict?;
     }
+    // Its turn began within a window, and it is out of service until it goes.
+    if targets[next].left_unready {
+        return Ok(());
+    }
     let WindowState::Closed { opens } = draft.spec.windows.state(draft.now) else { return Ok(()) };
     if let Some(opens) = &opens {
         draft.wake_at(opens.timestamp());
     }
     Err(Reason::OutsideWindow { opens })
+}
+
+/// One upgrade writes its sets one after another, and that order must not decide. Each write begins a new rollout.
+fn sets_have_settled(draft: &mut Draft) -> Result<(), Reason> {
+    let Some(rollout) = draft.status.open_rollout().filter(|_| !draft.spec.set_order.is_empty()) else { return Ok(()) };
+    // Its start is cut to seconds.
+    let settled_at = after(rollout.started_at.0, SETS_SETTLE_WITHIN + SignedDuration::from_secs(1));
+    draft.wake_at(settled_at);
+    if draft.now < settled_at { Err(Reason::SetsSettling) } else { Ok(()) }
 }
 
 /// How `Rollout::passed` lists a checkpoint. `group` tells one time from another, for `EachSet` and `EachZone`.
@@ -43,8 +61,7 @@ fn evaluate_all(draft: &mut Draft, rollout: &mut Rollout, targets: &[Target], ne
     for checkpoint in &draft.spec.checkpoints {
         let stretch = match checkpoint.after {
             After::Pods(amount) => first_pods(amount, rollout, targets, next),
-            After::EachSet => last_group(None, rollout, targets, next),
-            After::EachZone => last_group(rollout.last_zone.as_deref(), rollout, targets, next),
+            After::EachSet | After::EachZone => finished_groups(checkpoint, rollout, targets, next),
         };
         if let Some(stretch) = stretch {
             evaluate(draft, rollout, pending.as_ref(), checkpoint, &stretch)?;
@@ -55,7 +72,8 @@ fn evaluate_all(draft: &mut Draft, rollout: &mut Rollout, targets: &[Target], ne
 
 /// The slots that a checkpoint which has come up is about.
 struct Stretch<'t, 'a> {
-    group: String,
+    /// Several if they have finished together. One stop then counts for all.
+    groups: Vec<String>,
     slots: Vec<&'t Slot<'a>>,
     /// How many of those must be updated and available.
     needed: usize,
@@ -85,35 +103,51 @@ fn first_pods<'t, 'a>(
         }
         total += target.slots.len();
         for (slot, stuck) in slots_of(targets, set, next) {
-            if !stuck && (!slot.needs_update() || slot.busy()) {
+            if !stuck && has_had_its_turn(slot) {
                 slots.push(slot);
             }
         }
     }
     let needed = amount.rounded_up(total);
-    (slots.len() >= needed).then_some(Stretch { group: String::new(), slots, needed })
+    (slots.len() >= needed).then_some(Stretch { groups: vec![String::new()], slots, needed })
 }
 
-/// The set that the rollout was last in, or one zone of it. `None` while it has pods left.
-fn last_group<'t, 'a>(
-    zone: Option<&str>,
+fn has_had_its_turn(slot: &Slot) -> bool {
+    !slot.needs_update() || (slot.turn_has_begun() && !slot.makes_way())
+}
+
+/// The sets or zones that have no pod left to replace, however that came about. `None` if all have had their stop.
+fn finished_groups<'t, 'a>(
+    checkpoint: &Checkpoint,
     rollout: &Rollout,
     targets: &'t [Target<'a>],
     next: Place,
 ) -> Option<Stretch<'t, 'a>> {
-    let name = rollout.last_set.as_ref()?;
-    let set = targets.iter().position(|target| target.set.name == *name)?;
-    let mut slots: Vec<&Slot> = Vec::new();
-    for (slot, stuck) in slots_of(targets, set, next) {
-        if slot.held() || zone.is_some_and(|zone| slot.zone_name() != zone) {
+    let by_zone = checkpoint.after == After::EachZone;
+    let mut stretch = Stretch { groups: Vec::new(), slots: Vec::new(), needed: 0 };
+    for (set, target) in targets.iter().enumerate() {
+        let name = &target.set.name;
+        let was_last = rollout.last_set.as_ref() == Some(name);
+        if rollout.untouched.contains(name) && !was_last {
             continue;
         }
-        if slot.needs_update() || stuck {
-            return None;
+        let mut groups: BTreeMap<Option<&str>, Vec<(&Slot, bool)>> = BTreeMap::new();
+        for (slot, stuck) in slots_of(targets, set, next).filter(|(slot, _)| !slot.held()) {
+            groups.entry(by_zone.then(|| slot.zone_name())).or_default().push((slot, stuck));
         }
-        slots.push(slot);
+        for (zone, slots) in groups {
+            // A slot is of unknown zone for a moment whenever its pod is replaced.
+            let is_known = zone.is_none() || slots[0].0.zone.is_some() || (was_last && zone == rollout.last_zone.as_deref());
+            let is_finished = slots.iter().all(|(slot, stuck)| has_had_its_turn(slot) && !stuck);
+            let group = group(name, zone);
+            if is_known && is_finished && !rollout.passed.contains(&entry(checkpoint, &group)) {
+                stretch.groups.push(group);
+                stretch.slots.extend(slots.into_iter().map(|(slot, _)| slot));
+            }
+        }
     }
-    Some(Stretch { group: group(name, zone), needed: slots.len(), slots })
+    stretch.needed = stretch.slots.len();
+    (!stretch.groups.is_empty()).then_some(stretch)
 }
 
 /// `pending` is the checkpoint that the rollout was waiting at.
@@ -124,11 +158,14 @@ fn evaluate(
     checkpoint: &Checkpoint,
     stretch: &Stretch,
 ) -> Result<(), Reason> {
-    let entry = entry(checkpoint, &stretch.group);
-    if rollout.passed.contains(&entry) {
+    let entries: Vec<String> = stretch.groups.iter().map(|group| entry(checkpoint, group)).collect();
+    if entries.iter().all(|entry| rollout.passed.contains(entry)) {
         return Ok(());
     }
     let steady_since = steady_since(stretch)?;
+    if !checkpoint.wait.is_zero() {
+        no_clock_is_ahead(draft, stretch)?;
+    }
     let name = name_of_this_stop(checkpoint, rollout);
     let reached_at = pending.filter(|pending| pending.name == name).map_or(draft.now, |pending| pending.reached_at.0);
     // A pod that has failed while nobody looked starts the soak again.
@@ -150,7 +187,7 @@ fn evaluate(
             stale: policy.approved.clone(),
         }
     } else {
-        rollout.passed.push(entry);
+        rollout.passed.extend(entries);
         return Ok(());
     };
     rollout.checkpoint = Some(ReachedCheckpoint { name, reached_at: Time(reached_at), approval });
@@ -167,6 +204,14 @@ fn steady_since(stretch: &Stretch) -> Result<Option<Timestamp>, Reason> {
     }
     ready_since.sort_unstable();
     Ok(ready_since[..stretch.needed].last().copied())
+}
+
+/// A soak may last for ever, so it must not begin at a time in the future.
+fn no_clock_is_ahead(draft: &mut Draft, stretch: &Stretch) -> Result<(), Reason> {
+    let Some(slot) = stretch.slots.iter().find(|slot| clock::is_ahead(slot, draft.now)) else { return Ok(()) };
+    draft.wake_at(slot.pod.map_or(draft.now, |pod| pod.ready_changed));
+    let down = Down { slot: slot.name.clone(), absence: Absence::ClockAhead };
+    Err(Reason::PodUnavailable(Blocker::Unavailable(vec![down])))
 }
 
 /// A checkpoint that comes up again is numbered, so that one approval opens one stop.

@@ -1,6 +1,9 @@
 //! The hooks around a whole rollout: `beforeRollout` and `afterRollout`.
 
-use crate::api::{Cause, Phase, RolloutHooks};
+use jiff::SignedDuration;
+
+use crate::api::{Cause, Phase, RolloutHooks, Turn};
+use crate::backoff;
 use crate::plan::slots::all_slots;
 use crate::plan::steps::clean_up;
 use crate::plan::steps::hooks::{self, HookScope, Progress};
@@ -47,6 +50,40 @@ pub fn before(draft: &mut Draft, targets: &[Target]) -> Result<(), Reason> {
     outcome(progress)
 }
 
+/// When `beforeRollout` may run, if it has to.
+#[derive(PartialEq)]
+pub enum Rerun {
+    Now,
+    /// The gates may be what the stall is about.
+    IfGatesPass,
+    /// With the reason to wait.
+    Later(Reason),
+}
+
+/// During a stall it runs at most once for each `progressDeadline`. A gate may need it, so it does run that often.
+pub fn rerun(draft: &mut Draft) -> Rerun {
+    let stall = draft.observations.sightings.stall.as_ref().filter(|_| draft.status.rollout_hooks.is_none());
+    let Some((stall, first)) = stall.zip(draft.spec.hooks.before_rollout.first()) else { return Rerun::Now };
+    let since = stall.reran_at.or(stall.paid_at).unwrap_or(draft.now);
+    let due_at = backoff::after(since, draft.spec.progress_deadline.duration);
+    draft.wake_at(due_at);
+    if draft.now >= due_at {
+        return Rerun::Now;
+    }
+    if stall.reran_at.is_some() {
+        let error = Some(format!("it has just run in vain, and runs again at {due_at:.0} or after an edit"));
+        return Rerun::Later(Reason::HookRunning { hook: first.name.clone(), slot: None, error });
+    }
+    if draft.status.hook_failure.is_some() { Rerun::Now } else { Rerun::IfGatesPass }
+}
+
+/// Whether it has run again in this stall, and the gates that follow may still be at work. They soak for `soak`.
+pub fn has_just_run_again(draft: &Draft, soak: SignedDuration) -> bool {
+    let Some(stall) = &draft.observations.sightings.stall else { return false };
+    let is_recent = |at| draft.now < backoff::after(at, draft.spec.progress_deadline.duration + soak);
+    stall.paid_at.is_some() || stall.reran_at.is_some_and(is_recent)
+}
+
 /// Whether one of these hooks, such as a backup, is at work. One that has failed is not: a restart may be its cure.
 pub fn at_work(draft: &Draft) -> bool {
     let mut started = draft.status.rollout_hooks.iter().flat_map(|run| &run.hooks.started);
@@ -63,7 +100,7 @@ pub fn after(draft: &mut Draft, targets: &[Target], policy_state: PolicyState) -
     let steps = &draft.spec.hooks.after_rollout;
     let follows_a_removal =
         draft.status.open_rollout().is_some_and(|rollout| rollout.last_slot.is_some() && !rollout.hooks_done);
-    let due = follows_a_removal && policy_state != PolicyState::Leaving && !steps.is_empty();
+    let due = follows_a_removal && !matches!(policy_state, PolicyState::Retired | PolicyState::Leaving) && !steps.is_empty();
     match &draft.status.rollout_hooks {
         Some(run) if run.phase.is_some() || !due => {
             let reason = cleaning_up(run);
@@ -93,7 +130,7 @@ pub fn give_up(draft: &mut Draft) {
     }
 }
 
-/// A pod's hook has failed for good. That may last, so what the rollout owes does not wait: `[clean-up-is-owed]`.
+/// The rollout stands still. That may last, so what the rollout owes does not wait: `[clean-up-is-owed]`.
 pub fn give_up_if_owing(draft: &mut Draft) {
     if draft.status.rollout_hooks.as_ref().is_some_and(|run| !run.hooks.owed.is_empty()) {
         give_up(draft);
@@ -106,9 +143,13 @@ pub fn advance(draft: &mut Draft, targets: &[Target], policy_state: PolicyState)
     if must_be_given_up(draft, run, targets, policy_state) {
         give_up(draft);
     }
-    let turns_come_first =
-        draft.status.turns.iter().any(|turn| !turn.removal_is_on_record() || !turn.hooks.owed.is_empty());
-    let a_turn_is_stuck = draft.hook_waits.iter().any(|wait| matches!(wait, Reason::HookFailed { .. }));
+    let has_hooks_left = |turn: &Turn| {
+        let awaits_an_attempt = turn.is_given_up() && !draft.hook_waits.is_empty();
+        turn.is_preparing(&turn.pod_uid) || !turn.hooks.owed.is_empty() || awaits_an_attempt
+    };
+    let turns_come_first = draft.status.turns.iter().any(has_hooks_left);
+    let a_hook_has_failed = draft.hook_waits.iter().any(|wait| matches!(wait, Reason::HookFailed { .. }));
+    let a_turn_is_stuck = a_hook_has_failed || all_slots(targets).any(Slot::makes_way);
     if turns_come_first && !a_turn_is_stuck {
         return;
     }
@@ -121,7 +162,7 @@ pub fn advance(draft: &mut Draft, targets: &[Target], policy_state: PolicyState)
 
 fn must_be_given_up(draft: &Draft, run: &RolloutHooks, targets: &[Target], policy_state: PolicyState) -> bool {
     // These keep afterRollout from ever being reached.
-    let barred = matches!(policy_state, PolicyState::Leaving | PolicyState::Invalid)
+    let barred = matches!(policy_state, PolicyState::Retired | PolicyState::Leaving | PolicyState::Invalid)
         || targets.is_empty()
         || !draft.snapshot.rivals.is_empty()
         || targets.iter().any(|target| target.set.deleting || !target.set.on_delete());

@@ -22,8 +22,8 @@ pub fn revision(targets: &[Target]) -> String {
     revisions.join(",")
 }
 
-/// Opens a rollout when one is needed. A new revision in mid-rollout is a new rollout.
-pub fn track(draft: &mut Draft, targets: &[Target]) {
+/// Opens a rollout when one is needed. A new revision in mid-rollout is another: `[new-revision-new-rollout]`.
+pub fn track(draft: &mut Draft, targets: &mut [Target]) {
     let revision = revision(targets);
     let begins = match draft.status.open_rollout() {
         Some(open) => open.revision != revision,
@@ -48,6 +48,16 @@ pub fn track(draft: &mut Draft, targets: &[Target]) {
     for turn in &mut draft.status.turns {
         turn.apply(Transition::ForgetRevision, draft.now);
     }
+    if all_slots(targets).any(Slot::needs_update) {
+        hooks::give_up(draft);
+    }
+    // This plan has let them through for the rollout before.
+    for slot in targets.iter_mut().flat_map(|target| &mut target.slots).filter(|slot| slot.outdated) {
+        if let Some(turn) = slot.turn.as_mut().filter(|turn| turn.cleared) {
+            turn.cleared = false;
+            draft.plan_again();
+        }
+    }
 }
 
 /// The sets that a rollout which begins now leaves alone. Their pods must not pass for its canaries.
@@ -59,11 +69,16 @@ pub fn untouched(targets: &[Target]) -> Vec<String> {
     targets.iter().filter(|target| !has_work(target)).map(|target| target.set.name.clone()).collect()
 }
 
-/// Never the id that the approval names: one that was written ahead, or restored without its status, opens nothing.
+/// Never an id that an approval or a skip names: one that was written ahead, or restored without its status, counts
+/// for nothing.
 fn next_id(draft: &Draft) -> i64 {
-    let next = draft.status.rollout.as_ref().map_or(1, |last| last.id.saturating_add(1));
-    let approval = draft.snapshot.policy.approved.as_deref().unwrap_or_default();
-    if approval.starts_with(&format!("{next}/")) { next.saturating_add(1) } else { next }
+    let policy = &draft.snapshot.policy;
+    let is_named = |id: i64| policy.approved.iter().chain(&policy.skips).any(|entry| entry.starts_with(&format!("{id}/")));
+    let mut id = draft.status.rollout.as_ref().map_or(1, |last| last.id.saturating_add(1));
+    while is_named(id) && id < i64::MAX {
+        id += 1;
+    }
+    id
 }
 
 /// Notes that a pod goes. If that brings the rollout forward, its last hooks and gates are due again.

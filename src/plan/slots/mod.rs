@@ -7,6 +7,7 @@
 mod layout;
 mod slot;
 mod survey;
+mod symptoms;
 mod target;
 
 use std::ops::{Index, IndexMut};

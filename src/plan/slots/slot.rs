@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::symptoms::{Symptoms, Trouble};
 use crate::api::{Cause, Turn};
 use crate::model::PodView;
 use crate::plan::reasons::{Absence, Down};
@@ -16,8 +17,21 @@ pub struct Slot<'a> {
     pub name: String,
     pub pod: Option<&'a Arc<PodView>>,
     pub health: Health,
+    pub symptoms: Symptoms,
     /// Its pod does not run the update revision. That matters to the rollout; whether it must go is `cause`.
     pub outdated: bool,
+    /// It runs a revision that a rollout led to, and that the template has since moved away from.
+    pub abandoned: bool,
+    /// Hooks of ours have made its pod unready: `[drained-pods-stay-ours]`.
+    pub left_unready: bool,
+    /// Its pod is the replacement of our own turn, and has never been available.
+    pub failed_replacement: bool,
+    /// Its pod is unready, and only a role's probe can tell whether it still serves.
+    pub may_have_a_role: bool,
+    /// Its pod would go for this, if the installed CRD could store that.
+    pub unstorable_cause: Option<Cause>,
+    /// It is an empty slot of a DaemonSet. Those are known only by their number, so it may be another node's.
+    pub(super) may_be_elsewhere: bool,
     pub held_by: Option<HeldBy>,
     pub turn: Option<SlotTurn>,
     /// Of its role. Known only in its turn, or once the roles have been read.
@@ -40,9 +54,11 @@ pub enum Health {
     Available,
     /// Ready, but not for that long yet.
     Ripening,
+    /// A container is in trouble, but the pod may be serving, and may lead.
+    Impaired,
     /// It may be recovering.
     Unready,
-    /// Outdated, unready for `brokenAfter`, and beyond help.
+    /// Outdated, and beyond help.
     Broken,
 }
 
@@ -67,12 +83,17 @@ pub enum HeldBy {
 pub struct SlotTurn {
     pub state: TurnState,
     pub cause: Cause,
-    /// The pod has passed all its steps for a cause that still holds, so only the safety rules are left to ask.
+    /// The pod has passed all its steps for a cause that still holds, so only the safety rules and the last
+    /// questions are left to ask.
     pub cleared: bool,
-    /// The turn's before-hooks have worked on the pod that the slot holds now.
-    pub hooks_touched_it: bool,
-    /// It is stuck and owes nothing, so a turn of its own replacement may take its place.
+    /// The pod that has left was broken.
+    pub broken: bool,
+    /// It has taken the place of a turn that made way.
+    pub took_over: bool,
+    /// It is stuck on its replacement, which must go too. A turn of that pod may take its place.
     pub makes_way: bool,
+    /// It was given up and owes nothing. It is kept only for what the pod's next turn must know.
+    pub rests: bool,
 }
 
 /// The way by which a pod that has a cause can go just now.
@@ -87,25 +108,46 @@ pub enum Route {
 }
 
 impl<'a> Slot<'a> {
+    pub(super) fn empty(name: String) -> Self {
+        Self {
+            name,
+            pod: None,
+            health: Health::Empty,
+            symptoms: Symptoms::default(),
+            outdated: false,
+            abandoned: false,
+            left_unready: false,
+            failed_replacement: false,
+            may_have_a_role: false,
+            unstorable_cause: None,
+            may_be_elsewhere: false,
+            held_by: None,
+            turn: None,
+            rank: 0,
+            zone: None,
+            changes_at: None,
+            causes: Vec::new(),
+            main_container: MainContainer::Down,
+        }
+    }
+
+    pub(super) fn note_change(&mut self, moment: Option<Timestamp>) {
+        self.changes_at = self.changes_at.into_iter().chain(moment).min();
+    }
+
     /// Brings the slot in line with its turn.
     pub fn follow(&mut self, turn: Option<&Turn>, spec: &CompiledPolicy) {
-        let Some(turn) = turn else {
-            self.turn = None;
-            self.rank = 0;
-            return;
-        };
-        let state = TurnState::of(turn, self, spec);
-        let hooks_touched_it = self.occupant().is_some_and(|pod| turn.ran_before_hooks_on(&pod.uid));
-        self.turn = Some(SlotTurn { state, cause: turn.cause, cleared: false, hooks_touched_it, makes_way: false });
-        self.rank = spec.rank(turn.role.as_deref());
-        // A pod that went for being broken, and has recovered since, has passed no gate.
-        if state == TurnState::Removing && !turn.broken && self.has_cause(turn.cause) {
-            self.clear();
-        }
-        // Its own hook may be why it is unready.
-        if self.preparing() && self.broken() && !self.can_answer() {
-            self.health = Health::Unready;
-        }
+        let role = turn.filter(|_| !self.may_be_elsewhere).and_then(|turn| turn.role.as_deref());
+        self.rank = spec.rank(role);
+        self.turn = turn.map(|turn| SlotTurn {
+            state: TurnState::of(turn, self, spec),
+            cause: turn.cause,
+            cleared: false,
+            broken: turn.broken,
+            took_over: turn.repeated,
+            makes_way: false,
+            rests: false,
+        });
     }
 
     /// Notes that its turn has passed all its steps.
@@ -122,9 +164,35 @@ impl<'a> Slot<'a> {
         }
     }
 
+    /// Notes that its turn only keeps a record.
+    pub fn rest(&mut self) {
+        if let Some(turn) = &mut self.turn {
+            turn.rests = true;
+        }
+    }
+
     /// No turn stands in the way of a new one.
     pub fn free(&self) -> bool {
-        self.turn.is_none_or(|turn| turn.makes_way)
+        self.turn.is_none_or(|turn| turn.makes_way || turn.rests)
+    }
+
+    pub fn makes_way(&self) -> bool {
+        self.turn.is_some_and(|turn| turn.makes_way)
+    }
+
+    /// Its pod must go, and is the replacement of a turn that never ended.
+    pub fn goes_again(&self) -> bool {
+        self.turn.is_some_and(|turn| turn.makes_way || (turn.took_over && self.awaits_removal()))
+    }
+
+    /// An earlier turn has left it half-way, so it goes before the pods that are whole.
+    pub fn unfinished(&self) -> bool {
+        self.left_unready || self.makes_way()
+    }
+
+    /// It does not wait behind a pod of the rollout that is held back.
+    pub fn out_of_line(&self) -> bool {
+        self.unscheduled() || self.impaired() || self.left_unready || self.goes_again()
     }
 
     /// Its pod, unless that is on its way out.
@@ -142,6 +210,15 @@ impl<'a> Slot<'a> {
 
     pub fn broken(&self) -> bool {
         self.health == Health::Broken
+    }
+
+    pub fn impaired(&self) -> bool {
+        self.health == Health::Impaired
+    }
+
+    /// It holds a pod of the update revision that fails.
+    pub fn fails_on_the_update(&self) -> bool {
+        self.updated() && !self.available() && (self.symptoms.fails || self.symptoms.never_starts)
     }
 
     pub fn held(&self) -> bool {
@@ -201,28 +278,34 @@ impl<'a> Slot<'a> {
         !self.held() && self.cause().is_some_and(|cause| cause.answers().takes_unready_pods)
     }
 
-    /// Its pod can be asked for its role. One whose sidecar fails can, but is asked only if it is about to go.
+    /// Its pod can be asked for its role. One that is merely unready is asked only if it is about to go.
     pub fn can_answer(&self) -> bool {
-        self.ready() || (self.goes_unready() && self.main_container == MainContainer::Ready)
+        let is_about_to_go = self.goes_unready() || self.left_unready || self.preparing();
+        self.ready() || self.impaired() || (is_about_to_go && self.main_container == MainContainer::Ready)
     }
 
     /// How its pod can go, if that must.
     pub fn route(&self) -> Route {
-        if self.can_answer() || self.prepared() {
+        if self.can_answer() || self.prepared() || self.left_unready {
             return Route::WithSteps;
         }
         if self.goes_unready() && self.main_container == MainContainer::JustFailed {
             return Route::Wait;
         }
-        let is_down = self.goes_unready() && self.main_container == MainContainer::Down;
-        let down_for_good = is_down && !self.preparing() && !self.unready_by_its_hooks();
-        if self.broken() || down_for_good { Route::WithoutSteps } else { Route::Wait }
+        // This may be the start that succeeds.
+        let is_beyond_help = self.broken() && self.symptoms.main_trouble != Trouble::Restarted;
+        let is_down = self.goes_unready() && self.main_container == MainContainer::Down && !self.preparing();
+        if is_beyond_help || is_down { Route::WithoutSteps } else { Route::Wait }
     }
 
-    /// Its pod would go without steps for being unready, but a hook such as a drain may be why it is.
-    pub fn unready_by_its_hooks(&self) -> bool {
-        let touched = self.turn.is_some_and(|turn| turn.hooks_touched_it);
-        touched && self.goes_unready() && !self.can_answer() && self.pod.is_some_and(|pod| pod.running)
+    /// Hooks of ours have taken its main container out of service, so gates may fail for that very reason.
+    pub fn is_stopped_by_hooks(&self) -> bool {
+        self.left_unready && !self.symptoms.main_ready
+    }
+
+    /// Its main container is in trouble, and it is no guess which one that is.
+    pub fn is_known_to_be_down(&self) -> bool {
+        self.symptoms.main_named && self.symptoms.main_trouble == Trouble::Down
     }
 
     /// Its pod goes for being broken, and so need not wait in line: `[fix-reaches-broken-pods]`.
@@ -239,9 +322,9 @@ impl<'a> Slot<'a> {
         self.turn.map(|turn| turn.state)
     }
 
-    /// It has a turn.
+    /// It has a turn that is under way.
     pub fn busy(&self) -> bool {
-        self.turn.is_some()
+        self.turn.is_some_and(|turn| !turn.rests)
     }
 
     /// It has a turn that has not been given up. A fix for that turn's failed replacement is part of it.
@@ -254,7 +337,7 @@ impl<'a> Slot<'a> {
         matches!(self.state(), Some(TurnState::Preparing | TurnState::Prepared))
     }
 
-    /// Its before-hooks are through, and it has gained no role by them.
+    /// Its before-hooks are through.
     pub fn prepared(&self) -> bool {
         self.preparing() && self.cleared()
     }
@@ -267,6 +350,12 @@ impl<'a> Slot<'a> {
     /// Its turn is about the pod that it holds now.
     pub fn awaits_removal(&self) -> bool {
         self.preparing() || self.removal_open()
+    }
+
+    /// Its pod may still be serving, though it has been told to go.
+    pub fn is_on_its_way_out(&self) -> bool {
+        let went_in_a_turn = self.turn.is_some_and(|turn| !turn.broken);
+        self.health == Health::Leaving && (went_in_a_turn || self.symptoms.main_ready)
     }
 
     pub fn cleared(&self) -> bool {
@@ -284,9 +373,12 @@ impl<'a> Slot<'a> {
         match (self.health, &pod.trouble) {
             (Health::Leaving, _) => Absence::Terminating(pod.finalizers.to_vec()),
             (Health::Available, _) => Absence::InTurn,
+            (Health::Ripening, _) if self.symptoms.fails => Absence::Crashing,
             (Health::Ripening, _) => Absence::Ripening,
-            _ if waits && self.goes_unready() && !self.unready_by_its_hooks() => Absence::JustFailed,
+            _ if waits && self.goes_unready() => Absence::JustFailed,
             (_, Some(trouble)) => Absence::Trouble(trouble.to_string()),
+            _ if self.symptoms.crash_loops => Absence::Crashing,
+            _ if self.left_unready && !self.awaits_removal() => Absence::LeftUnready,
             _ if waits && !self.busy() && self.outdated && self.changes_at.is_none() => Absence::LeftAlone,
             _ => Absence::Unready,
         }

@@ -1,45 +1,50 @@
-//! Judges the pod in a slot: its health, and whether it must go.
+//! Judges the pod in a slot: its health, and whether it must go. This is the table of `[unready-pods]`.
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::slot::{Health, HeldBy, MainContainer, Slot};
-use crate::api::{Cause, Turn};
+use super::symptoms::{Symptoms, Trouble};
+use crate::api::{Cause, Mode, SetKind, Turn};
 use crate::backoff::after;
 use crate::model::{PodView, SetView};
+use crate::plan::steps::subject;
 use crate::plan::{Observations, RemovalOutcome};
 use crate::policy::CompiledPolicy;
 
 /// What all the slots of one set are judged by.
 pub struct Survey<'s> {
     pub set: &'s SetView,
+    /// The policy names or selects the set. If not, it only finishes its turns there.
+    pub selected: bool,
     pub spec: &'s CompiledPolicy,
     pub observations: &'s Observations,
     pub min_ready: SignedDuration,
+    /// The revision that its pods ran before the first of the rollouts since, if that is known.
+    pub settled_revision: Option<&'s str>,
     pub now: Timestamp,
 }
 
-impl Survey<'_> {
+impl<'s> Survey<'s> {
+    pub fn new(set: &'s SetView, spec: &'s CompiledPolicy, observations: &'s Observations, now: Timestamp) -> Self {
+        let min_ready = SignedDuration::from_secs(set.min_ready_seconds).max(spec.min_ready);
+        Self { set, selected: true, spec, observations, min_ready, settled_revision: None, now }
+    }
+
     /// The slot at `index`, counted from the set's lowest.
     pub fn slot<'a>(&self, index: usize, name: String, pod: Option<&'a Arc<PodView>>, turn: Option<&Turn>) -> Slot<'a> {
-        let mut slot = Slot {
-            name,
-            pod,
-            health: Health::Empty,
-            outdated: pod.is_some_and(|pod| pod.is_outdated(self.set)),
-            held_by: (index < self.spec.partition).then_some(HeldBy::Partition),
-            turn: None,
-            rank: 0,
-            zone: None,
-            changes_at: None,
-            causes: Vec::new(),
-            main_container: MainContainer::Down,
-        };
+        let mut slot = Slot::empty(name);
+        slot.pod = pod;
+        slot.outdated = pod.is_some_and(|pod| pod.is_outdated(self.set));
+        slot.held_by = (index < self.spec.partition).then_some(HeldBy::Partition);
         match pod {
-            Some(pod) if self.is_leaving(pod) => slot.health = Health::Leaving,
+            Some(pod) if self.is_leaving(pod) => {
+                slot.health = Health::Leaving;
+                slot.symptoms.main_ready = pod.main_container_ready(self.set, self.spec.container.as_deref());
+            }
             Some(pod) => self.judge(&mut slot, pod, turn),
-            None => {}
+            None => slot.may_be_elsewhere = self.set.kind == SetKind::DaemonSet,
         }
         slot.follow(turn, self.spec);
         slot
@@ -50,36 +55,125 @@ impl Survey<'_> {
     }
 
     fn judge(&self, slot: &mut Slot, pod: &PodView, turn: Option<&Turn>) {
+        (slot.symptoms, slot.changes_at) = Symptoms::of(pod, self);
+        slot.abandoned = slot.outdated && self.settled_revision.is_some_and(|settled| settled != pod.revision);
         slot.causes = Cause::all_for(pod, self.set, self.spec);
-        // A turn whose cause the CRD would drop could not be resumed by another process.
-        if self.observations.refused_status.is_some() {
-            slot.causes.retain(Cause::is_default);
-        }
         if pod.hold.is_some() {
             slot.held_by.get_or_insert(HeldBy::Annotation);
         }
         if pod.ready {
-            slot.main_container = MainContainer::Ready;
-            slot.changes_at = self.end_of(pod.ready_changed, self.min_ready);
-            slot.health = if slot.changes_at.is_none() { Health::Available } else { Health::Ripening };
+            self.judge_ready(slot, pod);
+        } else {
+            self.judge_unready(slot, pod, turn);
+        }
+        if !self.selected {
+            slot.causes.clear();
+        }
+        // A turn whose cause the CRD would drop could not be resumed by another process.
+        if self.observations.refused_status.is_some() {
+            slot.unstorable_cause = slot.causes.iter().copied().find(|cause| !cause.is_default());
+            slot.causes.retain(Cause::is_default);
+        }
+        self.judge_main_container(slot, pod);
+    }
+
+    /// A container with no readiness probe is ready for a moment in each round of its crash loop.
+    fn judge_ready(&self, slot: &mut Slot, pod: &PodView) {
+        let ripe_at = self.end_of(pod.ready_changed, self.min_ready);
+        slot.note_change(ripe_at);
+        slot.health = match slot.symptoms {
+            Symptoms { other_trouble: Trouble::Restarted | Trouble::Down, .. } => Health::Impaired,
+            Symptoms { fails: false, .. } if ripe_at.is_none() => Health::Available,
+            _ => Health::Ripening,
+        };
+    }
+
+    fn judge_unready(&self, slot: &mut Slot, pod: &PodView, turn: Option<&Turn>) {
+        let symptoms = slot.symptoms;
+        let own_turn = turn.filter(|turn| turn.pod_uid == pod.uid && !turn.broken);
+        let in_its_before_hooks = own_turn.is_some_and(|turn| turn.is_preparing(&pod.uid));
+        let main_in_trouble = symptoms.main_trouble != Trouble::None && !symptoms.main_ready;
+        slot.health = Health::Unready;
+
+        if symptoms.main_ready && symptoms.other_trouble != Trouble::None {
+            slot.health = Health::Impaired;
+        } else if (symptoms.is_dead() || main_in_trouble) && slot.outdated && !in_its_before_hooks {
+            slot.health = Health::Broken;
+            slot.failed_replacement = turn.is_some_and(|turn| self.is_failed_replacement(pod, turn));
+        } else if self.is_left_unready_by_hooks(slot, pod, own_turn) {
+            self.keep_as_ours(slot, own_turn);
+        } else if slot.outdated && !in_its_before_hooks {
+            self.give_up_on_it(slot, pod, turn);
+        }
+        self.believe_its_role(slot, pod, own_turn);
+    }
+
+    /// Any other unready pod may be replaying its log, or copying its data.
+    fn give_up_on_it(&self, slot: &mut Slot, pod: &PodView, turn: Option<&Turn>) {
+        slot.failed_replacement = turn.is_some_and(|turn| self.is_failed_replacement(pod, turn));
+        if !slot.failed_replacement && !self.spec.replace_unready {
             return;
         }
-        slot.health = Health::Unready;
-        let down_at = self.end_of(self.observations.sightings.down_since(pod), self.spec.broken_after);
-        if pod.main_container_ready(self.set) {
-            slot.main_container = MainContainer::Ready;
-        } else if down_at.is_some() && self.has_a_guard_to_lose(slot, pod) {
-            slot.main_container = MainContainer::JustFailed;
-            slot.changes_at = down_at;
+        let broken_at = self.end_of(pod.ready_changed, self.spec.broken_after);
+        slot.note_change(broken_at);
+        if broken_at.is_none() {
+            let serves = slot.symptoms.main_ready && slot.symptoms.other_unready;
+            slot.health = if serves { Health::Impaired } else { Health::Broken };
         }
-        // No hook is to blame for a sidecar.
-        let blamed_turn = turn.filter(|turn| !turn.removal_is_on_record() && !slot.can_answer());
-        let in_its_before_hooks = blamed_turn.is_some_and(|turn| turn.is_preparing(&pod.uid));
-        if slot.outdated && self.is_beyond_help(pod, turn, blamed_turn.is_some()) && !in_its_before_hooks {
-            match self.end_of(pod.ready_changed, self.spec.broken_after) {
-                Some(broken_at) => slot.changes_at = Some(broken_at),
-                None => slot.health = Health::Broken,
-            }
+    }
+
+    /// The main container may be a wrong guess, and a readiness probe may fail on a pod that still leads.
+    fn believe_its_role(&self, slot: &mut Slot, pod: &PodView, own_turn: Option<&Turn>) {
+        let in_trouble = slot.symptoms.in_trouble();
+        let is_in_doubt = slot.broken() || (slot.health == Health::Unready && in_trouble && slot.outdated);
+        if !is_in_doubt || !slot.symptoms.runs || slot.left_unready || !self.spec.probes_roles() {
+            return;
+        }
+        slot.may_have_a_role = true;
+        // A turn goes on when its hand-over has taken that role away.
+        let of_its_turn = own_turn.filter(|turn| !turn.is_given_up()).and_then(|turn| turn.role.as_deref());
+        let role = of_its_turn.or_else(|| subject::probed_role(self.observations, self.spec, pod));
+        // With no container in trouble, only a role that a hook would miss keeps it from going as it always has.
+        if role.is_some_and(|role| in_trouble || self.spec.has_hook_for(role)) {
+            slot.health = Health::Impaired;
+        }
+    }
+
+    /// `[drained-pods-stay-ours]`
+    fn is_left_unready_by_hooks(&self, slot: &Slot, pod: &PodView, own_turn: Option<&Turn>) -> bool {
+        let symptoms = slot.symptoms;
+        let just_touched = self.observations.sightings.of(pod).is_some_and(|sighting| sighting.was_just_touched());
+        let touched = own_turn.is_some_and(|turn| turn.has_touched(&pod.uid)) || (just_touched && slot.needs_removal());
+        // Some turns begin while a sidecar is unready, and then no hook is to blame for that.
+        let takes_unready = |cause: Cause| cause.answers().takes_unready_pods;
+        let may_have_been_unready = own_turn.map(|turn| turn.cause).or(slot.cause()).is_some_and(takes_unready)
+            || self.spec.replace_unready
+            || symptoms.fails;
+        touched && symptoms.runs && (!symptoms.main_ready || !may_have_been_unready)
+    }
+
+    /// If nothing else is wrong with it, it gets `brokenAfter` to recover from the clean-up.
+    fn keep_as_ours(&self, slot: &mut Slot, own_turn: Option<&Turn>) {
+        slot.left_unready = true;
+        let Some(turn) = own_turn.filter(|_| !slot.needs_removal() && self.spec.mode == Mode::Manage) else { return };
+        let recovers_by = self.end_of(turn.removal_at.0, self.spec.broken_after);
+        if turn.cause == Cause::LeftUnready || (turn.is_given_up() && recovers_by.is_none()) {
+            slot.causes.push(Cause::LeftUnready);
+        } else {
+            slot.note_change(recovers_by);
+        }
+    }
+
+    fn judge_main_container(&self, slot: &mut Slot, pod: &PodView) {
+        if slot.symptoms.main_ready {
+            slot.main_container = MainContainer::Ready;
+            return;
+        }
+        let seen_down = self.observations.sightings.of(pod).and_then(|sighting| sighting.main_down_since);
+        let down_at = self.end_of(pod.ready_changed.max(seen_down.unwrap_or_default()), self.spec.broken_after);
+        if down_at.is_some() && self.has_a_guard_to_lose(slot, pod) {
+            slot.main_container = MainContainer::JustFailed;
+            slot.note_change(down_at);
         }
     }
 
@@ -89,16 +183,9 @@ impl Survey<'_> {
             return false;
         }
         if slot.skips_gates() {
-            return self.observations.sightings.was_waived_while_serving(pod);
+            return self.observations.sightings.of(pod).is_some_and(|sighting| sighting.waived_while_serving);
         }
         !self.spec.gates.is_empty() || !self.spec.hooks.before_pod.is_empty()
-    }
-
-    /// Any other unready pod may be replaying its log, or copying its data.
-    fn is_beyond_help(&self, pod: &PodView, turn: Option<&Turn>, hooks_may_be_why: bool) -> bool {
-        pod.trouble.is_some()
-            || (self.spec.replace_unready && !hooks_may_be_why)
-            || turn.is_some_and(|turn| self.is_failed_replacement(pod, turn))
     }
 
     /// An open turn is not proof enough: the pod may have served while the operator was down. Its own times tell.
@@ -112,7 +199,7 @@ impl Survey<'_> {
     }
 
     /// The end of a span that has not yet passed. A pod's times are cut to seconds, so a full span takes one more.
-    fn end_of(&self, start: Timestamp, span: SignedDuration) -> Option<Timestamp> {
+    pub fn end_of(&self, start: Timestamp, span: SignedDuration) -> Option<Timestamp> {
         let end = after(start, span + SignedDuration::from_secs(1));
         (!span.is_zero() && self.now < end).then_some(end)
     }

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Slot;
 use super::layout::Layout;
 use super::survey::Survey;
-use crate::api::Turn;
+use crate::api::{SetKind, Turn};
 use crate::model::{PodView, SetView, Snapshot, Workload};
 use crate::plan::Observations;
 use crate::plan::reasons::Down;
@@ -18,6 +18,8 @@ use crate::policy::CompiledPolicy;
 #[derive(Clone, Debug)]
 pub struct Target<'a> {
     pub set: &'a Arc<SetView>,
+    /// The policy names or selects the set. If not, it only finishes its turns there.
+    pub selected: bool,
     /// Lowest first.
     pub slots: Vec<Slot<'a>>,
     /// The number of slots, listed or not.
@@ -37,11 +39,17 @@ impl<'a> Target<'a> {
     /// The targets of a snapshot, with their turns and their zones.
     pub fn survey_all(snapshot: &'a Snapshot, observations: &Observations, now: Timestamp) -> Vec<Self> {
         let spec = snapshot.spec();
+        let policy = &snapshot.policy;
         let mut targets: Vec<Self> = Vec::with_capacity(snapshot.workloads.len());
         for workload in &snapshot.workloads {
-            let own_turns = snapshot.policy.status.turns.iter().filter(|turn| turn.set_uid == workload.set.uid);
+            let own_turns = policy.status.turns.iter().filter(|turn| policy.set_of(turn) == workload.set.name);
             let turns: HashMap<&str, &Turn> = own_turns.map(|turn| (turn.slot.as_str(), turn)).collect();
-            let mut target = Self::survey(workload, spec, &turns, observations, now);
+            let survey = Survey {
+                selected: policy.targets(&workload.set),
+                settled_revision: settled_revision(workload, policy.status.settled_revision.as_deref()),
+                ..Survey::new(&workload.set, spec, observations, now)
+            };
+            let mut target = Self::survey(workload, &survey, &turns);
             if let Some(key) = &spec.topology_key {
                 target.find_zones(snapshot, key, &turns);
             }
@@ -52,20 +60,13 @@ impl<'a> Target<'a> {
 
     /// A set by its pods alone, for those who only look.
     pub fn of_pods(workload: &'a Workload, spec: &CompiledPolicy, now: Timestamp) -> Self {
-        Self::survey(workload, spec, &HashMap::new(), &Observations::default(), now)
+        let observations = Observations::default();
+        Self::survey(workload, &Survey::new(&workload.set, spec, &observations, now), &HashMap::new())
     }
 
-    fn survey(
-        workload: &'a Workload,
-        spec: &CompiledPolicy,
-        turns: &HashMap<&str, &Turn>,
-        observations: &Observations,
-        now: Timestamp,
-    ) -> Self {
+    fn survey(workload: &'a Workload, survey: &Survey, turns: &HashMap<&str, &Turn>) -> Self {
         let set = &workload.set;
-        let min_ready = SignedDuration::from_secs(set.min_ready_seconds).max(spec.min_ready);
-        let survey = Survey { set, spec, observations, min_ready, now };
-        let layout = Layout::of(workload, turns, now);
+        let layout = Layout::of(workload, turns, survey.now);
         let mut slots: Vec<Slot> = Vec::with_capacity(layout.slots.len());
         for (index, (name, pod)) in layout.slots.into_iter().enumerate() {
             let turn = turns.get(name.as_str()).copied();
@@ -73,13 +74,14 @@ impl<'a> Target<'a> {
         }
         Self {
             set,
+            selected: survey.selected,
             slots,
             total: layout.total,
             overcounted: layout.overcounted,
             departing: layout.departing,
-            zoned: spec.topology_key.is_some(),
-            budget: spec.max_unavailable.rounded_down(set.replicas).max(1),
-            min_ready,
+            zoned: survey.spec.topology_key.is_some(),
+            budget: survey.spec.max_unavailable.rounded_down(set.replicas).max(1),
+            min_ready: survey.min_ready,
         }
     }
 
@@ -89,6 +91,7 @@ impl<'a> Target<'a> {
             let node = slot.pod.map(|pod| &pod.node).filter(|node| !node.is_empty());
             slot.zone = match node {
                 Some(node) => snapshot.nodes.get(node).and_then(|labels| labels.get(key)).cloned(),
+                None if slot.may_be_elsewhere => None,
                 None => turns.get(slot.name.as_str()).and_then(|turn| turn.zone.clone()),
             };
         }
@@ -109,12 +112,14 @@ impl<'a> Target<'a> {
         self.slots.iter().filter(|slot| slot.down()).map(Slot::why_down).collect()
     }
 
-    /// The lowest broken pod that awaits its turn. Under `OrderedReady`, no pod above it comes back before it does.
+    /// The lowest broken or impaired pod that awaits its turn. Under `OrderedReady`, no pod above it comes back before
+    /// it does.
     pub fn first_in_the_way(&self) -> Option<usize> {
         if !self.set.ordered_ready {
             return None;
         }
-        self.slots.iter().position(|slot| slot.broken() && !slot.held() && !slot.turn_has_begun())
+        let needs_the_fix = |slot: &Slot| slot.broken() || (slot.impaired() && slot.outdated);
+        self.slots.iter().position(|slot| needs_the_fix(slot) && !slot.held() && !slot.turn_has_begun())
     }
 
     /// Each slot, and whether it can't get an updated pod until the one at `in_the_way` is mended.
@@ -131,4 +136,18 @@ impl<'a> Target<'a> {
             && self.departing.is_empty()
             && self.count(|slot| slot.available() && slot.updated()) == self.total
     }
+}
+
+/// The revision that a set's pods ran before the rollouts since. `on_record` is the policy's `settledRevision`.
+fn settled_revision<'a>(workload: &'a Workload, on_record: Option<&'a str>) -> Option<&'a str> {
+    let Workload { set, pods } = workload;
+    if set.kind == SetKind::DaemonSet {
+        let oldest = || pods.iter().min_by_key(|pod| pod.created);
+        return on_record.or_else(|| oldest().map(|pod| pod.revision.as_str()));
+    }
+    // Where nobody corrects `currentRevision`, it may be many rollouts old.
+    let current = set.current_revision.as_str();
+    let is_on_record = on_record.is_some_and(|revisions| revisions.split(',').any(|revision| revision == current));
+    let can_be_believed = !set.revisions_differ() || is_on_record || pods.iter().any(|pod| pod.revision == current);
+    can_be_believed.then_some(current)
 }

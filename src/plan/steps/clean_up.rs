@@ -14,16 +14,16 @@ use crate::policy::{CompiledPolicy, SpecError, Step, compile_stored_step};
 /// The clean-up of a turn or rollout that was given up.
 pub fn run(draft: &mut Draft, scope: &HookScope, run: &mut HookRun) -> Progress {
     // Another hook that is still in flight could land after its own undoing.
-    let mut others = take_other_hooks(run);
-    others.retain(|started| !has_ended(draft, scope, run, started));
-    if let Some(first) = others.first() {
-        let waiting = scope.running(&first.step, None);
-        run.started.extend(others);
-        return waiting;
+    let owed: Vec<String> = run.owed.iter().map(|step| step.name.clone()).collect();
+    if let Err(waiting) = end_attempts(draft, scope, run, |hook| owed.iter().all(|name| name != hook)) {
+        return Progress::Running(waiting);
     }
 
     let slot_is_gone = scope.slot.is_some() && scope.subject.is_none();
-    let nobody_could_mend_it = draft.snapshot.policy.deleting || scope.targets.is_empty() || slot_is_gone;
+    if slot_is_gone {
+        drop_those_for_the_subject(draft, scope, run);
+    }
+    let nobody_could_mend_it = draft.snapshot.policy.deleting || slot_is_gone;
     match run_owed(draft, scope, run) {
         Progress::Failed(Reason::HookFailed { hook, error, .. }) if nobody_could_mend_it => {
             write_off(draft, scope, run, hook, error)
@@ -62,10 +62,32 @@ pub fn run_with_owed(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, af
     }
 }
 
-/// The other hooks are about a pod that now goes, so none that this plan has asked for is sent.
-pub fn drop_other_hooks(draft: &mut Draft, slot: &str, run: &mut HookRun) {
-    for dropped in take_other_hooks(run) {
-        draft.cancel_step(&hooks::key(Some(slot), &dropped));
+/// Stops or awaits the attempts at these hooks, and then forgets that they have started:
+/// `[attempts-end-with-their-pod]`.
+pub fn end_attempts(
+    draft: &mut Draft,
+    scope: &HookScope,
+    run: &mut HookRun,
+    is_meant: impl Fn(&str) -> bool,
+) -> Result<(), Reason> {
+    let mut meant: Vec<Started> = run.started.extract_if(.., |started| is_meant(&started.step)).collect();
+    meant.retain(|started| !has_ended(draft, scope, run, started));
+    let Some(first) = meant.first() else { return Ok(()) };
+    let waiting = Reason::HookRunning { hook: first.step.clone(), slot: scope.slot.clone(), error: None };
+    run.started.extend(meant);
+    Err(waiting)
+}
+
+/// A pod that a scale-down has yet to remove may get its slot back. Any other is gone for good.
+fn drop_those_for_the_subject(draft: &mut Draft, scope: &HookScope, run: &mut HookRun) {
+    let mut departing = scope.targets.iter().flat_map(|target| &target.departing);
+    if departing.any(|pod| scope.slot.as_ref() == Some(&pod.name) && !pod.terminating) {
+        return;
+    }
+    for owed in run.owed.clone() {
+        if compiled(draft.spec, &owed).is_ok_and(|step| step.acts_on_the_subject()) {
+            hooks::pass_over(draft, run, &owed.name, "its pod's slot is gone".to_owned());
+        }
     }
 }
 
@@ -77,11 +99,6 @@ fn compiled(spec: &CompiledPolicy, owed: &api::Step) -> Result<Arc<Step>, SpecEr
     }
 }
 
-/// Takes the hooks that have started and are not owed out of the run.
-fn take_other_hooks(run: &mut HookRun) -> Vec<Started> {
-    run.started.extract_if(.., |started| run.owed.iter().all(|owed| owed.name != started.step)).collect()
-}
-
 /// Stops the hook's Job if it has one, and keeps what it has captured.
 fn has_ended(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, started: &Started) -> bool {
     let key = hooks::key(scope.slot.as_deref(), started);
@@ -90,7 +107,8 @@ fn has_ended(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, started: &
     }
     if let Some(job) = &started.job {
         let build = |draft: &Draft| (Task::StopJob(job.clone()), StepScope::new(draft, &[], None, &run.variables));
-        if draft.request_step(&format!("stop/{job}"), ANY_AGE, build).is_none() {
+        let stopped = draft.request_step(&format!("stop/{job}"), ANY_AGE, build);
+        if stopped.is_none_or(|result| result.inconclusive) {
             return false;
         }
     }

@@ -4,25 +4,42 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use super::request::{FRESH, StepResult, StepScope, Task, state_key};
+use super::request::{FRESH, StepFailure, StepResult, StepScope, Task, state_key};
 use super::roles;
 use super::skips::SkipScope;
 use crate::api::{Each, Variables};
 use crate::plan::slots::{Place, places};
-use crate::plan::{Draft, Milestone, Reason, Target};
+use crate::plan::{Draft, Milestone, Reason, Target, safety};
 use crate::policy::{self, Step};
 
-/// The gates of a pod that is about to go. The result holds what they have captured.
+/// The gates of a pod that is about to go, and the roles once more. The result holds what the gates have captured.
 pub fn evaluate(draft: &mut Draft, targets: &[Target], subject: Place) -> Result<StepResult, Reason> {
     let slot = &targets[subject];
-    if slot.skips_gates() {
+    let mut gates = due(draft, targets, subject);
+    // Its gates have passed once, and may now fail for what its own hooks have done.
+    if slot.is_stopped_by_hooks() {
+        gates.retain(|gate| gate.recheck);
+    }
+    if gates.is_empty() && draft.spec.roles.is_empty() {
         return Ok(StepResult::default());
+    }
+    if !gates.is_empty() {
+        safety::earlier_removals_have_landed(targets, subject).map_err(Reason::PodUnavailable)?;
+    }
+    request(draft, targets, subject, gates, Some(slot.name.clone()))
+}
+
+/// The gates that this pod must pass.
+pub fn due(draft: &Draft, targets: &[Target], subject: Place) -> Vec<Arc<Step>> {
+    let slot = &targets[subject];
+    if slot.skips_gates() {
+        return Vec::new();
     }
     let mut gates = not_skipped(draft, &SkipScope::of_slot(slot));
     if !slot.unscheduled() {
         gates.retain(|gate| is_first_of(gate.each, draft, targets, subject));
     }
-    request(draft, targets, subject, gates, Some(slot.name.clone()))
+    gates
 }
 
 /// The gates after the last pod of a rollout, which is their subject.
@@ -35,8 +52,10 @@ pub fn evaluate_at_the_end(draft: &mut Draft, targets: &[Target]) -> Result<(), 
     let last = places(targets).find(|place| Some(&targets[*place].name) == rollout.last_slot.as_ref());
     let Some(subject) = last.or(places(targets).next()) else { return Ok(()) };
     let gates = not_skipped(draft, &SkipScope::Rollout);
-    let result = request(draft, targets, subject, gates, None)?;
-    report_warnings(draft, &result);
+    if !gates.is_empty() {
+        let result = request(draft, targets, subject, gates, None)?;
+        report_warnings(draft, &result);
+    }
     if let Some(rollout) = &mut draft.status.rollout {
         rollout.gates_passed = true;
     }
@@ -76,9 +95,6 @@ fn request(
     gates: Vec<Arc<Step>>,
     before: Option<String>,
 ) -> Result<StepResult, Reason> {
-    if gates.is_empty() {
-        return Ok(StepResult::default());
-    }
     let names: Vec<&str> = gates.iter().map(|gate| gate.name.as_str()).collect();
     let slot = before.as_deref().unwrap_or_default();
     let key = format!("gates/{}/{slot}/{}", state_key(draft, targets), names.join(","));
@@ -90,9 +106,19 @@ fn request(
         let soak = gates.iter().filter_map(|gate| soak_of(gate)).max().unwrap_or_default();
         return Err(Reason::Checking { before, soak });
     };
-    let Some(failure) = &result.failure else { return Ok(result.clone()) };
+    match &result.failure {
+        None => Ok(result.clone()),
+        Some(failure) if gates.is_empty() => {
+            Err(Reason::RoleUnknown { pod: failure.step.clone(), error: failure.error.clone() })
+        }
+        Some(failure) => Err(failed(&gates, failure, before)),
+    }
+}
+
+/// The reason to wait, when one of these gates has failed.
+pub fn failed(gates: &[Arc<Step>], failure: &StepFailure, before: Option<String>) -> Reason {
     let deadline = gates.iter().find(|gate| gate.name == failure.step).and_then(|gate| gate.deadline.clone());
-    Err(Reason::GateFailed { gate: failure.step.clone(), before, error: failure.error.clone(), deadline })
+    Reason::GateFailed { gate: failure.step.clone(), before, error: failure.error.clone(), deadline }
 }
 
 /// How long a gate takes at the least.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
+use super::gates;
 use super::request::{ANY_AGE, StepScope, Task};
 use super::skips::SkipScope;
 use crate::api::{Cause, HookFailure, HookRun, SetKind, Started, Time};
@@ -24,7 +25,7 @@ pub struct HookScope<'s> {
     pub slot: Option<String>,
     /// `None` also if the slot is gone.
     pub subject: Option<Place>,
-    /// The subject's role when its turn began.
+    /// The role that its turn has on record.
     pub role: Option<String>,
     pub cause: Cause,
     pub skips: SkipScope,
@@ -61,7 +62,7 @@ impl HookScope<'_> {
 
 /// The run that a first before-hook starts. From here on, the `always` hooks among `after_hooks` are owed.
 pub fn open_run(spec: &CompiledPolicy, after_hooks: &[Arc<Step>], role: Option<&str>) -> HookRun {
-    let owed = after_hooks.iter().filter(|step| step.always && applies(step, role));
+    let owed = after_hooks.iter().filter(|step| step.always && applies(spec, step, role));
     HookRun {
         digest: spec.hooks_digest.clone(),
         owed: owed.map(|step| step.source.clone()).collect(),
@@ -69,8 +70,10 @@ pub fn open_run(spec: &CompiledPolicy, after_hooks: &[Arc<Step>], role: Option<&
     }
 }
 
-fn applies(step: &Step, role: Option<&str>) -> bool {
-    step.when_role.as_deref().is_none_or(|wanted| role == Some(wanted))
+/// Whether an after-hook runs, unless it is owed. One that undoes the hooks of a role is owed once those start.
+fn applies(spec: &CompiledPolicy, step: &Step, role: Option<&str>) -> bool {
+    let Some(wanted) = step.when_role.as_deref() else { return true };
+    role == Some(wanted) && !(step.always && spec.has_hook_for(wanted))
 }
 
 /// The key of the attempts at a hook that has started.
@@ -128,10 +131,10 @@ fn run_list(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, steps: &[Ar
 }
 
 fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<Step>, side: Side) -> Progress {
-    // Before the removal, each attempt reads the role again. A delay has no attempt.
-    let goes_by_stored_role = side == Side::After || matches!(step.action, policy::Action::Delay(_));
-    let ruled_out = goes_by_stored_role && !applies(step, scope.role.as_deref());
-    if ruled_out || draft.is_skipped(&scope.skips, &step.name) {
+    if side == Side::After && !run.owes(&step.name) && !applies(draft.spec, step, scope.role.as_deref()) {
+        return Progress::Done;
+    }
+    if draft.is_skipped(&scope.skips, &step.name) {
         return finish(draft, run, &step.name);
     }
     if side == Side::After
@@ -140,7 +143,7 @@ fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<S
         return pass_over(draft, run, &step.name, format!("$({name}) was never captured"));
     }
 
-    let position = start(draft, scope, run, step);
+    let position = start(draft, scope.slot.as_deref(), run, step);
     let began = run.started[position].at.0;
     if let policy::Action::Delay(delay) = step.action {
         let ends = after(began, delay);
@@ -152,7 +155,10 @@ fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<S
     if let Some(result) = draft.observations.results.get(&key) {
         run.variables.extend(result.value.captured.clone());
         match &result.value.failure {
-            None => return finish(draft, run, &step.name),
+            None => {
+                gates::report_warnings(draft, &result.value);
+                return finish(draft, run, &step.name);
+            }
             Some(failure) if step.optional => return pass_over(draft, run, &step.name, failure.error.clone()),
             Some(failure) => run.started[position].error = Some(failure.error.clone()),
         }
@@ -162,7 +168,7 @@ fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<S
     draft.wake_at(deadline);
     let overdue = draft.now >= deadline;
     let error = run.started[position].error.clone();
-    let why = error.clone().unwrap_or_else(|| "it has not finished".to_owned());
+    let why = error.clone().unwrap_or_else(|| why_unfinished(draft).to_owned());
     if overdue && step.optional {
         return pass_over(draft, run, &step.name, why);
     }
@@ -175,12 +181,16 @@ fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<S
     if overdue && was_attempted { scope.failed(&step.name, why) } else { scope.running(&step.name, error) }
 }
 
+fn why_unfinished(draft: &Draft) -> &'static str {
+    if draft.observations.api_slow_at.is_some() { "the API server answers too slowly" } else { "it has not finished" }
+}
+
 /// Puts the hook's start on record, unless it is. Gives its position in `run.started`.
-fn start(draft: &Draft, scope: &HookScope, run: &mut HookRun, step: &Step) -> usize {
+pub fn start(draft: &Draft, slot: Option<&str>, run: &mut HookRun, step: &Step) -> usize {
     if let Some(position) = run.started.iter().position(|started| started.step == step.name) {
         return position;
     }
-    let job = job_name(draft, scope, step);
+    let job = job_name(draft, slot, step);
     run.started.push(Started { step: step.name.clone(), at: Time(draft.now), job, error: None });
     run.started.len() - 1
 }
@@ -199,7 +209,7 @@ fn attempt(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, position: us
             draft.wake_at(next_job_at);
             return;
         }
-        started.job = job_name(draft, scope, step);
+        started.job = job_name(draft, slot, step);
     }
     let before_pod = side == Side::Before && slot.is_some();
     let task = Task::Hook { step: step.clone(), before_pod, job: started.job.clone() };
@@ -219,9 +229,9 @@ fn attempt(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, position: us
 }
 
 /// It is stored before the Job is created, so that a new process finds the Job again.
-fn job_name(draft: &Draft, scope: &HookScope, step: &Step) -> Option<String> {
+fn job_name(draft: &Draft, slot: Option<&str>, step: &Step) -> Option<String> {
     let policy::Action::Job { cron_job } = &step.action else { return None };
-    let unique = digest(&format!("{}/{:?}/{}/{}", draft.snapshot.policy.uid, scope.slot, step.name, draft.now));
+    let unique = digest(&format!("{}/{slot:?}/{}/{}", draft.snapshot.policy.uid, step.name, draft.now));
     Some(format!("{cron_job}-{unique}"))
 }
 
@@ -274,7 +284,7 @@ pub fn may_try_again(draft: &mut Draft, next: &Slot) -> Result<(), Reason> {
     // An earlier hook may have made the pod unready. That must not be its way around the one that has failed.
     let would_evade_it = failure.slot.as_ref() == Some(&next.name)
         && next.route() == Route::WithoutSteps
-        && next.pod.is_some_and(|pod| pod.running);
+        && next.symptoms.runs;
     let next_try_at = after(failure.at.0, PAUSE_BETWEEN_TRIES);
     if draft.now >= next_try_at && !would_evade_it {
         return Ok(());

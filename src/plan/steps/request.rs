@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
-use crate::api::Variables;
+use crate::api::{StepList, Variables};
 use crate::model::{Policy, SetView};
 use crate::plan::slots::{Place, all_slots};
 use crate::plan::{Action, Draft, Observed, Target};
 use crate::policy::{CompiledPolicy, Step, digest};
 
-/// How old a result may be when a turn begins on it.
+/// How old an answer may be when a pod goes on it: `[evidence-is-fresh]`.
 pub const FRESH: SignedDuration = SignedDuration::from_secs(5);
 /// For a result that does not age.
 pub const ANY_AGE: SignedDuration = SignedDuration::MAX;
@@ -37,14 +37,25 @@ impl PartialEq for StepRequest {
 pub enum Task {
     /// The role of each pod that can answer.
     Roles,
-    /// These gates, and then the roles, which are also the result of the request named.
+    /// These gates, and then the roles, the subject's last. Those are also the result of the request named.
     Gates { gates: Vec<Arc<Step>>, roles_key: String },
-    /// The roles and every gate, once.
-    Checks,
+    /// These gates, the subject's role by itself, and the `until` of those hooks whose `whenRole` it has.
+    Subject { gates: Vec<Arc<Step>>, hooks: Vec<Arc<Step>> },
+    /// Resolves what these hooks name, and sends nothing.
+    Preflight(Vec<PlannedHook>),
+    /// The roles and every gate once, and the preflight of these hooks.
+    Checks(Vec<PlannedHook>),
     /// One attempt at a hook.
     Hook { step: Arc<Step>, before_pod: bool, job: Option<String> },
     /// Ends the Job of a hook that was given up.
     StopJob(String),
+}
+
+/// A hook that has yet to run. Its list says whether it will meet the old pod or the new one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedHook {
+    pub step: Arc<Step>,
+    pub list: StepList,
 }
 
 /// The pods that a step may ask, and what it knows.
@@ -66,11 +77,14 @@ pub struct Member {
     pub set: Arc<SetView>,
     /// `None` if the slot is empty, or its pod is leaving.
     pub uid: Option<String>,
-    /// It can be asked: it is Ready, or it is about to be restarted and its main container is ready.
+    /// It can be asked: it is Ready or impaired, or it is about to go and its main container is ready.
     pub ready: bool,
     pub available: bool,
     /// Available, and not in a turn.
     pub serving: bool,
+    pub impaired: bool,
+    /// It is not `serving`, but may be the successor if no other pod can.
+    pub second_choice: bool,
     pub updated: bool,
 }
 
@@ -83,10 +97,16 @@ pub struct StepResult {
     pub failure: Option<StepFailure>,
     pub captured: Variables,
     pub roles: Roles,
-    /// The failures of optional gates.
+    /// The failures of optional gates, or what is doubtful about a hook that has passed.
     pub warnings: Vec<StepFailure>,
     /// The attempt's Job is over, so that another attempt needs a new one.
     pub job_ended: bool,
+    /// How long before its end the oldest answer that it rests on was asked for.
+    pub age: SignedDuration,
+    /// The hooks whose `until` no longer holds.
+    pub undone: Vec<String>,
+    /// It is the API server that has failed, so the failure says nothing of the pods or the hooks.
+    pub inconclusive: bool,
 }
 
 /// Why a step has not passed.
@@ -133,6 +153,8 @@ impl StepScope {
                 ready: slot.can_answer(),
                 available: slot.available(),
                 serving: !slot.down(),
+                impaired: slot.impaired(),
+                second_choice: (slot.impaired() || slot.available()) && slot.free(),
                 updated: slot.updated(),
             }));
         }
@@ -162,7 +184,8 @@ pub fn state_key(draft: &Draft, targets: &[Target]) -> String {
 }
 
 impl<'a> Draft<'a> {
-    /// The result so far. Runs the step if there is none, if it failed a while ago, or if it is older than `good_for`.
+    /// The result so far. Runs the step if there is none, if it failed a while ago, or if it was asked for longer ago
+    /// than `good_for`.
     pub(in crate::plan) fn request_step(
         &mut self,
         key: &str,
@@ -171,25 +194,37 @@ impl<'a> Draft<'a> {
     ) -> Option<&'a StepResult> {
         self.wanted.push(key.to_owned());
         let still_counts = |result: &&Observed<StepResult>| {
-            result.value.failure.is_some() || self.now.duration_since(result.at) <= good_for
+            result.value.failure.is_some() || self.now.duration_since(result.at) + result.value.age <= good_for
         };
         let observed = self.observations.results.get(key).filter(still_counts);
-        let due_at = match observed {
-            None => Some(self.now),
-            Some(failed) if failed.value.failure.is_some() => Some(failed.retry_at(LONGEST_PAUSE)),
-            Some(_) => None,
-        };
-        let in_flight = self.observations.running.contains(key) || self.actions.iter().any(|action| runs(action, key));
-        match due_at {
-            Some(_) if in_flight => {}
-            Some(moment) if moment > self.now => self.wake_at(moment),
-            Some(_) => {
-                let (task, scope) = build(self);
-                self.actions.push(Action::RunStep(Arc::new(StepRequest { key: key.to_owned(), task, scope })));
-            }
-            None => {}
+        match observed {
+            None => self.run_step_at(self.now, key, build),
+            Some(failed) if failed.value.failure.is_some() => self.ask_again_soon(key, build),
+            Some(_) => {}
         }
         observed.map(|observed| &observed.value)
+    }
+
+    /// For a result that is of no use. The pause grows with each try.
+    pub(in crate::plan) fn ask_again_soon(&mut self, key: &str, build: impl FnOnce(&Self) -> (Task, StepScope)) {
+        let due_at = self.observations.results.get(key).map_or(self.now, |last| last.retry_at(LONGEST_PAUSE));
+        self.run_step_at(due_at, key, build);
+    }
+
+    fn run_step_at(&mut self, moment: Timestamp, key: &str, build: impl FnOnce(&Self) -> (Task, StepScope)) {
+        if self.is_in_flight(key) {
+            return;
+        }
+        if moment > self.now {
+            return self.wake_at(moment);
+        }
+        let (task, scope) = build(self);
+        self.actions.push(Action::RunStep(Arc::new(StepRequest { key: key.to_owned(), task, scope })));
+    }
+
+    /// Whether the step runs, or this plan starts it.
+    pub(in crate::plan) fn is_in_flight(&self, key: &str) -> bool {
+        self.observations.running.contains(key) || self.actions.iter().any(|action| runs(action, key))
     }
 
     /// Takes back a request that this plan has made.

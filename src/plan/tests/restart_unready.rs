@@ -5,10 +5,7 @@ use super::*;
 impl World {
     /// The pod's exporter crash-loops, and its database serves.
     fn fail_sidecar(&mut self, ordinal: usize) {
-        self.set().first_container = "db".into();
-        self.turn(ordinal, HalfCrashing);
-        let containers = Containers { ready: vec!["db".into()], unready: vec!["exporter".into()], default: None };
-        self.pod(ordinal).containers = Some(Box::new(containers));
+        self.turn(ordinal, SidecarCrashing);
     }
 }
 

@@ -18,10 +18,14 @@ pub enum State {
     Ready,
     /// It runs, and its probe fails.
     Unready,
-    /// Its only container crash-loops.
+    /// Both its containers crash-loop.
     Crashing,
-    /// One container crash-loops while another runs.
+    /// Its main container crash-loops while its sidecar runs.
     HalfCrashing,
+    /// Its sidecar crash-loops while its main container is ready.
+    SidecarCrashing,
+    /// Its containers are being created, as after a reboot of its node.
+    Creating,
     PullFailing,
     Unschedulable,
     /// And still Ready.
@@ -79,6 +83,7 @@ impl World {
             replicas: contents.len(),
             current_revision: "a".into(),
             update_revision: "b".into(),
+            containers: ["db".into(), "exporter".into()].into(),
             ..Default::default()
         };
         let policy = Policy {
@@ -196,15 +201,31 @@ impl World {
             pod.ready = ready;
             pod.ready_changed = now;
         }
-        pod.running = ready || matches!(state, Unready | HalfCrashing);
-        pod.launched = !matches!(state, PullFailing | Unschedulable);
+        pod.launched = !matches!(state, PullFailing | Unschedulable | Creating);
         pod.terminating = state == Terminating;
         pod.trouble = match state {
-            Crashing | HalfCrashing => Some(CRASH.into()),
+            Crashing | HalfCrashing | SidecarCrashing => Some(CRASH.into()),
             PullFailing => Some(NO_IMAGE.into()),
             Unschedulable => Some(NO_NODE.into()),
+            Creating => Some(NOT_STARTED.into()),
             Ready | Unready | Terminating => None,
         };
+        let exited = Some(ContainerState::Exited { at: Some(now), loops: true });
+        let no_image = Some(ContainerState::CantStart { since: now });
+        let starting = Some(ContainerState::Starting);
+        let states = match state {
+            Ready | Terminating | Unschedulable => None,
+            Unready => Some([Some(ContainerState::Running), None]),
+            Crashing => Some([exited, exited]),
+            HalfCrashing => Some([exited, None]),
+            SidecarCrashing => Some([None, exited]),
+            PullFailing => Some([no_image, no_image]),
+            Creating => Some([starting, starting]),
+        };
+        pod.containers = states.map(|[main, sidecar]| {
+            let all = vec![Container::regular("db", main), Container::regular("exporter", sidecar)];
+            Box::new(Containers { all, default: None })
+        });
     }
 
     pub fn pass(&mut self, count: i64) {
@@ -238,10 +259,12 @@ impl World {
             set: Arc::new(set.clone()),
             pods: self.pods.iter().cloned().map(Arc::new).collect(),
         };
-        let workloads = self.sets.iter().map(workload).collect();
+        let workloads = self.sets.iter().filter(|set| self.policy.follows(set)).map(workload).collect();
         let compiled = self.policy.compile(Capabilities::ALL);
         let neighbours = self.neighbours.iter().chain([&self.policy]);
         let mut snapshot = Snapshot::new(Arc::new(self.policy.clone()), compiled, workloads, neighbours);
+        let sets_of_pods = self.pods.iter().filter_map(|pod| pod.name.rsplit_once('-'));
+        snapshot.sets_with_pods = sets_of_pods.map(|(set, _)| set.to_owned()).collect();
         snapshot.denied.clone_from(&self.denied);
         snapshot.nodes = Arc::new(self.nodes.clone());
         snapshot

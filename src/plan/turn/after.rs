@@ -1,7 +1,7 @@
 //! The states of a turn whose pod has gone, or that was given up.
 
 use super::{Context, Next, PolicyState, Transition};
-use crate::api::{READY, Turn};
+use crate::api::{READY, Started, Turn};
 use crate::backoff::after;
 use crate::model::PodView;
 use crate::plan::slots::NODE_LINGERS;
@@ -31,56 +31,80 @@ pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
         let over = paid && slot.available() && context.policy_state == PolicyState::Leaving;
         return if over { Next::Over } else { Next::Wait };
     }
+    if let Err(reason) = end_attempts_for_earlier_pods(draft, context, turn) {
+        draft.hook_waits.push(reason);
+        return Next::Wait;
+    }
 
     let progress = run_after_hooks(draft, context, turn);
     let missed_deadline = has_missed_deadline(draft, slot, turn);
-    // A restart of the new pod may be the cure, so it must not wait for this turn to end.
-    let wants_a_turn = slot.unscheduled() && slot.can_answer() && context.policy_state == PolicyState::Active;
-    match progress {
+    // Another pod may be the cure, so it must not wait for a hook that this one fails.
+    let wants_a_turn =
+        slot.needs_removal() && !slot.held() && slot.can_answer() && context.policy_state == PolicyState::Active;
+    let is_stuck = match progress {
         Progress::Done if slot.available() => return Next::Over,
         Progress::Running(reason) => {
             draft.hook_waits.push(reason);
-            return Next::Wait;
+            false
         }
-        // A newer template may be the fix, and must not wait for a hook that the last one broke.
-        Progress::Failed(_) if slot.outdated && slot.available() => {
-            turn.apply(Transition::AbandonReplacement, draft.now);
-            draft.plan_again();
-            return Next::Wait;
+        Progress::Failed(reason) => {
+            stall_on_hook(draft, context, turn, reason);
+            true
         }
-        Progress::Failed(reason) => stall_on_hook(draft, context, turn, reason),
         // The pod's own stall stays the reason, unless the clean-up fails too.
         Progress::Done if missed_deadline || (wants_a_turn && !slot.ready()) => {
             if let Progress::Failed(reason) = clean_up::run_owed(draft, context.hooks, &mut turn.hooks) {
                 draft.hook_waits.push(reason);
             }
+            turn.hooks.owed.is_empty()
         }
-        Progress::Done => return Next::Wait,
-    }
-    if wants_a_turn && turn.hooks.owed.is_empty() { Next::MakesWay } else { Next::Wait }
+        Progress::Done => false,
+    };
+    let a_hook_fails = turn.hooks.started.iter().any(|started| started.error.is_some());
+    if wants_a_turn && (is_stuck || a_hook_fails) { Next::MakesWay } else { Next::Wait }
 }
 
-/// Pays what is owed. A pod that the hooks have made unready then gets `brokenAfter` to recover, so that it does not
-/// pass for one that is down by itself.
+/// Pays what is owed. The turn then rests, if the pod's next turn must know what it has begun.
 pub(super) fn cleaning_up(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Next {
+    let slot = context.slot;
+    let pod_stays = slot.occupant().is_some_and(|pod| pod.uid == turn.pod_uid);
+    let keeps_a_record = pod_stays && context.target.selected;
+    let mut unconfirmed = turn.hooks.started.clone();
+    unconfirmed.retain(|started| {
+        let mut before_pod = draft.spec.hooks.before_pod.iter();
+        let must_be_confirmed = before_pod.any(|step| step.name == started.step && step.must_be_confirmed());
+        keeps_a_record && slot.needs_removal() && must_be_confirmed
+    });
+
     let owed_before = turn.hooks.owed.len();
     let paid = matches!(pay(draft, context.hooks, turn), Next::Over);
-    if context.slot.unready_by_its_hooks() {
-        if turn.hooks.owed.len() < owed_before {
-            turn.apply(Transition::HookPassed, draft.now);
-        }
-        let recovers_by = after(turn.removal_at.0, draft.spec.broken_after);
-        draft.wake_at(recovers_by);
-        if draft.now < recovers_by {
-            return Next::Wait;
-        }
+    // A pod that the hooks have made unready has `brokenAfter` from here to recover.
+    if slot.left_unready && turn.hooks.owed.len() < owed_before {
+        turn.apply(Transition::HookPassed, draft.now);
+        draft.plan_again();
+        return restore(turn, unconfirmed, Next::Wait);
     }
     if !paid {
-        return Next::Wait;
+        return restore(turn, unconfirmed, Next::Wait);
     }
-    // The pod has stayed, so the after-hooks of the turn that made way for this one are due again.
-    let took_a_turn_over = turn.repeated && context.slot.occupant().is_some_and(|pod| pod.uid == turn.pod_uid);
-    if took_a_turn_over { Next::Move(Transition::Resume) } else { Next::Over }
+    if keeps_a_record && (slot.left_unready || !unconfirmed.is_empty()) {
+        return restore(turn, unconfirmed, Next::Rests);
+    }
+    if pod_stays {
+        // The after-hooks of the turn that made way for this one are due again.
+        return if turn.repeated { Next::Move(Transition::Resume) } else { Next::Over };
+    }
+    Next::Over
+}
+
+/// Puts hooks whose attempts have ended back on record, as ones that may have been sent.
+fn restore(turn: &mut Turn, unconfirmed: Vec<Started>, next: Next) -> Next {
+    for started in unconfirmed {
+        if !turn.hooks.has_started(&started.step) {
+            turn.hooks.started.push(Started { job: None, ..started });
+        }
+    }
+    next
 }
 
 /// Runs what is owed, and nothing else: `[clean-up-is-owed]`.
@@ -102,12 +126,27 @@ fn note_replacement(draft: &mut Draft, context: &Context, turn: &mut Turn, pod: 
     if pod.ready && !context.target.min_ready.is_zero() {
         turn.apply(Transition::ReplacementReady { since: pod.ready_changed }, draft.now);
     }
-    // Each new pod needs its own afterStart, such as an unsealing.
-    let after_start = &draft.spec.hooks.after_start;
-    if !after_start.is_empty() && turn.replacement_uid != pod.uid {
-        turn.apply(Transition::NewReplacement { pod_uid: &pod.uid }, draft.now);
-        turn.hooks.done.retain(|name| after_start.iter().all(|step| step.name != *name));
+}
+
+/// No hook for the new pod runs while one for an earlier pod may land: `[attempts-end-with-their-pod]`.
+fn end_attempts_for_earlier_pods(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Result<(), Reason> {
+    let lists = &draft.spec.hooks;
+    let after_hooks = || lists.after_start.iter().chain(&lists.after_pod);
+    let is_after_hook = |name: &str| after_hooks().any(|step| step.name == name);
+    let newcomer = context.slot.occupant().filter(|pod| pod.uid != turn.replacement_uid);
+    let follows_another = newcomer.is_some() && !turn.replacement_uid.is_empty();
+    let owed: Vec<String> = turn.hooks.owed.iter().map(|step| step.name.clone()).collect();
+    let is_earlier = |name: &str| follows_another || !(is_after_hook(name) || owed.iter().any(|owed| owed == name));
+    clean_up::end_attempts(draft, context.hooks, &mut turn.hooks, is_earlier)?;
+
+    // Each new pod needs its own hooks, such as an unsealing.
+    if follows_another {
+        turn.hooks.done.retain(|name| !is_after_hook(name));
     }
+    if let Some(pod) = newcomer.filter(|_| after_hooks().next().is_some() || follows_another) {
+        turn.apply(Transition::NewReplacement { pod_uid: &pod.uid }, draft.now);
+    }
+    Ok(())
 }
 
 /// `Done` also while the new pod is not far enough for the next hook.

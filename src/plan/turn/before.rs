@@ -1,22 +1,24 @@
 //! The states of a turn whose pod is still there.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::{Context, Next, PolicyState, Transition};
 use crate::api::Turn;
 use crate::backoff::after;
 use crate::plan::slots::Route;
-use crate::plan::steps::hooks::{self, Progress};
-use crate::plan::steps::roles;
+use crate::plan::steps::hooks::Progress;
+use crate::plan::steps::{before_pod, last_questions};
 use crate::plan::{Draft, RemovalOutcome, rollout};
 
 /// How long a removal whose reply never came is still expected to land. That is well past any request's time-out.
 /// A prepared pod waits as long for the safety rules to let it go.
 const REMOVAL_MAY_LAND_FOR: SignedDuration = SignedDuration::from_secs(30);
 
-/// When a turn that is `Prepared` or `Removing` has waited too long. Its gates and roles are old by then.
-pub(super) fn lapses_at(turn: &Turn) -> Timestamp {
-    after(turn.removal_at.0, REMOVAL_MAY_LAND_FOR)
+/// Whether a turn that is `Prepared` or `Removing` has waited too long. Its gates and roles are old by then.
+pub(super) fn has_lapsed(draft: &mut Draft, turn: &Turn) -> bool {
+    let lapses_at = after(turn.removal_at.0, REMOVAL_MAY_LAND_FOR);
+    draft.wake_at(lapses_at);
+    draft.now >= lapses_at && !last_questions::are_at_work(draft, turn)
 }
 
 /// Runs the before-hooks.
@@ -24,9 +26,8 @@ pub(super) fn preparing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
     if !is_still_wanted(draft, context, turn) {
         return Next::Move(Transition::GiveUp);
     }
-    let spec = draft.spec;
     let done_before = turn.hooks.done.len();
-    let progress = hooks::run_before(draft, context.hooks, &mut turn.hooks, &spec.hooks.before_pod);
+    let progress = before_pod::run(draft, context.hooks, context.place, turn);
     if turn.hooks.done.len() > done_before {
         turn.apply(Transition::HookPassed, draft.now);
     }
@@ -43,20 +44,12 @@ pub(super) fn preparing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
     }
 }
 
-/// Makes sure that the pod has not gained a role during its hooks: `[order-of-a-turn]`.
+/// Leaves the pod to `removals`, for as long as its gates' answers are not too old.
 pub(super) fn prepared(draft: &mut Draft, context: &Context, turn: &Turn) -> Next {
-    if !is_still_wanted(draft, context, turn) || draft.now >= lapses_at(turn) {
+    if !is_still_wanted(draft, context, turn) || has_lapsed(draft, turn) {
         return Next::Move(Transition::GiveUp);
     }
-    draft.wake_at(lapses_at(turn));
-    match roles::rank_after_hooks(draft, context.hooks.targets, context.place) {
-        Ok(rank) if rank <= draft.spec.rank(turn.role.as_deref()) => Next::Cleared,
-        Ok(_) => Next::Move(Transition::GiveUp),
-        Err(reason) => {
-            draft.hook_waits.push(reason);
-            Next::Wait
-        }
-    }
+    Next::Cleared
 }
 
 /// Keeps the slot for as long as the removal may land. `removals` sends it again meanwhile.
@@ -71,22 +64,24 @@ pub(super) fn removing(draft: &mut Draft, context: &Context, turn: &Turn) -> Nex
     if context.slot.route() == Route::WithoutSteps {
         return Next::Wait;
     }
-    if draft.now >= lapses_at(turn) {
+    if has_lapsed(draft, turn) {
         return Next::Move(Transition::GiveUp);
     }
-    draft.wake_at(lapses_at(turn));
-    Next::Wait
+    // A pod that went for being broken and has recovered, or that only seemed to be gone, has not passed its steps.
+    let mut for_every_pod = draft.spec.hooks.before_pod.iter().filter(|step| step.when_role.is_none());
+    let has_passed = !turn.broken && for_every_pod.all(|step| turn.hooks.done.contains(&step.name));
+    if has_passed && has_its_cause(context, turn) { Next::Cleared } else { Next::Wait }
 }
 
 fn is_still_wanted(draft: &Draft, context: &Context, turn: &Turn) -> bool {
-    // Its pod would come back on a revision that beforeRollout has not run for.
-    let overtaken_by_a_rollout = !turn.cause.answers().scheduled
-        && context.slot.outdated
-        && turn.revision != context.target.set.update_revision
-        && !draft.spec.hooks.before_rollout.is_empty();
     context.policy_state == PolicyState::Active
-        && !overtaken_by_a_rollout
-        && context.slot.has_cause(turn.cause)
+        && has_its_cause(context, turn)
         && !context.slot.held()
         && turn.hooks.digest == draft.spec.hooks_digest
+}
+
+/// A new revision has had no approval and no `beforeRollout`: `[new-revision-new-rollout]`.
+fn has_its_cause(context: &Context, turn: &Turn) -> bool {
+    let is_overtaken = context.slot.outdated && turn.revision != context.target.set.update_revision;
+    context.slot.has_cause(turn.cause) && !is_overtaken
 }

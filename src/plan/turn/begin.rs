@@ -1,19 +1,28 @@
 //! Opens a turn, and puts its removal on record.
 
-use super::Transition;
-use crate::api::{Time, Turn, Variables};
+use super::{Transition, position_of};
+use crate::api::{HookRun, Started, Time, Turn, Variables};
 use crate::model::SetView;
-use crate::plan::steps::{clean_up, hooks};
-use crate::plan::{Draft, PodRemoval, Slot, Target, rollout};
+use crate::plan::steps::hooks;
+use crate::plan::{Draft, PodRemoval, Reason, Slot, Target, rollout};
 
-/// Opens the turn of a pod whose gates have passed, with what they have captured. It takes the place of a
-/// turn that makes way.
+/// A turn that makes way may still be trying its hook: `[attempts-end-with-their-pod]`.
+pub fn earlier_attempts_have_ended(draft: &Draft, target: &Target, index: usize) -> Result<(), Reason> {
+    let Some(position) = position_of(draft, target, index) else { return Ok(()) };
+    let turn = &draft.status.turns[position];
+    let is_in_flight = |started: &Started| draft.is_in_flight(&hooks::key(Some(&turn.slot), started));
+    if turn.hooks.started.iter().any(is_in_flight) { Err(Reason::checking(&target.slots[index])) } else { Ok(()) }
+}
+
+/// Opens the turn of a pod whose gates have passed, with what they have captured. It takes the place of a turn that
+/// makes way or rests.
 pub fn open(draft: &mut Draft, target: &mut Target, index: usize, removal: &PodRemoval, captured: Variables) {
-    let slot = &mut target.slots[index];
     // Without hooks, a replacement that must go itself may do so before it is available. It takes its turn over.
-    if !slot.free() {
+    if !target.slots[index].free() {
         return;
     }
+    let earlier = position_of(draft, target, index).map(|position| draft.status.turns.remove(position));
+    let slot = &mut target.slots[index];
     let spec = draft.spec;
     let role = spec.role_name(slot.rank);
     let mut turn = new_turn(draft, target.set, slot, removal);
@@ -22,23 +31,40 @@ pub fn open(draft: &mut Draft, target: &mut Target, index: usize, removal: &PodR
         turn.hooks = hooks::open_run(spec, &spec.hooks.after_pod, role);
         turn.apply(Transition::Prepare, draft.now);
     }
-    let in_this_slot = |other: &Turn| other.set_uid == turn.set_uid && other.slot == turn.slot;
-    if let Some(position) = draft.status.turns.iter().position(in_this_slot) {
-        let mut stuck = draft.status.turns.remove(position);
-        clean_up::drop_other_hooks(draft, &stuck.slot, &mut stuck.hooks);
-        turn.hooks.variables = stuck.hooks.variables;
-        turn.repeated = true;
+    if let Some(earlier) = earlier {
+        turn.repeated = slot.makes_way() || earlier.repeated;
+        if !slot.makes_way() {
+            go_on_from(draft, slot, &earlier.hooks, &mut turn.hooks);
+        }
+        let still_owed: Vec<_> = earlier.hooks.owed.into_iter().filter(|owed| !turn.hooks.owes(&owed.name)).collect();
+        turn.hooks.owed.extend(still_owed);
+        turn.hooks.variables = earlier.hooks.variables;
     }
     turn.hooks.variables.extend(captured);
     slot.follow(Some(&turn), spec);
     draft.status.turns.push(turn);
 }
 
+/// Takes on what an earlier turn has begun with the same pod.
+fn go_on_from(draft: &Draft, slot: &Slot, earlier: &HookRun, run: &mut HookRun) {
+    let before_pod = &draft.spec.hooks.before_pod;
+    let was_cleaned_up = earlier.done.iter().any(|name| before_pod.iter().all(|step| step.name != *name));
+    for step in before_pod {
+        // A pod that is out of service may not be able to take a hook twice, or to tell its role.
+        let still_counts = slot.left_unready && (!was_cleaned_up || step.when_role.is_some());
+        if earlier.has_started(&step.name) && step.must_be_confirmed() {
+            hooks::start(draft, Some(&slot.name), run, step);
+        } else if earlier.done.contains(&step.name) && still_counts {
+            run.done.push(step.name.clone());
+        }
+    }
+}
+
 /// Puts the removal on record, in the turn that the slot has or else in a new one.
 pub fn record_removal(draft: &mut Draft, target: &mut Target, index: usize, removal: &PodRemoval) {
     let set = target.set;
+    let existing = position_of(draft, target, index);
     let slot = &mut target.slots[index];
-    let existing = draft.status.turns.iter().position(|turn| turn.set_uid == set.uid && turn.slot == slot.name);
     let mut turn = match existing {
         Some(position) => draft.status.turns.remove(position),
         None => new_turn(draft, set, slot, removal),
@@ -51,9 +77,13 @@ pub fn record_removal(draft: &mut Draft, target: &mut Target, index: usize, remo
         without_steps: removal.broken,
     };
     turn.apply(transition, draft.now);
-    clean_up::drop_other_hooks(draft, &turn.slot, &mut turn.hooks);
+    // Whatever has started was about the pod that now goes. The after-hooks are all due for the next one.
+    for started in &turn.hooks.started {
+        draft.cancel_step(&hooks::key(Some(&turn.slot), started));
+    }
+    turn.hooks.done.retain(|name| draft.spec.hooks.before_pod.iter().any(|step| step.name == *name));
     rollout::note_removal(draft, slot, removal.cause);
-    if !removal.broken && removal.cause.answers().scheduled {
+    if !removal.broken && !slot.impaired() && removal.cause.answers().scheduled {
         rollout::note_position(draft, set, slot);
     }
     slot.follow(Some(&turn), draft.spec);

@@ -3,22 +3,30 @@
 //! A turn is stored in the policy's status before it is acted on (`[status-before-action]`), and has a cause. Its
 //! [`TurnState`] is derived from what is stored. One function for each state says what comes [`Next`]: those in
 //! `before` while the pod is there, and those in `after` once it has gone or the turn was given up. A
-//! [`Transition`] is the only way to change it. `begin` opens turns, and puts their removals on record.
+//! [`Transition`] is the only way to change it. `begin` opens turns and puts their removals on record,
+//! once they have had the `last_word`.
 
 mod after;
 mod before;
 pub mod begin;
+pub mod last_word;
 mod state;
 mod transition;
 
-use super::reasons::{Absence, Down, OwnTurn};
+use jiff::SignedDuration;
+
+use super::reasons::{Absence, Blocker, Down, OwnTurn};
 use super::slots::{Place, all_slots};
 use super::steps::hooks::HookScope;
 use super::steps::skips::SkipScope;
 use super::{Action, Draft, Reason, RemovalOutcome, Slot, Target};
 use crate::api::Turn;
+use crate::backoff::after;
 pub use state::TurnState;
 pub use transition::Transition;
+
+/// No watch tells a policy of pods that have no set.
+const LOOK_FOR_ORPHANS_EVERY: SignedDuration = SignedDuration::from_secs(2);
 
 /// How far the policy still stands behind its turns.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +35,9 @@ pub enum PolicyState {
     Active,
     /// No pod goes, but those that went get their after-hooks.
     Suspended,
-    /// It is being deleted, or no longer manages. Only clean-up runs.
+    /// The same, since it no longer manages. Of the rollout's hooks, only clean-up runs.
+    Retired,
+    /// It is being deleted. Only clean-up runs.
     Leaving,
     /// Its spec is invalid. Clean-up runs, and the other hooks wait until they can be read.
     Invalid,
@@ -46,10 +56,12 @@ struct Context<'c> {
 enum Next {
     /// The turn stays as it is until a later plan.
     Wait,
-    /// The same, but only the safety rules are left between its pod and the removal.
+    /// The same, but only the safety rules and the last questions are left between its pod and the removal.
     Cleared,
     /// The same, but a turn of its replacement may take its place.
     MakesWay,
+    /// The same, but it is as good as over. The next turn of its pod takes its place.
+    Rests,
     /// It moves to another state, which is asked at once.
     Move(Transition<'static>),
     Over,
@@ -59,7 +71,15 @@ enum Next {
 pub fn advance(draft: &mut Draft, targets: &mut [Target], policy_state: PolicyState) {
     let mut open: Vec<Turn> = Vec::new();
     for mut turn in std::mem::take(&mut draft.status.turns) {
-        let place = place_of(targets, &turn);
+        if awaits_its_set(draft, targets, &turn) {
+            draft.wake_at(after(draft.now, LOOK_FOR_ORPHANS_EVERY));
+            open.push(turn);
+            continue;
+        }
+        let place = place_of(draft, targets, &turn);
+        if let Some(place) = place {
+            turn.apply(Transition::NewSet { uid: &targets[place.set].set.uid }, draft.now);
+        }
         let next = run(draft, targets, place, &mut turn, policy_state);
         let goes_on = !matches!(next, Next::Over);
         if let Some(place) = place {
@@ -67,6 +87,7 @@ pub fn advance(draft: &mut Draft, targets: &mut [Target], policy_state: PolicySt
             match next {
                 Next::Cleared => targets[place].clear(),
                 Next::MakesWay => targets[place].make_way(),
+                Next::Rests => targets[place].rest(),
                 Next::Wait | Next::Move(_) | Next::Over => {}
             }
         }
@@ -110,29 +131,53 @@ fn run(
     }
 }
 
+/// Whether the turn's pods are between two sets of one name, so that their slots say nothing:
+/// `[turns-follow-their-pod]`.
+fn awaits_its_set(draft: &Draft, targets: &[Target], turn: &Turn) -> bool {
+    let policy = &draft.snapshot.policy;
+    let name = policy.set_of(turn);
+    let has_pods = draft.snapshot.sets_with_pods.iter().any(|set| set == name);
+    let waits = match targets.iter().map(|target| target.set).find(|set| set.name == name) {
+        Some(set) if !set.deleting => set.uid != turn.set_uid && !set.observed(),
+        _ => has_pods,
+    };
+    waits && !policy.deleting
+}
+
 /// `None` if its slot is gone.
-fn place_of(targets: &[Target], turn: &Turn) -> Option<Place> {
-    let set = targets.iter().position(|target| target.set.uid == turn.set_uid)?;
+fn place_of(draft: &Draft, targets: &[Target], turn: &Turn) -> Option<Place> {
+    let name = draft.snapshot.policy.set_of(turn);
+    let set = targets.iter().position(|target| target.set.name == name)?;
     let slot = targets[set].slots.iter().position(|slot| slot.name == turn.slot)?;
     Some(Place { set, slot })
+}
+
+/// Where the status has the turn of this slot.
+fn position_of(draft: &Draft, target: &Target, index: usize) -> Option<usize> {
+    let slot = &target.slots[index].name;
+    draft.status.turns.iter().position(|turn| turn.set_uid == target.set.uid && turn.slot == *slot)
+}
+
+/// No budget counts a turn that has no slot among the policy's sets, so no other begins until it is over.
+pub fn none_astray(draft: &Draft, targets: &[Target]) -> Result<(), Reason> {
+    match draft.status.turns.iter().find(|turn| place_of(draft, targets, turn).is_none()) {
+        Some(turn) => Err(Reason::PodUnavailable(Blocker::Astray { slot: turn.slot.clone() })),
+        None => Ok(()),
+    }
 }
 
 /// A removal that is on record, and that this plan does not send, keeps its slot until it can't land any more.
 pub fn give_up_unsent_removals(draft: &mut Draft, targets: &[Target]) {
     let mut open: Vec<Turn> = Vec::new();
     for mut turn in std::mem::take(&mut draft.status.turns) {
-        let on_record = place_of(targets, &turn).is_some_and(|place| targets[place].removal_open());
+        let on_record = place_of(draft, targets, &turn).is_some_and(|place| targets[place].removal_open());
         let sends = |action: &Action| matches!(action, Action::Remove(removal) if removal.pod.uid == turn.pod_uid);
-        if on_record && !draft.actions.iter().any(sends) {
-            let lapses_at = before::lapses_at(&turn);
-            draft.wake_at(lapses_at);
-            if draft.now >= lapses_at {
-                // This plan still counted the slot as taken.
-                draft.plan_again();
-                turn.apply(Transition::GiveUp, draft.now);
-                if turn.is_given_up() && turn.hooks.owed.is_empty() {
-                    continue;
-                }
+        if on_record && !draft.actions.iter().any(sends) && before::has_lapsed(draft, &turn) {
+            // This plan still counted the slot as taken.
+            draft.plan_again();
+            turn.apply(Transition::GiveUp, draft.now);
+            if turn.is_given_up() && turn.hooks.is_empty() {
+                continue;
             }
         }
         open.push(turn);
@@ -145,7 +190,7 @@ pub fn replacing_reason(draft: &Draft, targets: &[Target]) -> Option<Reason> {
     let mut own: Vec<OwnTurn> = Vec::new();
     let mut others: Vec<Down> = Vec::new();
     for slot in all_slots(targets) {
-        match slot.turn {
+        match slot.turn.filter(|_| slot.busy()) {
             Some(turn) => own.push(OwnTurn { cause: turn.cause, down: why_in_turn(draft, slot) }),
             None if slot.down() => others.push(slot.why_down()),
             None => {}

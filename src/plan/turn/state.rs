@@ -1,6 +1,6 @@
 //! The state of a turn, as it follows from the stored turn and the pod in its slot.
 
-use crate::api::{Phase, Turn};
+use crate::api::{Cause, Phase, Turn};
 use crate::plan::Slot;
 use crate::policy::CompiledPolicy;
 
@@ -61,6 +61,12 @@ impl Turn {
     /// It is in `Removing`, if this pod is still there.
     pub fn is_removing(&self, pod_uid: &str) -> bool {
         self.pod_uid == pod_uid && self.removal_is_on_record()
+    }
+
+    /// A before-hook may have done something to this pod.
+    pub fn has_touched(&self, pod_uid: &str) -> bool {
+        let any_began = !self.hooks.done.is_empty() || !self.hooks.started.is_empty();
+        (self.ran_before_hooks_on(pod_uid) && any_began) || (self.pod_uid == pod_uid && self.cause == Cause::LeftUnready)
     }
 
     /// It has had before-hooks for this pod, and not just for an earlier one of the slot. Only they leave a digest.

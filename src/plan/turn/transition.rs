@@ -21,13 +21,15 @@ pub enum Transition<'t> {
     ReplacementReady { since: Timestamp },
     /// The after-hooks are about another replacement from now on.
     NewReplacement { pod_uid: &'t str },
+    /// The set has been created again over its pods.
+    NewSet { uid: &'t str },
     /// The rollout has a new revision, so what this turn brings back says nothing about it.
     ForgetRevision,
     /// The pod is not removed after all. To `CleaningUp`, or at once to `Resume` if there is nothing to undo.
     GiveUp,
     /// Back to `Replacing`: the pod that had taken the turn over counts as its replacement again.
     Resume,
-    /// To `CleaningUp`, with after-hooks left undone.
+    /// To `CleaningUp`, since no pod will take the slot.
     AbandonReplacement,
 }
 
@@ -58,6 +60,7 @@ impl Turn {
             Transition::NodeMayBeGone(false) => self.vanished_at = None,
             Transition::ReplacementReady { since } => self.ready_at = Some(Time(since)),
             Transition::NewReplacement { pod_uid } => self.replacement_uid = pod_uid.to_owned(),
+            Transition::NewSet { uid } => uid.clone_into(&mut self.set_uid),
             Transition::ForgetRevision => self.revision.clear(),
             Transition::GiveUp if self.repeated && !self.ran_before_hooks_on(&self.pod_uid) => {
                 self.apply(Transition::Resume, now);

@@ -56,7 +56,7 @@ impl Cache {
             set: set.clone(),
             pods: self.pods.iter().filter(|pod| pod.owner == set.uid).cloned().collect(),
         };
-        self.sets.iter().filter(|set| policy.targets(set)).map(workload).collect()
+        self.sets.iter().filter(|set| policy.follows(set)).map(workload).collect()
     }
 }
 
@@ -74,7 +74,9 @@ impl reconcile::Cache for CacheOf<'_> {
     fn snapshot(&self, policy: Arc<Policy>, compiled: Compiled) -> Option<Snapshot> {
         let workloads = self.cache.workloads_of(&policy);
         let snapshot = Snapshot::new(policy, compiled, workloads, self.cache.policies.iter().map(Arc::as_ref));
-        Some(Snapshot { nodes: self.cache.nodes.clone(), ..snapshot })
+        // The name of each pod begins with that of its set.
+        let sets_with_pods = self.cache.pods.iter().map(|pod| pod.name[..1].to_owned()).collect();
+        Some(Snapshot { nodes: self.cache.nodes.clone(), sets_with_pods, ..snapshot })
     }
 
     fn echo(&self, workloads: &[Workload]) -> Option<Echo> {

@@ -122,9 +122,8 @@ impl Worker {
                 }
                 response
             }
-            Request::DryRunStatus { .. } | Request::SetSkips { .. } => {
-                return Err("the world has no old CRD and no skips".into());
-            }
+            Request::DryRunStatus { .. } => return Err("the world has no old CRD".into()),
+            Request::SetSkips { policy, skips } => response_to(server.set_skips(&policy, skips), Reply::Stored),
             // A watch that is not frozen has delivered already.
             Request::AwaitPolicies(_) => Ok(Reply::TimedOut),
             Request::Remove { policy, removal } => {

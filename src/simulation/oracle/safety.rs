@@ -255,7 +255,7 @@ impl RemovalCheck<'_> {
 
     fn check_broken_pod(&self, reached: &mut Milestones) -> Verdict {
         require(self.is_broken(self.pod), "[fix-reaches-broken-pods] removed an unready pod that is not broken")?;
-        if !self.pod.view.running {
+        if !self.pod.runs() {
             reached.insert("removed a pod with nothing to lose");
             return Ok(());
         }
@@ -278,11 +278,11 @@ impl RemovalCheck<'_> {
     }
 
     fn has_nothing_to_lose(&self, goes_as: GoesAs) -> bool {
-        matches!(goes_as, GoesAs::Broken | GoesAs::Forced) && !self.pod.view.running
+        matches!(goes_as, GoesAs::Broken | GoesAs::Forced) && !self.pod.runs()
     }
 
     fn check_lower_slots(&self, goes_as: GoesAs) -> Verdict {
-        let is_exempt = !self.pod.view.running && goes_as != GoesAs::Requested;
+        let is_exempt = !self.pod.runs() && goes_as != GoesAs::Requested;
         if !self.target.set.view.ordered_ready || is_exempt {
             return Ok(());
         }
@@ -331,7 +331,7 @@ impl RemovalCheck<'_> {
             (!pod.serves(), "restarted a pod whose main container is down"),
             (goes_as == GoesAs::Broken && !pod.serves(), "a requested pod went as broken"),
             (is_forced && is_over_budget, "skip-gates went past the budget"),
-            (is_forced && !pod.view.running, "skip-gates deleted a pod in which nothing runs"),
+            (is_forced && !pod.runs(), "skip-gates deleted a pod in which nothing runs"),
         ];
         reached.extend(situations.into_iter().filter_map(|(holds, milestone)| holds.then_some(milestone)));
     }
@@ -350,7 +350,7 @@ impl RemovalCheck<'_> {
         let target = self.target;
         // The extra second allows for the pod's times being cut to seconds.
         let surely_broken_after = parse_seconds(&target.policy.spec.broken_after) + seconds(1);
-        !pod.view.running
+        !pod.runs()
             && target.is_outdated(pod)
             && !target.is_held(pod)
             && target.time_in_state(pod) >= surely_broken_after

@@ -126,8 +126,8 @@ impl Server {
         let scope = &request.scope;
         let mut result = StepResult::default();
         match &request.task {
-            Task::Roles => result = StepResult::of_roles(self.read_roles(scope), &scope.members),
-            Task::Gates { gates, .. } => {
+            Task::Roles => result = StepResult::of_roles(self.read_roles(scope, false), &scope.members),
+            Task::Gates { gates, .. } | Task::Subject { gates, .. } => {
                 for gate in gates {
                     match self.application.failure(&gate.source) {
                         None => self.oracle.note_gate_passed(&gate.name, scope, self.cluster.now),
@@ -136,9 +136,9 @@ impl Server {
                         Some(failure) => _ = result.failure.get_or_insert(failure),
                     }
                 }
-                result.roles = self.read_roles(scope);
+                result.roles = self.read_roles(scope, matches!(request.task, Task::Subject { .. }));
             }
-            Task::Checks => {
+            Task::Checks(_) => {
                 result.failure = scope.policy.spec.gates.iter().find_map(|gate| self.application.failure(gate));
             }
             Task::Hook { step, job: Some(name), .. } => {
@@ -156,7 +156,7 @@ impl Server {
                     self.complete_hook(&HookAttempt::of(request, &step.source), scope);
                 }
             }
-            Task::StopJob(_) => {}
+            Task::StopJob(_) | Task::Preflight(_) => {}
         }
         result
     }
@@ -174,17 +174,19 @@ impl Server {
         }
     }
 
-    /// Asks each pod that can answer whether it is the leader.
-    fn read_roles(&mut self, scope: &StepScope) -> Roles {
+    /// Asks each pod that can answer, or just the subject, whether it is the leader.
+    fn read_roles(&mut self, scope: &StepScope, only_the_subject: bool) -> Roles {
         let mut roles = Roles::new();
         if scope.policy.spec.roles.is_empty() {
             return roles;
         }
-        for member in scope.members.iter().filter(|member| member.ready) {
-            let Some(uid) = member.uid.clone() else {
+        for (index, member) in scope.members.iter().enumerate() {
+            let is_asked = if only_the_subject { scope.subject == Some(index) } else { member.ready };
+            let Some(uid) = member.uid.clone().filter(|_| is_asked) else {
                 continue;
             };
-            if self.application.failing.contains(LEADER) {
+            let is_down = only_the_subject && self.cluster.pod_mut(&uid).is_none_or(|pod| !pod.serves());
+            if self.application.failing.contains(LEADER) || is_down {
                 roles.insert(uid, Err("it says neither yes nor no".into()));
                 continue;
             }

@@ -6,12 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::nodes;
 use crate::api::Time;
-use crate::model::{Containers, Hold, NOT_STARTED, PodView, Restart};
+use crate::model::{Container, ContainerState, Containers, Hold, NOT_STARTED, PodView, Restart};
 use crate::simulation::history::{Health, HoldValue, RestartValue};
 
 /// The first container of every template.
 pub const MAIN_CONTAINER: &str = "db";
-const SIDECAR: &str = "exporter";
+pub const SIDECAR: &str = "exporter";
 
 #[derive(Clone)]
 pub struct Pod {
@@ -29,6 +29,8 @@ pub struct Pod {
     pub ready_changed: Timestamp,
     /// How long it was Ready the last time.
     pub last_ready_for: SignedDuration,
+    /// When a crash loop last ended, and which.
+    pub last_crashed: Option<(Timestamp, Health)>,
     pub restart: Option<RestartValue>,
     pub hold: Option<HoldValue>,
     pub never_catches_up: bool,
@@ -51,9 +53,7 @@ impl Pod {
             view.started.get_or_insert(Time::rounded(now).0);
             view.node = nodes::name(self.node);
         }
-        view.running =
-            matches!(health, Health::Ready | Health::Unready | Health::HalfCrashing | Health::SidecarCrashing);
-        view.launched = view.running || health == Health::Crashing;
+        view.launched = !matches!(health, Health::Unschedulable | Health::Creating | Health::Rebooting);
         view.trouble = match health {
             Health::Ready | Health::Unready => None,
             Health::Crashing | Health::HalfCrashing | Health::SidecarCrashing => {
@@ -62,12 +62,22 @@ impl Pod {
             Health::Unschedulable => Some("can't be scheduled".into()),
             Health::Creating | Health::Rebooting => Some(NOT_STARTED.into()),
         };
-        view.containers = match health {
-            Health::HalfCrashing => Some(one_ready_container(SIDECAR, MAIN_CONTAINER)),
-            Health::SidecarCrashing => Some(one_ready_container(MAIN_CONTAINER, SIDECAR)),
-            _ => None,
-        };
+        if health != self.health {
+            view.containers = containers(health, Time::rounded(now).0);
+        }
+        if self.crashes() {
+            self.last_crashed = Some((now, self.health));
+        }
         self.health = health;
+    }
+
+    pub fn crashes(&self) -> bool {
+        matches!(self.health, Health::Crashing | Health::HalfCrashing | Health::SidecarCrashing)
+    }
+
+    /// Whether any container runs.
+    pub fn runs(&self) -> bool {
+        self.main_container_runs() || self.health == Health::HalfCrashing
     }
 
     /// Whether its main container is ready, whatever its sidecar does.
@@ -102,6 +112,17 @@ impl Pod {
     }
 }
 
-fn one_ready_container(ready: &str, unready: &str) -> Box<Containers> {
-    Box::new(Containers { ready: vec![ready.into()], unready: vec![unready.into()], default: None })
+fn containers(health: Health, since: Timestamp) -> Option<Box<Containers>> {
+    let exited = Some(ContainerState::Exited { at: Some(since), loops: true });
+    let starting = Some(ContainerState::Starting);
+    let (main, sidecar) = match health {
+        Health::Ready | Health::Unschedulable | Health::Creating => return None,
+        Health::Unready => (Some(ContainerState::Running), None),
+        Health::Crashing => (exited, exited),
+        Health::HalfCrashing => (exited, None),
+        Health::SidecarCrashing => (None, exited),
+        Health::Rebooting => (starting, starting),
+    };
+    let all = vec![Container::regular(MAIN_CONTAINER, main), Container::regular(SIDECAR, sidecar)];
+    Some(Box::new(Containers { all, default: None }))
 }

@@ -223,6 +223,13 @@ impl Server {
         })
     }
 
+    /// Replaces the entries of the skip annotation, unless the policy has changed.
+    pub fn set_skips(&mut self, read: &Policy, skips: Vec<String>) -> Reply<Arc<Policy>> {
+        let Some(index) = self.cluster.find_unchanged_policy(read) else { return Reply::Conflict };
+        self.cluster.write_policy(index).skips = skips;
+        Reply::Done(self.cluster.policies[index].clone())
+    }
+
     /// Lets a deleted policy go if no finalizer holds it.
     pub fn finish_policy_deletion(&mut self) -> Verdict {
         match self.cluster.recreate_deleted_policy() {

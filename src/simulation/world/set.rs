@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::nodes::{self, NODES, Zone, ZoneLabels};
-use super::pod::{MAIN_CONTAINER, Pod};
+use super::pod::{MAIN_CONTAINER, Pod, SIDECAR};
 use crate::api::{SetKind, Time};
 use crate::model::{NOT_STARTED, PodView, SetView};
 use crate::simulation::history::{Health, InitialSet, NodeChange, Template};
@@ -73,7 +73,7 @@ impl Set {
             min_ready_seconds: initial.min_ready_seconds,
             current_revision: revision(&name, template),
             update_revision: revision(&name, template),
-            first_container: MAIN_CONTAINER.into(),
+            containers: [MAIN_CONTAINER.into(), SIDECAR.into()].into(),
             ..SetView::default()
         };
         let present_nodes = std::array::from_fn(|node| node < initial.replicas);
@@ -265,6 +265,7 @@ impl Set {
             template_health: template.health,
             ready_changed: now,
             last_ready_for: SignedDuration::ZERO,
+            last_crashed: None,
             restart: None,
             hold: None,
             never_catches_up: template == Template::NEVER_IN_STEP,

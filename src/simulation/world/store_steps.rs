@@ -3,21 +3,27 @@
 //! A gate or a role is judged when it is asked, so a slow answer is old when it comes. A hook takes effect with its
 //! reply. A hand-over may take effect after its reply, and its election takes time.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::cluster::Cluster;
-use super::store::{Block, Leadership, Store};
-use crate::plan::{Roles, StepFailure, StepRequest, StepResult, StepScope, Task};
+use super::store::{Block, Store};
+use crate::plan::{Findings, FirstMove, Roles, StepFailure, StepRequest, StepResult, StepScope, Task};
 use crate::policy::Step;
 use crate::simulation::catalog::steps::{HAND_OVER, LEADER};
 use crate::simulation::catalog::store::{DRAIN, Drain, Gate, HAND_OVER_SECONDS, SILENCE, UNDRAIN, UNSEAL, UNSILENCE};
 use crate::simulation::history::Health;
 use crate::simulation::seconds;
 
+const NO_SECRET: &str = "there is no Secret keys";
+
 /// A step between its start and its end.
 pub struct Pending {
     pub ends_at: Timestamp,
     result: StepResult,
+    /// It is a hand-over whose outcome has yet to show.
+    polls: bool,
 }
 
 fn failed(step: &str, error: &str) -> StepResult {
@@ -36,14 +42,20 @@ impl Store {
         let now = cluster.now;
         self.slowest_reply = self.slowest_reply.max(latency);
         let subject = self.subject_of(scope, cluster);
-        let mut pending = Pending { ends_at: now + seconds(latency), result: StepResult::default() };
+        let mut pending = Pending { ends_at: now + seconds(latency), result: StepResult::default(), polls: false };
         match &request.task {
             Task::Roles => pending.result = StepResult::of_roles(self.roles(scope), &scope.members),
             Task::Gates { gates, .. } => {
-                if let Some(gate) = gates.first().filter(|_| !self.gate_passes(subject, now)) {
-                    pending.result = failed(&gate.name, "too few members are in step");
-                }
-                pending.result.roles = self.roles(scope);
+                pending.result = StepResult { roles: self.roles(scope), ..self.ask_gates(gates, subject, now) };
+            }
+            Task::Subject { gates, .. } => {
+                let uid = scope.subject.and_then(|index| scope.members[index].uid.clone());
+                let asked = uid.filter(|_| self.kind.hands_over);
+                let roles = asked.map(|uid| (uid.clone(), self.role_of(&uid))).into_iter().collect();
+                pending.result = StepResult { roles, ..self.ask_gates(gates, subject, now) };
+            }
+            Task::Preflight(hooks) if !self.has_secret && hooks.iter().any(|hook| hook.step.name == UNSEAL) => {
+                pending.result = failed(UNSEAL, NO_SECRET);
             }
             Task::Hook { step, .. } => {
                 if let Some(member) = subject.filter(|_| [HAND_OVER, DRAIN].contains(&step.name.as_str())) {
@@ -53,42 +65,48 @@ impl Store {
                     self.start_hand_over(step, subject, &mut pending, now);
                 }
             }
-            Task::Checks | Task::StopJob(_) => {}
+            Task::Preflight(_) | Task::Checks(_) | Task::StopJob(_) => {}
         }
+        pending.result.age = seconds(latency);
         pending
     }
 
     pub fn end(&mut self, request: &StepRequest, pending: Pending, cluster: &mut Cluster) -> StepResult {
         let subject = self.subject_of(&request.scope, cluster);
         let Task::Hook { step, .. } = &request.task else { return pending.result };
-        if step.name == HAND_OVER {
-            if pending.result.job_ended && !self.another_leads(subject) {
-                return failed(HAND_OVER, "until has not passed");
-            }
-            if let Some(member) = subject.filter(|_| self.another_leads(subject)) {
-                self.members[member].handed_over_at = Some(cluster.now);
-            }
-            return StepResult { job_ended: false, ..pending.result };
+        if step.name != HAND_OVER {
+            return self.take_effect(&step.name, subject, cluster).err().map(|error| failed(&step.name, error)).unwrap_or_default();
         }
-        match self.take_effect(&step.name, subject, cluster) {
-            Ok(()) => StepResult::default(),
-            Err(error) => failed(&step.name, error),
-        }
+        let is_done = !pending.polls || self.findings(subject).show_the_outcome(step);
+        let Some(member) = subject.filter(|_| is_done) else { return failed(HAND_OVER, "until has not passed") };
+        self.members[member].handed_over_at = Some(cluster.now);
+        StepResult::default()
     }
 
-    fn start_hand_over(&mut self, _step: &Step, subject: Option<usize>, pending: &mut Pending, now: Timestamp) {
-        let Some(member) = subject.filter(|member| self.leader() == Some(*member)) else { return };
-        self.hand_over.get_or_insert((now + seconds(self.hand_over_delay), member));
-        if self.hand_over_delay > 0 {
-            pending.result = failed(HAND_OVER, "status 504");
+    fn start_hand_over(&mut self, step: &Step, subject: Option<usize>, pending: &mut Pending, now: Timestamp) {
+        let first_move = self.findings(subject).first_move(step);
+        if first_move == FirstMove::Pass {
             return;
         }
-        pending.result.job_ended = true;
-        pending.ends_at = pending.ends_at.max(now + seconds(self.kind.election_seconds.min(HAND_OVER_SECONDS)));
+        if let Some(member) = subject.filter(|_| first_move == FirstMove::Send) {
+            self.hand_over.get_or_insert((now + seconds(self.hand_over_delay), member));
+        }
+        let takes = (self.hand_over_delay + self.kind.election_seconds).clamp(1, HAND_OVER_SECONDS);
+        pending.ends_at = pending.ends_at.max(now + seconds(takes));
+        pending.polls = true;
     }
 
-    fn another_leads(&self, subject: Option<usize>) -> bool {
-        matches!(self.leadership, Leadership::Held { member, .. } if Some(member) != subject)
+    /// The hand-over's `until` asks whether another member leads.
+    fn findings(&self, subject: Option<usize>) -> Findings {
+        let another_has_role = self.leader().is_some_and(|leader| Some(leader) != subject);
+        let answers = subject.filter(|member| self.members[*member].is_up());
+        let subject_has_role = answers.map(|member| self.leader() == Some(member));
+        Findings { subject_has_role, another_has_role, until_holds: Some(another_has_role) }
+    }
+
+    fn ask_gates(&self, gates: &[Arc<Step>], subject: Option<usize>, now: Timestamp) -> StepResult {
+        let failing = gates.first().filter(|_| !self.gate_passes(subject, now));
+        failing.map(|gate| failed(&gate.name, "too few members are in step")).unwrap_or_default()
     }
 
     fn gate_passes(&self, subject: Option<usize>, now: Timestamp) -> bool {
@@ -129,7 +147,7 @@ impl Store {
                 member.drained = false;
                 member.prepared_since = None;
             }
-            UNSEAL if !self.has_secret => return Err("there is no Secret keys"),
+            UNSEAL if !self.has_secret => return Err(NO_SECRET),
             _ => {
                 let was_sealed = member.block.take_if(|block| *block == Block::Sealed).is_some();
                 if was_sealed && pod.health == Health::Unready {

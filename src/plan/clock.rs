@@ -1,0 +1,44 @@
+//! Times that lie in the future, as a clock that was wrong leaves them. They excuse no wait: `[no-silent-wait]`.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Slot;
+use crate::api::{PolicyStatus, Time};
+use crate::backoff::after;
+
+/// The clocks of healthy nodes differ by less.
+const SKEW: SignedDuration = SignedDuration::from_secs(5);
+
+fn is_future(time: Timestamp, now: Timestamp) -> bool {
+    time > after(now, SKEW)
+}
+
+/// Whether the slot's pod says that it has turned Ready at such a time.
+pub fn is_ahead(slot: &Slot, now: Timestamp) -> bool {
+    slot.pod.is_some_and(|pod| pod.ready && is_future(pod.ready_changed, now))
+}
+
+/// Makes each wait that has yet to begin, by the status, begin now.
+pub fn bring_back(status: &mut PolicyStatus, now: Timestamp) {
+    let mut times: Vec<&mut Time> = Vec::new();
+    if let Some(waiting) = &mut status.waiting {
+        times.push(&mut waiting.since);
+        times.extend(&mut waiting.stopped_at);
+    }
+    if let Some(rollout) = &mut status.rollout {
+        times.push(&mut rollout.started_at);
+        times.extend(rollout.checkpoint.as_mut().map(|checkpoint| &mut checkpoint.reached_at));
+    }
+    for turn in &mut status.turns {
+        times.push(&mut turn.removal_at);
+        times.extend(&mut turn.vanished_at);
+        times.extend(turn.hooks.started.iter_mut().map(|started| &mut started.at));
+    }
+    if let Some(run) = &mut status.rollout_hooks {
+        times.extend(run.hooks.started.iter_mut().map(|started| &mut started.at));
+    }
+    times.extend(status.hook_failure.as_mut().map(|failure| &mut failure.at));
+    for time in times.into_iter().filter(|time| is_future(time.0, now)) {
+        *time = Time(now);
+    }
+}

@@ -1,0 +1,48 @@
+//! When `beforeRollout` has run during the present stall.
+
+use jiff::Timestamp;
+
+use crate::api::{Phase, STALLED};
+use crate::model::Policy;
+
+#[derive(Clone, Debug)]
+pub struct StallSighting {
+    attempt: Attempt,
+    /// Since when the rollout has had no hooks in force.
+    pub paid_at: Option<Timestamp>,
+    /// When `beforeRollout` was last at work, if it has run again in this stall.
+    pub reran_at: Option<Timestamp>,
+}
+
+/// An edit, a new revision or a skip may be the cure, so each starts the count afresh.
+#[derive(Clone, Debug, PartialEq)]
+struct Attempt {
+    generation: i64,
+    rollout: i64,
+    skips: Vec<String>,
+}
+
+impl StallSighting {
+    /// `None` unless the policy is stalled in mid-rollout, and has such hooks.
+    pub(super) fn following(earlier: Option<Box<Self>>, policy: &Policy, now: Timestamp) -> Option<Box<Self>> {
+        let status = &policy.status;
+        let rollout = status.open_rollout()?.id;
+        if !status.holds(STALLED) || policy.spec.hooks.before_rollout.is_empty() {
+            return None;
+        }
+        let attempt = Attempt { generation: policy.generation, rollout, skips: policy.skips.clone() };
+        let earlier = earlier.filter(|earlier| earlier.attempt == attempt);
+        let mut sighting = earlier.unwrap_or_else(|| Box::new(Self { attempt, paid_at: None, reran_at: None }));
+        match &status.rollout_hooks {
+            None => _ = sighting.paid_at.get_or_insert(now),
+            Some(run) => {
+                let has_begun_again = sighting.paid_at.take().is_some();
+                let is_still_at_work = sighting.reran_at.is_some() && run.phase == Some(Phase::Preparing);
+                if has_begun_again || is_still_at_work {
+                    sighting.reran_at = Some(now);
+                }
+            }
+        }
+        Some(sighting)
+    }
+}

@@ -1,0 +1,79 @@
+//! Asks one pod for its role, by itself.
+
+use jiff::SignedDuration;
+
+use super::request::{FRESH, StepResult, StepScope, Task};
+use crate::api::Variables;
+use crate::backoff::after;
+use crate::model::PodView;
+use crate::plan::slots::{Place, places};
+use crate::plan::{Draft, Observations, Reason, Target};
+use crate::policy::{CompiledPolicy, RoleTest};
+
+/// A pod in trouble may gain a role, or lose it, with no change to its status.
+const PROBE_EVERY: SignedDuration = SignedDuration::from_secs(10);
+
+/// A role, none, or why that is unclear.
+pub type Answer<'a> = Result<Option<&'a str>, &'a str>;
+
+/// What a result says of this pod.
+pub fn answer<'a>(result: &'a StepResult, pod: &PodView) -> Answer<'a> {
+    match (result.roles.get(&pod.uid), &result.failure) {
+        (Some(role), _) => role.as_ref().map(Option::as_deref).map_err(String::as_str),
+        (None, Some(failure)) => Err(&failure.error),
+        (None, None) => Ok(None),
+    }
+}
+
+/// The result, once there is one.
+pub fn ask<'a>(
+    draft: &mut Draft<'a>,
+    targets: &[Target],
+    place: Place,
+    key: &str,
+    good_for: SignedDuration,
+) -> Result<&'a StepResult, Reason> {
+    let build = |draft: &Draft| request(draft, targets, place);
+    draft.request_step(key, good_for, build).ok_or_else(|| Reason::checking(&targets[place]))
+}
+
+pub fn request(draft: &Draft, targets: &[Target], place: Place) -> (Task, StepScope) {
+    let task = Task::Subject { gates: Vec::new(), hooks: Vec::new() };
+    (task, StepScope::new(draft, targets, Some(place), &Variables::new()))
+}
+
+fn probe_key(pod: &PodView) -> String {
+    format!("serves/{}", pod.uid)
+}
+
+/// The role that a probe last found in a pod that is not Ready. A label may outlast the role, so it does not count.
+pub fn probed_role<'a>(observations: &'a Observations, spec: &CompiledPolicy, pod: &PodView) -> Option<&'a str> {
+    let role = answer(&observations.results.get(&probe_key(pod))?.value, pod).ok()??;
+    spec.roles.iter().any(|known| known.name == role && matches!(known.test, RoleTest::Probe(_))).then_some(role)
+}
+
+/// Keeps asking each pod whose health depends on its role: `[unready-pods]`.
+pub fn probe_unready_pods(draft: &mut Draft, targets: &[Target]) {
+    for place in places(targets) {
+        let slot = &targets[place];
+        let Some(pod) = slot.pod.filter(|_| slot.may_have_a_role && slot.needs_removal() && !slot.held()) else {
+            continue;
+        };
+        let key = probe_key(pod);
+        _ = ask(draft, targets, place, &key, PROBE_EVERY);
+        if let Some(last) = draft.observations.results.get(&key) {
+            draft.wake_at(after(last.at, PROBE_EVERY + SignedDuration::from_secs(1)));
+        }
+    }
+}
+
+/// A pod that something runs in goes as broken only just after it has failed to claim a role.
+pub fn has_just_been_probed(draft: &mut Draft, targets: &[Target], place: Place) -> Result<(), Reason> {
+    let slot = &targets[place];
+    let Some(pod) = slot.pod.filter(|_| slot.may_have_a_role && !slot.waives_budget()) else { return Ok(()) };
+    match ask(draft, targets, place, &probe_key(pod), FRESH)?.failure {
+        // It is the API server that has failed, so the pod was never asked.
+        Some(_) => Err(Reason::checking(slot)),
+        None => Ok(()),
+    }
+}
