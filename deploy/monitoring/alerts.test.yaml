@@ -53,6 +53,20 @@ tests:
               runbook: docs/runbooks.md#ondeletepolicystalled
       - {alertname: OnDeletePolicyStalled, eval_time: 11m}
 
+  - name: a failed preflight alerts, and the look-up before it does not
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_policy_state{namespace="shop",policy="db",reason="PreflightFailed",pod="a"}', values: 1x9}
+      - {series: 'ondelete_policy_state{namespace="shop",policy="cache",reason="Checking",pod="a"}', values: 1x9}
+    alert_rule_test:
+      - alertname: OnDeletePolicyStalled
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: db, reason: PreflightFailed}
+            exp_annotations:
+              summary: "Policy shop/db is stalled: PreflightFailed."
+              runbook: docs/runbooks.md#ondeletepolicystalled
+
   - name: a failover is silent, and one installation's leader does not hide that others have none
     interval: 1m
     input_series:
