@@ -36,7 +36,9 @@ pub enum ContainerState {
     /// An init container that has done its work.
     Completed,
     /// The kubelet has tried, as with an image that can't be pulled.
-    CantStart { since: Timestamp },
+    CantStart {
+        since: Timestamp,
+    },
     /// It has exited, and is yet to be restarted.
     Exited {
         at: Option<Timestamp>,

@@ -68,7 +68,8 @@ pub fn rivals<'a>(policy: &Policy, workloads: &[Workload], neighbours: impl Iter
     for other in neighbours {
         let counts = other.spec.mode != Mode::Observe || policy.is_implied();
         if counts
-            && let Some(shared) = workloads.iter().find(|Workload { set, .. }| other.targets(set) && policy.targets(set))
+            && let Some(shared) =
+                workloads.iter().find(|Workload { set, .. }| other.targets(set) && policy.targets(set))
             && other.name != policy.name
         {
             rivals.push(Rival { policy: other.name.clone(), set: shared.set.name.clone() });

@@ -260,13 +260,18 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
         Reason::Paused(_) => true,
         Reason::Partitioned { .. } | Reason::PodHeld { .. } => all_slots(targets).any(Slot::needs_update),
         Reason::ProgressDeadlineExceeded { wait, .. } => {
-            matches!(**wait, Reason::Replacing { .. } | Reason::PodUnavailable(_))
+            // A stall lasts until the removal that ends it has landed.
+            let removes = draft.actions.iter().any(|action| matches!(action, Action::Remove(_)));
+            !removes && matches!(**wait, Reason::Replacing { .. } | Reason::PodUnavailable(_))
         }
         _ => false,
     };
     if stands_still {
         rollout::hooks::give_up(draft);
-    } else if !all_slots(targets).any(Slot::busy) && all_slots(targets).any(Slot::needs_update) && is_idle(draft, reason) {
+    } else if !all_slots(targets).any(Slot::busy)
+        && all_slots(targets).any(Slot::needs_update)
+        && is_idle(draft, reason)
+    {
         rollout::hooks::give_up_if_owing(draft);
     }
 }

@@ -20,7 +20,13 @@ pub struct BadAnnotation {
 /// The notes that end a policy's message.
 pub fn notes(snapshot: &Snapshot) -> Vec<String> {
     let bad_annotation = bad_annotations(snapshot).into_iter().next().map(|bad| bad.message);
-    let notes = [unlabelled_node(snapshot), unmatched_set(snapshot), unknown_container(snapshot), bad_annotation, restart_in_vain(snapshot)];
+    let notes = [
+        unlabelled_node(snapshot),
+        unmatched_set(snapshot),
+        unknown_container(snapshot),
+        bad_annotation,
+        restart_in_vain(snapshot),
+    ];
     notes.into_iter().flatten().collect()
 }
 

@@ -155,7 +155,8 @@ impl<'t> Walk<'t> {
             _ if slot.impaired() => self.group,
             _ => self.group.replace(here),
         };
-        let checkpoints = if slot.unscheduled() || (broken && slot.abandoned) { Vec::new() } else { self.checkpoints(broken) };
+        let checkpoints =
+            if slot.unscheduled() || (broken && slot.abandoned) { Vec::new() } else { self.checkpoints(broken) };
         for group in groups_of(target, slot).filter(|_| slot.outdated) {
             self.left.entry(group).and_modify(|left| *left -= 1);
         }

@@ -94,7 +94,8 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
 fn waits_for(target: &Target, index: usize, other: &Slot) -> bool {
     let is_higher = || target.slots[index + 1..].iter().any(|higher| std::ptr::eq(higher, other));
     let slot = &target.slots[index];
-    target.set.ordered_ready && (slot.broken() || slot.impaired()) && !other.available() && is_higher()
+    let needs_a_new_pod = !other.available() && !other.updated();
+    target.set.ordered_ready && (slot.broken() || slot.impaired()) && needs_a_new_pod && is_higher()
 }
 
 /// A higher pod in its before-hooks. If this one went, `[lower-slots-first]` would hold that one back half-way.

@@ -137,7 +137,10 @@ impl Step {
         require(step.each != Some(Each::Zone) || context.has_zones(), "each: Zone needs a topologyKey")?;
         require(delay.is_none() || step.until.is_none(), "a delay takes no until")?;
         context.require_role(step.when_role.as_deref())?;
-        require(!step.hand_over || step.when_role.is_some(), "handOver needs whenRole, to name the role that it moves")?;
+        require(
+            !step.hand_over || step.when_role.is_some(),
+            "handOver needs whenRole, to name the role that it moves",
+        )?;
         require(!step.hand_over || delay.is_none(), "a delay hands nothing over")?;
 
         // `until` first runs before the action, so it can't use what the action captures.

@@ -27,7 +27,8 @@ pub fn speaks_against(removal: &PodRemoval, run: &Run, cache: &impl Cache) -> bo
     }
 
     // The pod would come back on a template that the plan has not seen.
-    let generations = |snapshot: &Snapshot| -> Vec<i64> { snapshot.workloads.iter().map(|one| one.set.generation).collect() };
+    let generations =
+        |snapshot: &Snapshot| -> Vec<i64> { snapshot.workloads.iter().map(|one| one.set.generation).collect() };
     if generations(&cached) != generations(earlier) && generations(&cached) != generations(&run.snapshot) {
         return true;
     }

@@ -55,7 +55,9 @@ impl StepError {
     pub fn has_sent_nothing(&self) -> bool {
         match self {
             Self::Probe { error, .. } => error.has_sent_nothing(),
-            Self::Job(error) => matches!(error, JobError::NotAllowed | JobError::NoCronJob(_) | JobError::NotSuspended(_)),
+            Self::Job(error) => {
+                matches!(error, JobError::NotAllowed | JobError::NoCronJob(_) | JobError::NotSuspended(_))
+            }
             _ => true,
         }
     }

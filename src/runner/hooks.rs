@@ -121,7 +121,9 @@ impl StepContext<'_> {
     /// Such an `until` may be true of any pod at any time, and then the hook is never sent.
     fn warn_if_excused(&mut self, HookAttempt { step, before_pod, .. }: HookAttempt<'_>, findings: Findings) {
         if let Some(role) = step.when_role.as_ref().filter(|_| before_pod && findings.subject_has_role == Some(true)) {
-            let why = format!("its until held before it was sent, and the pod is still {role}; set handOver if it should move that role");
+            let why = format!(
+                "its until held before it was sent, and the pod is still {role}; set handOver if it should move that role"
+            );
             self.result.warnings.push(failure(&step.name, why));
         }
     }

@@ -94,9 +94,7 @@ impl StepRunner {
         };
         let outcome = match task {
             Task::Roles => return StepResult::of_roles(context.roles().await, &scope.members),
-            Task::Gates { gates, .. } => {
-                context.run_gates_and_read_roles(gates).await
-            }
+            Task::Gates { gates, .. } => context.run_gates_and_read_roles(gates).await,
             Task::Subject { gates, hooks } => context.ask_last_questions(gates, hooks).await,
             Task::Preflight(hooks) => context.resolve_hooks(hooks).await,
             Task::Checks(hooks) => context.run_checks_after_edit(hooks).await,

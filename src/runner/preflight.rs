@@ -1,4 +1,4 @@
-//! Looks up the Secrets, containers, ports and CronJobs that hooks name, and sends nothing: `[preflight]`.
+//! Looks up the Secrets, containers, ports and CronJobs that hooks name, and sends nothing: `[hooks-resolve-first]`.
 
 use serde::Deserialize;
 
@@ -92,7 +92,8 @@ impl StepContext<'_> {
         let Some(pod) = &subject.pod else { return Ok(()) };
         let only_the_subject = check.pods.map_or(!list.is_rollout_wide(), |pods| pods == Pods::Subject);
         let meets_new_pods = matches!(list, StepList::AfterStart | StepList::AfterPod | StepList::AfterRollout);
-        let mut others = self.pods.iter().filter(|other| !meets_new_pods || other.member.set.uid != subject.member.set.uid);
+        let mut others =
+            self.pods.iter().filter(|other| !meets_new_pods || other.member.set.uid != subject.member.set.uid);
         if !only_the_subject && others.any(|other| other.pod.as_ref().is_some_and(|pod| has_all(pod, probe).is_ok())) {
             return Ok(());
         }
@@ -113,7 +114,8 @@ impl StepContext<'_> {
         let found: Option<WithTemplate> = cluster.get(resource.named(&set.namespace, &set.name)).await?;
         let Some(Err(error)) = found.map(|set| has_all(&set.spec.template, probe)) else { return Ok(()) };
 
-        let revisions: Vec<Revision> = cluster.list(REVISIONS.within(Some(&set.namespace)).labelled(&set.selector)).await?;
+        let revisions: Vec<Revision> =
+            cluster.list(REVISIONS.within(Some(&set.namespace)).labelled(&set.selector)).await?;
         let hash = old_pod.metadata.labels.get(REVISION_LABEL).map_or("", String::as_str);
         let own = revisions.into_iter().find(|revision| revision.metadata.name.ends_with(hash)).unwrap_or_default();
         if has_all(&old_pod.beyond(&own.data.spec.template), probe).is_ok() {

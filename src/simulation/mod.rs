@@ -113,7 +113,6 @@ fn pods_are_restarted_and_held_safely_whatever_happens() {
 }
 
 #[test]
-#[ignore = "the rules do not pass it yet"]
 fn a_replicated_store_comes_to_no_harm_whatever_happens() {
     simulate(5, 20, store_strategies::stores(), &[OF_STORES]);
 }

@@ -165,7 +165,12 @@ impl PodStatus {
     }
 
     /// `None` until the kubelet has reported on any.
-    fn containers(&self, spec: &PodSpec, default: Option<&String>, unready_since: Timestamp) -> Option<Box<Containers>> {
+    fn containers(
+        &self,
+        spec: &PodSpec,
+        default: Option<&String>,
+        unready_since: Timestamp,
+    ) -> Option<Box<Containers>> {
         // No container is tried before the init containers ahead of it are through.
         let initialized = self.init_container_statuses.iter().filter_map(ContainerStatus::completed_at).max();
         let tried_since = unready_since.max(initialized.unwrap_or_default());
@@ -249,7 +254,8 @@ mod tests {
     #[test]
     fn containers_are_kept_only_for_an_unready_pod() {
         let unready = pod(readiness("False", true, false));
-        let kept: Vec<_> = unready.all_containers().map(|container| (container.name.as_str(), container.ready)).collect();
+        let kept: Vec<_> =
+            unready.all_containers().map(|container| (container.name.as_str(), container.ready)).collect();
         assert_eq!(kept, [("init", true), ("db", true), ("exporter", false)]);
         assert_eq!(pod(readiness("True", true, true)).containers, None);
     }

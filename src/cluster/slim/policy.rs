@@ -167,6 +167,7 @@ mod tests {
         let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
         let first: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
         let new: Vec<String> = paths(schema, true).difference(&paths(&first["status"], false)).cloned().collect();
-        assert_eq!(new, ["hookFailure.cause", "turns.cause"]);
+        // Without `stoppedAt` the deadline's clock only starts afresh, so that one needs no check.
+        assert_eq!(new, ["hookFailure.cause", "turns.cause", "waiting.stoppedAt"]);
     }
 }

@@ -73,7 +73,8 @@ fn remedies(draft: &Draft, targets: &[Target], wait: &Reason) -> Vec<String> {
     let only = |remedy: &str| vec![remedy.to_owned()];
     match wait {
         Reason::GateFailed { gate, before, .. } => {
-            let suspects = || all_slots(targets).filter(|slot| slot.abandoned || (slot.unfinished() && slot.needs_removal()));
+            let suspects =
+                || all_slots(targets).filter(|slot| slot.abandoned || (slot.unfinished() && slot.needs_removal()));
             let suspect = suspects().find(|slot| before.as_ref() == Some(&slot.name)).or(suspects().next());
             match suspect.filter(|slot| !slot.held()) {
                 Some(slot) => vec!["mend what the gate checks".to_owned(), past_the_gates(draft, slot)],
@@ -127,7 +128,8 @@ fn for_pods(draft: &Draft, targets: &[Target]) -> Vec<String> {
     if targets.iter().any(|target| !target.departing.is_empty()) {
         remedies.push("let the scale-down finish".to_owned());
     }
-    let needs_the_fix = |slot: &Slot| slot.needs_removal() && !slot.held() && !slot.ready() && slot.route() != Route::Wait;
+    let needs_the_fix =
+        |slot: &Slot| slot.needs_removal() && !slot.held() && !slot.ready() && slot.route() != Route::Wait;
     if let Some(slot) = all_slots(targets).find(|slot| needs_the_fix(slot)) {
         remedies.push("raise maxUnavailable".to_owned());
         remedies.push(format!("if {} is past help, delete it", slot.name));

@@ -269,7 +269,10 @@ impl Reason {
 
     /// Whether it is the wait for a window or a checkpoint.
     pub fn is_for_the_schedule(&self) -> bool {
-        matches!(self, Self::OutsideWindow { .. } | Self::Soaking { .. } | Self::AwaitingApproval { .. } | Self::SetsSettling)
+        matches!(
+            self,
+            Self::OutsideWindow { .. } | Self::Soaking { .. } | Self::AwaitingApproval { .. } | Self::SetsSettling
+        )
     }
 
     fn classify(&self) -> (&'static str, ReasonClass) {

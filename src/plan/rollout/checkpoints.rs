@@ -137,7 +137,8 @@ fn finished_groups<'t, 'a>(
         }
         for (zone, slots) in groups {
             // A slot is of unknown zone for a moment whenever its pod is replaced.
-            let is_known = zone.is_none() || slots[0].0.zone.is_some() || (was_last && zone == rollout.last_zone.as_deref());
+            let is_known =
+                zone.is_none() || slots[0].0.zone.is_some() || (was_last && zone == rollout.last_zone.as_deref());
             let is_finished = slots.iter().all(|(slot, stuck)| has_had_its_turn(slot) && !stuck);
             let group = group(name, zone);
             if is_known && is_finished && !rollout.passed.contains(&entry(checkpoint, &group)) {

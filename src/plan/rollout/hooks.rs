@@ -100,7 +100,8 @@ pub fn after(draft: &mut Draft, targets: &[Target], policy_state: PolicyState) -
     let steps = &draft.spec.hooks.after_rollout;
     let follows_a_removal =
         draft.status.open_rollout().is_some_and(|rollout| rollout.last_slot.is_some() && !rollout.hooks_done);
-    let due = follows_a_removal && !matches!(policy_state, PolicyState::Retired | PolicyState::Leaving) && !steps.is_empty();
+    let due =
+        follows_a_removal && !matches!(policy_state, PolicyState::Retired | PolicyState::Leaving) && !steps.is_empty();
     match &draft.status.rollout_hooks {
         Some(run) if run.phase.is_some() || !due => {
             let reason = cleaning_up(run);

@@ -73,7 +73,8 @@ pub fn untouched(targets: &[Target]) -> Vec<String> {
 /// for nothing.
 fn next_id(draft: &Draft) -> i64 {
     let policy = &draft.snapshot.policy;
-    let is_named = |id: i64| policy.approved.iter().chain(&policy.skips).any(|entry| entry.starts_with(&format!("{id}/")));
+    let is_named =
+        |id: i64| policy.approved.iter().chain(&policy.skips).any(|entry| entry.starts_with(&format!("{id}/")));
     let mut id = draft.status.rollout.as_ref().map_or(1, |last| last.id.saturating_add(1));
     while is_named(id) && id < i64::MAX {
         id += 1;

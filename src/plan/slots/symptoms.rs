@@ -48,7 +48,8 @@ impl Symptoms {
         let in_spec = survey.spec.container.as_deref();
         let main = pod.main_container(set, in_spec);
         let is_other = |name: &String| main.is_none_or(|main| main.container.name != *name);
-        let mut others = pod.all_containers().filter(|other| other.kind != ContainerKind::Init && is_other(&other.name));
+        let mut others =
+            pod.all_containers().filter(|other| other.kind != ContainerKind::Init && is_other(&other.name));
         let mut symptoms = Self {
             main_ready: pod.main_container_ready(set, in_spec),
             main_named: main.is_some_and(|main| main.named),

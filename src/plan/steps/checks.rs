@@ -58,5 +58,8 @@ fn request(draft: &mut Draft, targets: &[Target], key: String, hooks: Vec<Planne
 /// The serving pod that would go next, or else the highest.
 fn subject(draft: &Draft, targets: &[Target]) -> Option<Place> {
     let queue = order::queue(draft.spec, targets, draft.status.open_rollout());
-    queue.into_iter().chain(places(targets).rev()).find(|place| targets[*place].available() || targets[*place].impaired())
+    queue
+        .into_iter()
+        .chain(places(targets).rev())
+        .find(|place| targets[*place].available() || targets[*place].impaired())
 }

@@ -282,9 +282,8 @@ pub fn may_try_again(draft: &mut Draft, next: &Slot) -> Result<(), Reason> {
         return Ok(());
     }
     // An earlier hook may have made the pod unready. That must not be its way around the one that has failed.
-    let would_evade_it = failure.slot.as_ref() == Some(&next.name)
-        && next.route() == Route::WithoutSteps
-        && next.symptoms.runs;
+    let would_evade_it =
+        failure.slot.as_ref() == Some(&next.name) && next.route() == Route::WithoutSteps && next.symptoms.runs;
     let next_try_at = after(failure.at.0, PAUSE_BETWEEN_TRIES);
     if draft.now >= next_try_at && !would_evade_it {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Resolves what a turn's hooks name before the first of them runs: `[preflight]`.
+//! Resolves what a turn's hooks name before the first of them runs: `[hooks-resolve-first]`.
 //!
 //! A Secret that is missing for an after-hook would otherwise show only once the pod has gone.
 

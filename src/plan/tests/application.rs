@@ -84,7 +84,9 @@ impl World {
         let scope = &request.scope;
         let subject = scope.subject.map(|index| format!(" {}", scope.members[index].slot)).unwrap_or_default();
         let steps: Vec<&str> = match &request.task {
-            Task::Gates { gates, .. } | Task::Subject { gates, .. } => gates.iter().map(|gate| gate.name.as_str()).collect(),
+            Task::Gates { gates, .. } | Task::Subject { gates, .. } => {
+                gates.iter().map(|gate| gate.name.as_str()).collect()
+            }
             Task::Hook { step, job, .. } => {
                 self.app.jobs.extend(job.clone());
                 vec![&step.name]

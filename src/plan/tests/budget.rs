@@ -52,8 +52,8 @@ fn a_full_budget_with_delete_removes_every_pod_together() {
 fn every_kind_of_unavailable_slot_uses_up_the_budget() {
     for content in [Empty, Old(Unready), Old(Terminating), New(Unready), New(Crashing), New(Terminating)] {
         for (budget, removes) in [(1, vec![]), (2, vec![3]), (3, vec![3, 2])] {
-            let world =
-                World::of(&[content, Old(Ready), Old(Ready), Old(Ready)]).with(json!({"maxUnavailable": budget}));
+            let contents = [content, Old(Ready), Old(Ready), Old(Ready), New(Ready)];
+            let world = World::of(&contents).with(json!({"maxUnavailable": budget}));
             assert_eq!(world.plan().removes(), removes, "{content:?} with a budget of {budget}");
         }
     }

@@ -47,7 +47,8 @@ fn a_node_that_joins_uses_up_budget_until_its_pod_is_available() {
 
 #[test]
 fn a_node_that_leaves_in_its_turn_is_cleaned_up_and_frees_the_budget() {
-    let mut world = agents(2).with_hooks(json!({"beforePod": [plain("drain")], "afterPod": [always("undrain")]}));
+    let undrain = call("undrain", json!({"always": true, "pods": "Any"}));
+    let mut world = agents(2).with_hooks(json!({"beforePod": [plain("drain")], "afterPod": [undrain]}));
     assert_eq!(world.going(), "db-1");
     world.vanish(1);
     world.wait(60).says("Replacing", &["node-1"]);

@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn job(name: &str) -> serde_json::Value {
-    call(name, json!({"job": {"fromCronJob": "task"}}))
-}
-
 fn draining(replicas: usize) -> World {
     World::outdated(replicas).with_hooks(json!({"beforePod": [plain("drain")]}))
 }
@@ -138,6 +134,7 @@ fn a_failing_hook_is_passed_over_if_it_is_optional_or_skipped() {
         let hooks = json!({"beforePod": [call("drain", json!({"optional": optional}))]});
         let mut world = World::outdated(2).with_hooks(hooks);
         world.app.failing = vec!["drain"];
+        world.step();
         world.policy.skips = skips;
         assert_eq!(world.roll(), [[1], [0]]);
     }

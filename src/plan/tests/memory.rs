@@ -105,8 +105,12 @@ fn a_restart_does_not_clear_a_stall() {
 }
 
 #[test]
-fn a_set_that_is_created_again_inherits_no_turn() {
+fn a_set_that_is_created_again_after_its_pods_have_gone_inherits_no_turn() {
     let mut world = killed_after_storing();
+    world.pods.clear();
+    let set = world.sets.remove(0);
+    world.settle();
+    world.sets.push(set);
     world.set().uid = "second-uid".into();
     (0..3).for_each(|ordinal| world.create(ordinal, "a", Ready));
     world.turn(2, Unready);

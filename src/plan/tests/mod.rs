@@ -7,20 +7,28 @@ mod checkpoints;
 mod clean_up;
 mod correction;
 mod daemon_sets;
+mod debts;
 mod digest;
+mod evidence;
 mod fleet;
 mod gates;
+mod hand_overs;
 mod hold;
 mod hooks;
+mod impaired;
 mod memory;
+mod preflight;
 mod previews;
 mod progress;
 mod reasons;
+mod remedies;
 mod removal;
 mod restart;
 mod restart_unready;
+mod revisions;
 mod roles;
 mod sets;
+mod store;
 mod timers;
 mod windows;
 mod words;
@@ -37,12 +45,14 @@ use crate::api::{Mode, PolicyStatus, READY, RECONCILING, Removal, STALLED, Time}
 use crate::model::*;
 use crate::policy::Capabilities;
 use application::*;
+use store::*;
 use world::Content::{Empty, New, Old};
 use world::State::*;
 use world::*;
 
 /// No ordinals, with the type that `assert_eq!` needs.
 const NONE: [usize; 0] = [];
+const STALL: &str = "ProgressDeadlineExceeded";
 
 fn seconds(count: i64) -> SignedDuration {
     SignedDuration::from_secs(count)

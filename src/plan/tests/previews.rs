@@ -21,6 +21,7 @@ fn the_preview_has_the_pods_and_checkpoints_that_are_left_at_every_stop() {
         .zoned(&["x", "y", "x"])
         .with(json!({"setOrder": ["b"], "checkpoints": checkpoints}));
     let mut left = route(&world);
+    world.wait(4);
     assert_eq!(left.join(" "), "b-2 canary b-0 zone b-1 zone set a-2 a-0 zone a-1");
     while !left.is_empty() {
         let waves = world.waves();

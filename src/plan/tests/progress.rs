@@ -2,8 +2,6 @@
 
 use super::*;
 
-const STALL: &str = "ProgressDeadlineExceeded";
-
 #[test]
 fn a_pod_that_does_not_come_back_stalls_the_rollout_until_it_recovers() {
     let mut world = World::outdated(3);
@@ -64,7 +62,7 @@ fn a_stall_names_the_finalizer_of_a_pod_that_will_not_go() {
 
 #[test]
 fn a_bad_revision_is_quoted_although_a_disruption_budget_refuses_the_next_pod() {
-    let mut world = World::outdated(3);
+    let mut world = World::of(&[New(Ready), Old(Ready), Old(Ready)]);
     world.settle();
     world.recreate(2, Crashing);
     world.budget_refuses = true;

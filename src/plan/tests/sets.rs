@@ -6,6 +6,7 @@ use super::*;
 fn sets_go_one_at_a_time_in_the_listed_order_and_then_by_name() {
     let spec = json!({"maxUnavailable": "100%", "setOrder": ["d", "absent", "b"]});
     let mut world = World::fleet(&["a", "b", "c", "d"], 2).with(spec);
+    world.wait(4);
     assert_eq!(world.waves(), ["d-0 d-1", "b-0 b-1", "a-0 a-1", "c-0 c-1"]);
     world.settle().says("UpToDate", &[]);
 }

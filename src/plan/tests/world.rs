@@ -55,6 +55,8 @@ pub struct World {
     pub now: Timestamp,
     /// How the API server fails removals, dry or not.
     pub removal_failure: Option<RemovalOutcome>,
+    /// Removals get a 500, though their dry runs pass.
+    pub evictions_fail: bool,
     /// Whether a disruption budget refuses evictions.
     pub budget_refuses: bool,
     pub correction_failure: Option<Refusal>,
@@ -293,7 +295,8 @@ impl World {
     pub fn act(&mut self, action: &Action) {
         match action {
             Action::Remove(removal) => {
-                let outcome = self.failure_of(removal).unwrap_or(RemovalOutcome::Removed);
+                let error = self.evictions_fail.then(|| RemovalOutcome::Uncertain("status 500".into()));
+                let outcome = self.failure_of(removal).or(error).unwrap_or(RemovalOutcome::Removed);
                 if outcome == RemovalOutcome::Removed {
                     self.pods.iter_mut().find(|pod| pod.uid == removal.pod.uid).unwrap().terminating = true;
                     self.removed.push(ordinal(&removal.pod));

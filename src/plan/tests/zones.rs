@@ -17,7 +17,7 @@ fn the_order_is_broken_then_set_then_zone_then_role_then_ordinal() {
     world.edit_steps(json!({"roles": [role("leader")], "setOrder": ["b"]}));
     world.app.roles = vec![("b-1", "leader")];
     world.at("a").turn(2, Crashing);
-    world.pass(31);
+    world.wait(31);
     assert_eq!(world.waves(), ["a-2", "b-3", "b-2", "b-0", "b-1", "a-1", "a-0", "a-3"]);
 }
 

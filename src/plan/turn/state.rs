@@ -66,7 +66,8 @@ impl Turn {
     /// A before-hook may have done something to this pod.
     pub fn has_touched(&self, pod_uid: &str) -> bool {
         let any_began = !self.hooks.done.is_empty() || !self.hooks.started.is_empty();
-        (self.ran_before_hooks_on(pod_uid) && any_began) || (self.pod_uid == pod_uid && self.cause == Cause::LeftUnready)
+        (self.ran_before_hooks_on(pod_uid) && any_began)
+            || (self.pod_uid == pod_uid && self.cause == Cause::LeftUnready)
     }
 
     /// It has had before-hooks for this pod, and not just for an earlier one of the slot. Only they leave a digest.

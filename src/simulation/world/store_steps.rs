@@ -75,7 +75,11 @@ impl Store {
         let subject = self.subject_of(&request.scope, cluster);
         let Task::Hook { step, .. } = &request.task else { return pending.result };
         if step.name != HAND_OVER {
-            return self.take_effect(&step.name, subject, cluster).err().map(|error| failed(&step.name, error)).unwrap_or_default();
+            return self
+                .take_effect(&step.name, subject, cluster)
+                .err()
+                .map(|error| failed(&step.name, error))
+                .unwrap_or_default();
         }
         let is_done = !pending.polls || self.findings(subject).show_the_outcome(step);
         let Some(member) = subject.filter(|_| is_done) else { return failed(HAND_OVER, "until has not passed") };

@@ -1,0 +1,191 @@
+//! `[attempts-end-with-their-pod]`, `[turns-follow-their-pod]` and `[drained-pods-stay-ours]`.
+
+use super::*;
+
+fn draining(shape: Shape, drain: serde_json::Value) -> World {
+    World::shaped(shape, &[Old(Ready); 3]).with_hooks(json!({"beforePod": [drain], "afterPod": [always("undrain")]}))
+}
+
+/// The hook `drain` has made db-2 unready, and `flush` has yet to answer.
+fn left_unready(shape: Shape) -> World {
+    let hooks = json!({"beforePod": [plain("drain"), plain("flush")], "afterPod": [always("undrain")]});
+    let mut world = World::shaped(shape, &[Old(Ready); 3]).with_hooks(hooks);
+    world.app.hanging = vec!["flush"];
+    world.settle();
+    world.turn(2, Unready);
+    world.wait(5);
+    world
+}
+
+fn silencing() -> World {
+    let hooks = json!({"beforeRollout": [plain("silence")], "afterRollout": [always("unsilence")]});
+    World::outdated(2).with_steps(json!({"gates": [plain("whole")], "hooks": hooks}))
+}
+
+#[test]
+fn the_clean_up_is_last_when_someone_evicts_a_pod_during_its_before_hooks() {
+    for shape in SHAPES {
+        for drain in both_kinds("drain") {
+            let mut world = draining(shape, drain);
+            world.app.hanging = vec!["drain"];
+            world.settle();
+            world.recreate(2, Ready);
+            world.wait(20);
+            assert_eq!(world.sequence(&["drain", "undrain"]), ["drain"], "{shape:?}");
+            world.release();
+            world.settle();
+            assert_eq!(world.sequence(&["drain", "undrain"])[..2], ["drain", "undrain"], "{shape:?}");
+        }
+    }
+}
+
+#[test]
+fn an_after_hook_for_one_pod_never_counts_for_the_next() {
+    for list in ["afterStart", "afterPod"] {
+        for unseal in both_kinds("unseal") {
+            let mut world = World::outdated(1).with_hooks(json!({list: [unseal]}));
+            world.app.hanging = vec!["unseal"];
+            world.settle();
+            world.recreate(0, Ready);
+            world.settle();
+            world.recreate(0, Ready);
+            world.wait(5);
+            assert_eq!(world.ran("unseal db-0"), 1);
+            world.release();
+            world.settle().says("UpToDate", &[]);
+            assert_eq!(world.ran("unseal db-0"), 2, "{list}");
+        }
+    }
+}
+
+#[test]
+fn a_turn_outlives_a_set_that_is_created_again_over_its_pods() {
+    for shape in SHAPES {
+        let mut world = draining(shape, plain("drain"));
+        world.settle();
+        world.vanish(2);
+        let set = world.sets.remove(0);
+        world.wait(20);
+        world.sets.push(SetView { uid: "second-uid".into(), ..set });
+        world.pods.iter_mut().for_each(|pod| pod.owner = "second-uid".into());
+        world.wait(20);
+        assert_eq!(world.sequence(&["remove", "undrain"]), ["remove"], "{shape:?}");
+        world.recreate(2, Ready);
+        world.settle();
+        assert_eq!(world.sequence(&["remove", "undrain"]), ["remove", "undrain", "remove"], "{shape:?}");
+    }
+}
+
+#[test]
+fn a_turn_outlives_its_set_leaving_the_selector_and_no_other_begins_meanwhile() {
+    let hooks = json!({"beforePod": [plain("drain")], "afterPod": [always("undrain")]});
+    let mut world = World::fleet(&["a", "b"], 2).with_hooks(hooks);
+    assert_eq!(world.going(), "a-1");
+    world.at("a").set().labels.clear();
+    world.wait(60);
+    assert_eq!(world.going(), "a-1");
+    assert_eq!(world.waves(), ["a-1", "b-1", "b-0"]);
+    assert_eq!(world.ran("undrain a-1"), 1);
+}
+
+#[test]
+fn a_clean_up_for_a_slot_that_is_gone_is_dropped_with_a_warning() {
+    let mut world = draining(Shape::Parallel, plain("drain"));
+    world.settle();
+    world.set().replicas = 2;
+    world.vanish(2);
+    assert_eq!(world.going(), "db-1");
+    assert!(matches!(&world.milestones[..], [Milestone::StepPassedOver { step, .. }] if step == "undrain"));
+}
+
+#[test]
+fn a_pod_that_our_hook_made_unready_is_replaced_whatever_has_come_between() {
+    type Interruption = (&'static str, fn(&mut World), fn(&mut World));
+    let interruptions: [Interruption; 5] = [
+        ("pause", |world| world.edit(json!({"paused": true})), |world| world.edit(json!({"paused": false}))),
+        ("mode", |world| world.edit(json!({"mode": "Observe"})), |world| world.edit(json!({"mode": "Manage"}))),
+        ("revert", |world| world.template("a"), |_| ()),
+        ("template", |world| world.template("c"), |_| ()),
+        ("edit", |world| world.edit_steps(json!({"hooks": {"beforePod": [plain("other")]}})), |_| ()),
+    ];
+    for shape in SHAPES {
+        for (name, begin, end) in interruptions {
+            let mut world = left_unready(shape);
+            begin(&mut world);
+            world.settle();
+            world.release();
+            world.wait(20);
+            world.restart_operator();
+            world.wait(300);
+            end(&mut world);
+            world.wait(60);
+            assert_eq!(world.removed, [2], "{shape:?} {name}");
+        }
+    }
+}
+
+#[test]
+fn a_pod_that_recovers_from_our_hook_after_a_revert_stays() {
+    let mut world = left_unready(Shape::Parallel);
+    world.template("a");
+    world.release();
+    world.wait(10);
+    world.turn(2, Ready);
+    world.wait(300).says("UpToDate", &[]);
+    assert_eq!(world.removed, NONE);
+}
+
+#[test]
+fn a_pod_that_we_removed_gets_its_after_hooks_in_any_mode() {
+    for mode in ["Observe", "StatusOnly"] {
+        let mut world =
+            World::outdated(2).with_hooks(json!({"afterStart": [plain("unseal")], "afterPod": [job("join")]}));
+        world.settle();
+        world.edit(json!({"mode": mode}));
+        world.recreate(1, Unready);
+        world.settle();
+        world.turn(1, Ready);
+        world.settle().says("AwaitingRemoval", &[]);
+        assert_eq!(world.log(), ["remove db-1", "unseal db-1", "join db-1"]);
+    }
+}
+
+#[test]
+fn the_clean_up_of_a_role_is_owed_once_its_hook_has_run() {
+    let for_the_leader = |name, always| call(name, json!({"whenRole": "leader", "always": always}));
+    let hooks = json!({"beforePod": [for_the_leader("freeze", false)], "afterPod": [for_the_leader("thaw", true)]});
+    let mut world = World::store_of(Shape::Parallel, &[Old(Ready); 3]).with_hooks(hooks);
+    world.settle();
+    world.elect(1);
+    world.finishes();
+    assert_eq!(["freeze db-1", "thaw db-1"].map(|entry| world.ran(entry)), [1, 1]);
+    assert_eq!(world.sequence(&["freeze", "thaw"]), ["freeze", "thaw"]);
+}
+
+#[test]
+fn a_stall_pays_the_clean_up_of_the_rollout_and_does_not_keep_repeating_before_rollout() {
+    let mut world = silencing();
+    world.app.failing = vec!["whole"];
+    world.wait(700).says(STALL, &["whole"]);
+    assert_eq!(world.sequence(&["silence", "unsilence"]), ["silence", "unsilence"]);
+    world.wait(3000);
+    assert!(world.ran("silence") <= 6, "{}", world.ran("silence"));
+    world.app.failing.clear();
+    world.wait(600);
+    assert!(world.sequence(&["silence", "unsilence", "remove"]).windows(2).any(|pair| pair == ["silence", "remove"]));
+    world.finishes();
+    assert_eq!(world.ran("silence"), world.ran("unsilence"));
+}
+
+#[test]
+fn a_closed_window_pays_the_clean_up_of_the_rollout_and_a_checkpoint_does_not() {
+    let window = json!({"windows": [{"schedule": "0 1 * * *", "duration": "1m"}]});
+    let checkpoint = json!({"checkpoints": [{"name": "canary", "after": 1, "approval": true}]});
+    for (schedule, reason, paid) in [(window, "OutsideWindow", 1), (checkpoint, "AwaitingApproval", 0)] {
+        let mut world = silencing().with_steps(schedule);
+        world.wait(120);
+        world.recreate(1, Ready);
+        world.wait(3600).says(reason, &[]);
+        assert_eq!(world.ran("unsilence"), paid);
+    }
+}

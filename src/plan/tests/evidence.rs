@@ -1,0 +1,75 @@
+//! `[evidence-is-fresh]`: no pod goes on an old answer.
+
+use super::*;
+
+#[test]
+fn a_retry_of_an_eviction_asks_the_gates_again() {
+    for shape in SHAPES {
+        for hooks in [json!({}), json!({"beforePod": [plain("flush")]})] {
+            let mut world = World::store_of(shape, &[Old(Ready); 3]).with_hooks(hooks);
+            world.evictions_fail = true;
+            world.wait(20);
+            world.app.failing = vec!["whole"];
+            world.wait(25);
+            world.evictions_fail = false;
+            world.wait(120).says("GateFailed", &[]);
+            assert_eq!(world.removed, NONE, "{shape:?}");
+        }
+    }
+}
+
+#[test]
+fn a_pod_that_is_elected_while_its_eviction_fails_goes_last() {
+    for shape in SHAPES {
+        let mut world = World::store_of(shape, &[Old(Ready); 3]);
+        world.evictions_fail = true;
+        world.wait(45);
+        world.elect(2);
+        world.evictions_fail = false;
+        world.finishes();
+        assert_eq!((world.step_downs(), world.removed), (1, vec![1, 0, 2]), "{shape:?}");
+    }
+}
+
+#[test]
+fn two_turns_do_not_spend_one_spare_member() {
+    for shape in SHAPES {
+        let hooks = json!({"beforePod": [call("flush", json!({"delay": "2s"}))]});
+        let steps = json!({"maxUnavailable": 2, "gates": [plain("one-can-be-spared")], "hooks": hooks});
+        let mut world = World::shaped(shape, &[Old(Ready); 5]).with_steps(steps);
+        world.wait(60);
+        assert_eq!(world.sequence(&["one-can-be-spared", "remove"]), ["one-can-be-spared", "remove"], "{shape:?}");
+        let mut has_another_spare = world.clone();
+        world.vanish(4);
+        world.app.failing = vec!["one-can-be-spared"];
+        world.wait(60);
+        assert_eq!(world.removed, [4], "{shape:?}");
+        has_another_spare.vanish(4);
+        has_another_spare.wait(60);
+        assert_eq!(has_another_spare.removed, [4, 3], "{shape:?}");
+    }
+}
+
+#[test]
+fn only_a_gate_with_recheck_is_asked_after_the_before_hooks() {
+    for (recheck, removed) in [(true, vec![]), (false, vec![1])] {
+        let gates = [call("whole", json!({"recheck": recheck}))];
+        let mut world =
+            World::outdated(2).with_steps(json!({"gates": gates, "hooks": {"beforePod": [plain("drain")]}}));
+        world.app.hanging = vec!["drain"];
+        world.settle();
+        world.app.failing = vec!["whole"];
+        world.release();
+        world.wait(120);
+        assert_eq!(world.removed, removed);
+    }
+}
+
+#[test]
+fn an_answer_is_as_old_as_its_question() {
+    let mut world = World::outdated(2).with_steps(json!({"gates": [plain("whole")]}));
+    world.app.slowness = seconds(8);
+    world.settle();
+    // A slow answer counts only once it has confirmed the one before.
+    assert_eq!(world.sequence(&["whole", "remove"]), ["whole", "whole", "remove"]);
+}
