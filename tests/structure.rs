@@ -91,7 +91,7 @@ fn the_docs_and_the_code_have_the_same_names_for_the_rules() {
     let documented = captures(r"(?m)^### ([a-z-]+)$", &read("docs/safety.md"));
     let mut kept = BTreeSet::new();
     for Source { path, layer, text } in sources() {
-        let cited = captures(r#"[ `"]\[([a-z]+(?:-[a-z]+)+)\]"#, &text);
+        let cited = captures(r#"[ `"]\[([a-z]{2,}(?:-[a-z]+)+)\]"#, &text);
         assert!(cited.is_subset(&documented), "{path:?} cites {:?}", cited.difference(&documented));
         assert_eq!(captures(r"(?i)//.*\b(rules? \d+)", &text), BTreeSet::new(), "{path:?} cites a rule by number");
         if layer != "simulation" && !path.iter().any(|part| part == "tests") {

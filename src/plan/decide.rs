@@ -205,7 +205,7 @@ fn turns_are_the_news(targets: &[Target], wait: &Reason) -> bool {
         // the exception, since this wait is what keeps that pod.
         _ if wait.is_for_the_schedule() => {
             let mut slots = targets.iter().flat_map(|target| target.stuck_behind(target.first_in_the_way()));
-            slots.any(|(slot, stuck)| slot.busy() && !stuck)
+            slots.any(|(slot, stuck)| slot.moves_on() && !stuck)
         }
         _ => false,
     }
@@ -268,7 +268,7 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
     };
     if stands_still {
         rollout::hooks::give_up(draft);
-    } else if !all_slots(targets).any(Slot::busy)
+    } else if !all_slots(targets).any(Slot::moves_on)
         && all_slots(targets).any(Slot::needs_update)
         && is_idle(draft, reason)
     {

@@ -108,13 +108,18 @@ fn remove_all_that_need_no_step(draft: &mut Draft, targets: &mut [Target], admit
 /// Begins one turn after another, until none is left or one must wait.
 fn begin_turns(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Result<(), Reason> {
     while let Some(next) = choose(draft, targets, admit) {
-        if !targets[next].unscheduled() {
-            checkpoints::may_go_on(draft, targets, next)?;
+        schedule_allows(draft, targets, next)?;
+        let by_role = choose_again_by_role(draft, targets, admit, next)?;
+        if by_role != next {
+            schedule_allows(draft, targets, by_role)?;
         }
-        let next = choose_again_by_role(draft, targets, admit, next)?;
-        begin_turn(draft, targets, next)?;
+        begin_turn(draft, targets, by_role)?;
     }
     Ok(())
+}
+
+fn schedule_allows(draft: &mut Draft, targets: &[Target], place: Place) -> Result<(), Reason> {
+    if targets[place].unscheduled() { Ok(()) } else { checkpoints::may_go_on(draft, targets, place) }
 }
 
 /// The pod whose turn is next.
@@ -187,8 +192,8 @@ fn begin_turn(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result
 
 /// During a stall, `beforeRollout` does not run over and over for a turn that won't begin.
 fn before_rollout(draft: &mut Draft, targets: &[Target], place: Place) -> Result<(), Reason> {
-    let rerun = if targets[place].unscheduled() { Rerun::Now } else { rollout::hooks::rerun(draft) };
-    if rerun != Rerun::Now {
+    let rerun = rollout::hooks::rerun(draft);
+    if rerun != Rerun::Now && targets[place].route() == Route::WithSteps {
         gates::evaluate(draft, targets, place)?;
     }
     match rerun {

@@ -19,7 +19,9 @@ pub fn may_remove(targets: &[Target], place: Place) -> Result<(), Blocker> {
     if slot.broken() {
         within_budget_for_broken(target, place.slot)?;
     } else {
-        nobody_departing(target)?;
+        if !holds_up_the_scale_down(target, slot) {
+            nobody_departing(target)?;
+        }
         within_budget(target, place.slot)?;
         other_sets_whole(targets, place)?;
         one_zone_at_a_time(target, slot)?;
@@ -95,7 +97,7 @@ fn waits_for(target: &Target, index: usize, other: &Slot) -> bool {
     let is_higher = || target.slots[index + 1..].iter().any(|higher| std::ptr::eq(higher, other));
     let slot = &target.slots[index];
     let needs_a_new_pod = !other.available() && !other.updated();
-    target.set.ordered_ready && (slot.broken() || slot.impaired()) && needs_a_new_pod && is_higher()
+    holds_up_its_set(target, slot) && (slot.broken() || slot.impaired()) && needs_a_new_pod && is_higher()
 }
 
 /// A higher pod in its before-hooks. If this one went, `[lower-slots-first]` would hold that one back half-way.
@@ -119,11 +121,20 @@ pub fn nobody_departing(target: &Target) -> Result<(), Blocker> {
     }
 }
 
+/// An `OrderedReady` set does not scale down until this pod is mended.
+fn holds_up_the_scale_down(target: &Target, slot: &Slot) -> bool {
+    holds_up_its_set(target, slot) && target.departing.iter().all(|pod| !pod.terminating)
+}
+
+fn holds_up_its_set(target: &Target, slot: &Slot) -> bool {
+    target.set.ordered_ready && slot.has_unready_pod()
+}
+
 /// After the removal, unavailable slots number at most `maxUnavailable`: `[within-budget]`.
 fn within_budget(target: &Target, index: usize) -> Result<(), Blocker> {
     let slot = &target.slots[index];
     // An OrderedReady set whose first pod never turned Ready has no other, and gets none until that is mended.
-    let is_the_only_pod = target.set.ordered_ready && !slot.ready() && target.count(|other| other.pod.is_some()) == 1;
+    let is_the_only_pod = holds_up_its_set(target, slot) && target.count(|other| other.pod.is_some()) == 1;
     let others = unlisted(target) + target.count(|other| counts_against(other, slot));
     if others < target.budget || is_the_only_pod { Ok(()) } else { Err(over_budget(target, slot)) }
 }

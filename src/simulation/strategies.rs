@@ -29,7 +29,7 @@ pub fn single_sets(ordered_ready: bool) -> impl Strategy<Value = History> {
     let set = move || initial_sets(Just(ordered_ready), 1..5);
     let sets = prop_oneof![19 => vec(set(), 1), 1 => vec(set(), 2)];
     let scenario = prop_oneof![
-        3 => without_steps(events(), 30),
+        2 => without_steps(events(), 30),
         1 => with_steps(step_sets(), prop_oneof![events(), step_events()], 30),
     ];
     (sets, vec(edits(), 0..3), scenario).prop_map(|(sets, mut edits, scenario)| {
@@ -295,7 +295,7 @@ fn step_events() -> impl Strategy<Value = Event> {
     prop_oneof![
         6 => select(&[1, 2, 4, 8][..]).prop_map(Event::Run),
         4 => failing_steps.prop_map(Event::Failing),
-        3 => select(&[0, 1, 3, 8][..]).prop_map(Event::Latency),
+        4 => select(&[0, 1, 3, 8, 8][..]).prop_map(Event::Latency),
         2 => pods().prop_map(Event::Elect),
         1 => step_sets().prop_map(|steps| Event::Edit(Edit::Steps(steps))),
         1 => any::<bool>().prop_map(|invalid| Event::Edit(Edit::Invalid(invalid))),

@@ -9,7 +9,7 @@ use crate::plan::slots::{Route, all_slots};
 use crate::plan::{Draft, Slot, Target, clock};
 
 const BEFORE_THE_WINDOW: &str = "before that: ";
-const FIX_THE_TEMPLATE: &str = "fix or revert the template";
+pub const FIX_THE_TEMPLATE: &str = "fix or revert the template";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Diagnosis {

@@ -14,7 +14,7 @@ use super::{Slot, Target};
 use crate::api::{Cause, SetKind};
 use crate::model::Rival;
 use crate::policy::Span;
-pub use diagnosis::Diagnosis;
+pub use diagnosis::{Diagnosis, FIX_THE_TEMPLATE};
 pub use text::approve_command;
 
 /// The one thing that a policy is doing, or waiting for.

@@ -33,7 +33,7 @@ impl Sightings {
                 self.pods.insert(pod.uid.clone(), sighting);
             }
         }
-        self.stall = StallSighting::following(self.stall.take(), &snapshot.policy, now);
+        self.stall = StallSighting::following(self.stall.take(), snapshot, now);
     }
 
     pub(super) fn of(&self, pod: &PodView) -> Option<&PodSighting> {

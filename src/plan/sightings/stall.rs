@@ -1,9 +1,11 @@
 //! When `beforeRollout` has run during the present stall.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use crate::api::{Phase, STALLED};
-use crate::model::Policy;
+use crate::model::{Restart, Snapshot};
 
 #[derive(Clone, Debug)]
 pub struct StallSighting {
@@ -14,23 +16,28 @@ pub struct StallSighting {
     pub reran_at: Option<Timestamp>,
 }
 
-/// An edit, a new revision or a skip may be the cure, so each starts the count afresh.
+/// An edit, a new revision, a skip or a restart may be the cure, so each starts the count afresh.
 #[derive(Clone, Debug, PartialEq)]
 struct Attempt {
     generation: i64,
     rollout: i64,
     skips: Vec<String>,
+    /// By the pod's UID.
+    restarts: BTreeMap<String, Restart>,
 }
 
 impl StallSighting {
     /// `None` unless the policy is stalled in mid-rollout, and has such hooks.
-    pub(super) fn following(earlier: Option<Box<Self>>, policy: &Policy, now: Timestamp) -> Option<Box<Self>> {
+    pub(super) fn following(earlier: Option<Box<Self>>, snapshot: &Snapshot, now: Timestamp) -> Option<Box<Self>> {
+        let policy = &snapshot.policy;
         let status = &policy.status;
         let rollout = status.open_rollout()?.id;
         if !status.holds(STALLED) || policy.spec.hooks.before_rollout.is_empty() {
             return None;
         }
-        let attempt = Attempt { generation: policy.generation, rollout, skips: policy.skips.clone() };
+        let restarts =
+            snapshot.members().filter_map(|(_, pod)| Some((pod.uid.clone(), pod.restart.clone()?))).collect();
+        let attempt = Attempt { generation: policy.generation, rollout, skips: policy.skips.clone(), restarts };
         let earlier = earlier.filter(|earlier| earlier.attempt == attempt);
         let mut sighting = earlier.unwrap_or_else(|| Box::new(Self { attempt, paid_at: None, reran_at: None }));
         match &status.rollout_hooks {

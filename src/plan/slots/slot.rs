@@ -208,6 +208,11 @@ impl<'a> Slot<'a> {
         matches!(self.health, Health::Available | Health::Ripening)
     }
 
+    /// Kubernetes calls its pod not Ready. An impaired pod may be Ready between two crashes.
+    pub fn has_unready_pod(&self) -> bool {
+        self.pod.is_some_and(|pod| !pod.ready)
+    }
+
     pub fn broken(&self) -> bool {
         self.health == Health::Broken
     }
@@ -325,6 +330,11 @@ impl<'a> Slot<'a> {
     /// It has a turn that is under way.
     pub fn busy(&self) -> bool {
         self.turn.is_some_and(|turn| !turn.rests)
+    }
+
+    /// Its turn can go on without another.
+    pub fn moves_on(&self) -> bool {
+        self.busy() && !self.makes_way()
     }
 
     /// It has a turn that has not been given up. A fix for that turn's failed replacement is part of it.

@@ -118,7 +118,7 @@ impl<'a> Target<'a> {
         if !self.set.ordered_ready {
             return None;
         }
-        let needs_the_fix = |slot: &Slot| slot.broken() || (slot.impaired() && slot.outdated);
+        let needs_the_fix = |slot: &Slot| slot.broken() || (slot.impaired() && slot.outdated && slot.has_unready_pod());
         self.slots.iter().position(|slot| needs_the_fix(slot) && !slot.held() && !slot.turn_has_begun())
     }
 

@@ -4,10 +4,11 @@ use super::{Context, Next, PolicyState, Transition};
 use crate::api::{READY, Started, Turn};
 use crate::backoff::after;
 use crate::model::PodView;
+use crate::plan::reasons::FIX_THE_TEMPLATE;
 use crate::plan::slots::NODE_LINGERS;
 use crate::plan::steps::clean_up;
 use crate::plan::steps::hooks::{self, HookScope, Progress};
-use crate::plan::{Draft, Reason, Slot, rollout};
+use crate::plan::{Draft, Reason, rollout};
 
 /// Waits for the new pod, and runs the after-hooks.
 pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Next {
@@ -37,12 +38,16 @@ pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
     }
 
     let progress = run_after_hooks(draft, context, turn);
-    let missed_deadline = has_missed_deadline(draft, slot, turn);
+    let missed_deadline = has_missed_deadline(draft, context, turn);
     // Another pod may be the cure, so it must not wait for a hook that this one fails.
     let wants_a_turn =
         slot.needs_removal() && !slot.held() && slot.can_answer() && context.policy_state == PolicyState::Active;
     let is_stuck = match progress {
         Progress::Done if slot.available() => return Next::Over,
+        // No fix reaches that set through this policy any more.
+        Progress::Done if missed_deadline && !context.target.selected && turn.hooks.owed.is_empty() => {
+            return Next::Over;
+        }
         Progress::Running(reason) => {
             draft.hook_waits.push(reason);
             false
@@ -163,9 +168,9 @@ fn run_after_hooks(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Pro
     clean_up::run_with_owed(draft, context.hooks, &mut turn.hooks, &lists.after_pod)
 }
 
-/// Clean-up does not wait for ever for a pod that never turns Ready.
-fn has_missed_deadline(draft: &mut Draft, slot: &Slot, turn: &Turn) -> bool {
-    if turn.hooks.owed.is_empty() || slot.ready() {
+/// Neither clean-up nor a set that has left the policy waits for ever for a pod that never turns Ready.
+fn has_missed_deadline(draft: &mut Draft, context: &Context, turn: &Turn) -> bool {
+    if (turn.hooks.owed.is_empty() && context.target.selected) || context.slot.ready() {
         return false;
     }
     let deadline = after(turn.removal_at.0, draft.spec.progress_deadline.duration);
@@ -173,7 +178,12 @@ fn has_missed_deadline(draft: &mut Draft, slot: &Slot, turn: &Turn) -> bool {
     draft.now >= deadline
 }
 
-fn stall_on_hook(draft: &mut Draft, context: &Context, turn: &mut Turn, reason: Reason) {
+fn stall_on_hook(draft: &mut Draft, context: &Context, turn: &mut Turn, mut reason: Reason) {
+    if let Reason::HookFailed { error, .. } = &mut reason
+        && context.slot.fails_on_the_update()
+    {
+        *error = format!("{error} ({}; {FIX_THE_TEMPLATE})", context.slot.why_down());
+    }
     // Only as the stall begins: other turns may go on, and they start with beforeRollout again.
     let begins = draft.status.condition(READY).is_none_or(|ready| ready.reason != reason.code());
     if begins {

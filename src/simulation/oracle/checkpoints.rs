@@ -137,7 +137,7 @@ impl CheckpointLog {
         let slots = target.unheld_slots(place.zone);
         let has_pods_left = target.pods_to_replace().any(|pod| slots.contains(&pod.ordinal));
         let has_blocked_slot = slots.iter().any(|ordinal| is_blocked(target, *ordinal, new.turn));
-        if has_pods_left || has_blocked_slot {
+        if slots.is_empty() || has_pods_left || has_blocked_slot {
             return None;
         }
         Some(Occurrence { name, place: Some(place) })

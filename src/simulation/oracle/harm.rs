@@ -10,6 +10,8 @@ use jiff::Timestamp;
 
 use super::Truth;
 use crate::model::Policy;
+use crate::simulation::catalog::steps::{GATE, HAND_OVER};
+use crate::simulation::catalog::store::{UNDRAIN, UNSEAL};
 use crate::simulation::history::RestartValue;
 use crate::simulation::milestones::Milestones;
 use crate::simulation::oracle::truth::TargetSet;
@@ -19,6 +21,8 @@ use crate::simulation::{Verdict, require, seconds};
 
 /// No client knows the present. An owner forgives what happened this long before a removal, and during two replies.
 const FORGIVEN_SECONDS: i64 = 10;
+/// A stalled rollout may silence the alerts for this long, while it tries again.
+const LONGEST_TRY_SECONDS: i64 = 45;
 
 /// One removal, and all that its owner would look at.
 pub struct Removal<'a> {
@@ -68,7 +72,7 @@ impl Removal<'_> {
         }
         let skips_gates =
             target.set.pod(subject.ordinal).is_some_and(|pod| pod.restart == Some(RestartValue::SkipGates));
-        if self.store.kind.gate.is_none() || skips_gates {
+        if self.store.kind.gate.is_none() || skips_gates || self.store.waived.contains(&GATE) {
             return false;
         }
         // Without `recheck`, the owner has said that the gate means nothing once the hooks have begun.
@@ -78,7 +82,7 @@ impl Removal<'_> {
     }
 
     fn check_leader(&self, reached: &mut Milestones) -> Verdict {
-        if !self.store.kind.hands_over {
+        if !self.store.kind.hands_over || self.store.waived.contains(&HAND_OVER) {
             return Ok(());
         }
         let is_alone = self.truth.sets.iter().map(|set| set.pods.len()).sum::<usize>() == 1;
@@ -104,8 +108,9 @@ impl Removal<'_> {
 
 /// Checks a policy that says that all is done.
 pub fn check_no_effect_is_left(store: &Store) -> Verdict {
-    require(!store.silenced, "effects: Ready, and the alerts are still silenced")?;
-    require(store.members.iter().all(|member| !member.drained), "effects: Ready, and a member is still drained")
+    require(store.silenced_since.is_none(), "effects: Ready, and the alerts are still silenced")?;
+    let none_is_drained = store.members.iter().all(|member| !member.drained);
+    require(none_is_drained || store.waived.contains(&UNDRAIN), "effects: Ready, and a member is still drained")
 }
 
 /// Checks a cluster that has been left alone for longer than every deadline.
@@ -113,11 +118,15 @@ pub fn check_at_rest(store: &Store, cluster: &Cluster) -> Verdict {
     let status = &cluster.main_policy().status;
     for member in &store.members {
         let can_be_reached = member.pod(cluster).is_some_and(|pod| pod.main_container_runs());
-        require(!(member.drained && can_be_reached), "effects: a member stays drained")?;
-        let is_sealed = member.block == Some(Block::Sealed);
+        require(
+            !(member.drained && can_be_reached) || store.waived.contains(&UNDRAIN),
+            "effects: a member stays drained",
+        )?;
+        let is_sealed = member.block == Some(Block::Sealed) && !store.waived.contains(&UNSEAL);
         require(!(is_sealed && can_be_reached && store.has_secret), "effects: a pod that we replaced stays sealed")?;
     }
     let has_a_pod_to_tend = store.members.iter().any(|member| member.drained);
     let is_stalled = status.holds(crate::api::STALLED);
-    require(!(store.silenced && is_stalled && !has_a_pod_to_tend), "effects: a stall leaves the alerts silenced")
+    let stays_silenced = store.silenced_since.is_some_and(|since| since + seconds(LONGEST_TRY_SECONDS) < cluster.now);
+    require(!(stays_silenced && is_stalled && !has_a_pod_to_tend), "effects: a stall leaves the alerts silenced")
 }

@@ -174,8 +174,7 @@ fn fix_workloads(cluster: &mut Cluster, crash_loops_persist: bool) {
         }
         for index in 0..set.pods.len() {
             let pod = &set.pods[index];
-            let is_crashing = matches!(pod.health, Health::Crashing | Health::HalfCrashing | Health::SidecarCrashing);
-            let keeps_crashing = crash_loops_persist && is_crashing && !set.has_present_template(pod);
+            let keeps_crashing = crash_loops_persist && pod.crashes() && !set.has_present_template(pod);
             if keeps_crashing || set.is_on_a_dead_node(pod) {
                 continue;
             }
@@ -193,7 +192,8 @@ fn end_one_wait(run: &mut Run) -> Result<bool, String> {
     let policy = cluster.main_policy();
     let reason = ready_reason(policy);
     let ready = policy.status.condition(READY);
-    let asks_for_approval = ready.is_some_and(|ready| ready.message.contains("ondelete approve"));
+    let lacks_approval = awaited_approval(policy).is_some_and(|token| policy.approved != Some(token));
+    let asks_for_approval = lacks_approval && ready.is_some_and(|ready| ready.message.contains("ondelete approve"));
     let names_a_window = ready.is_some_and(|ready| ready.message.contains("the next window opens"));
     let set_to_revise = cluster.sets.iter().position(|set| targets(policy, set) && set.template != UNUSED_TEMPLATE);
     let has_unready_pod = cluster.sets.iter().any(|set| targets(policy, set) && has_unready_pod_on_live_node(set));

@@ -148,6 +148,10 @@ impl Oracle {
                 restarts::check_new_turn(&new, record, &self.steps, &mut self.milestones)?;
                 continue;
             }
+            if pod.may_be_left_unready() && !target.is_outdated(pod) {
+                self.milestones.insert("replaced an updated pod that hooks had left unready");
+                continue;
+            }
             require(
                 target.is_outdated(pod),
                 "[removal-needs-a-cause] a turn began for an updated pod with no request",

@@ -74,6 +74,20 @@ impl<'a> StatusWrite<'a> {
         target.pods_to_replace().filter(|pod| pod.health == Health::Ready && !has_begun(pod)).collect()
     }
 
+    /// An impaired pod goes out of line, and does not take the rollout to its set or zone. Where a pod only may be
+    /// impaired, the status says which it was.
+    fn moves_on(&self, target: TargetSet, pod: &Pod) -> bool {
+        if pod.health == Health::Ready && !pod.may_be_impaired() {
+            return true;
+        }
+        let Some(rollout) = self.status.rollout.as_ref().filter(|rollout| !rollout.inherited) else { return false };
+        let is_its_zone = |zone: &String| match target.set.zone(pod.ordinal) {
+            Zone::Labelled(label) => *zone == label.to_string(),
+            Zone::Unknown(_) => *zone == target.set.slot_name(pod.ordinal),
+        };
+        rollout.last_set.as_deref() == Some(target.name()) && rollout.last_zone.as_ref().is_none_or(is_its_zone)
+    }
+
     /// Whether the plan removes the turn's pod by the rules for a Ready pod.
     fn removes_as_ready(&self, turn: &Turn) -> bool {
         self.actions.iter().any(|action| match action {
@@ -86,6 +100,11 @@ impl<'a> StatusWrite<'a> {
 impl NewTurn<'_> {
     fn place(&self) -> Place {
         Place::of(self.target, self.pod)
+    }
+
+    /// Whether the pod waits in line: it is whole, and no earlier turn has left it half-way.
+    pub fn keeps_the_order(&self) -> bool {
+        self.pod.health == Health::Ready && !self.pod.may_be_impaired() && !self.continues_stored_turn()
     }
 
     /// Whether the stored status has a turn under way in the same slot, whose replacement is this pod.
@@ -139,6 +158,7 @@ impl Progress {
     pub fn note_planned_removal(&mut self, write: &StatusWrite, turn: &Turn) {
         if write.removes_as_ready(turn)
             && let Some((target, pod)) = write.pod_of(turn)
+            && write.moves_on(target, pod)
         {
             self.last_place = Some(Place::of(target, pod));
             self.rollout_has_removed = true;
@@ -153,18 +173,23 @@ impl Progress {
         let same_revisions = self.rollout_revisions == new.write.update_revisions();
         require(same_revisions, "[checkpoints-hold] a new revision is not a new rollout")?;
 
-        if new.pod.health == Health::Ready {
+        if new.keeps_the_order() {
             self.check_set_order(new, reached)?;
             self.check_zone_order(new)?;
-        } else if new.continues_stored_turn() {
+        }
+        if !new.pod.serves() && new.continues_stored_turn() {
             // The policy's own replacement has failed. A turn that has begun is finished, so nothing holds this one.
             if window_is_closed {
                 reached.insert("mended a failed replacement outside a window");
             }
             return Ok(());
         }
+        if new.pod.health != Health::Ready && new.turn.broken && self.is_abandoned(new) {
+            reached.insert("a broken pod of an abandoned revision went at once");
+            return Ok(());
+        }
 
-        require(!window_is_closed, "[windows-hold] a turn began outside a window")?;
+        require(!window_is_closed || new.pod.may_be_left_unready(), "[windows-hold] a turn began outside a window")?;
         if window.is_some() {
             reached.insert("a turn began in a window");
         }
@@ -177,6 +202,17 @@ impl Progress {
             return Ok(());
         }
         self.checkpoints.check_new_turn(new, self.last_place.as_ref(), reached)
+    }
+
+    /// Whether the pod's revision came after the one that its set last settled on.
+    fn is_abandoned(&self, new: &NewTurn) -> bool {
+        let set = new.target.set;
+        let oldest = set.pods.iter().min_by_key(|pod| pod.serial).map(|pod| &pod.view.revision);
+        let settled = match set.is_daemon_set() {
+            true => self.ready_revisions.first().or(oldest),
+            false => Some(&set.view.current_revision),
+        };
+        settled != Some(&new.pod.view.revision)
     }
 
     /// A set that has begun is finished first. Then `setOrder` decides, and then the name.

@@ -5,9 +5,13 @@
 use super::harm;
 use super::liveness::ready_reason;
 use crate::api::{AmountText, Mode, READY, STALLED};
+use crate::plan::SkipScope;
+use crate::simulation::catalog::steps::{GATE, HAND_OVER};
+use crate::simulation::catalog::store::{DRAIN, UNDRAIN, UNSEAL};
 use crate::simulation::history::{Edit, Event, Health, RestartValue, StoreEvent, Template};
 use crate::simulation::run::Run;
-use crate::simulation::world::pod::MAIN_CONTAINER;
+use crate::simulation::world::pod::{MAIN_CONTAINER, Pod};
+use crate::simulation::world::set::NAMESPACE;
 use crate::simulation::{Verdict, require};
 
 /// This is enough for two remedies for each member.
@@ -16,14 +20,19 @@ const MOST_REMEDIES: u8 = 14;
 /// Words of a message, and what following them does. That gives false if it would change nothing.
 type Remedy = (&'static str, fn(&mut Run, &str) -> bool);
 
-const REMEDIES: [Remedy; 7] = [
-    ("--skip-gates", restart_without_gates),
+/// The owner tries what is gentlest first.
+const REMEDIES: [Remedy; 11] = [
+    ("Secret keys", create_the_secret),
     ("spec.container", name_the_main_container),
     ("unhealthyPodEvictionPolicy: AlwaysAllow", allow_unhealthy_evictions),
-    ("Secret keys", create_the_secret),
-    ("replaceUnready", replace_unready),
     ("fix or revert the template", fix_the_template),
+    ("--skip-gates", restart_without_gates),
+    ("will not recover", restart),
     ("raise maxUnavailable", raise_the_budget),
+    ("is past help, delete it", delete_the_pod),
+    ("mend", mend),
+    ("loosen the PodDisruptionBudget", drop_the_disruption_budget),
+    ("ondelete skip", skip),
 ];
 
 pub fn check_it_finishes(run: &mut Run, faults_persist: bool) -> Verdict {
@@ -60,25 +69,91 @@ fn stop_faults(run: &mut Run, faults_persist: bool) -> Verdict {
         for event in [Event::Orphan(false), Event::Label(true), Event::SlowTermination(false)] {
             run.apply_to_set(event, index)?;
         }
-        let now = run.now();
-        let set = &mut run.server.cluster.sets[index];
-        for pod in 0..set.pods.len() {
-            let persists = faults_persist && !set.has_present_template(&set.pods[pod]);
-            let pod = &mut set.pods[pod];
-            if pod.health != pod.template_health && (!persists || pod.health == Health::Rebooting) {
-                pod.set_health(pod.template_health, now);
-            }
-        }
     }
+    heal_pods(run, faults_persist);
     run.server.follow_the_pods();
     Ok(())
 }
 
+/// Gives each pod the health of its template. Returns whether that has changed any.
+fn heal_pods(run: &mut Run, spare_outdated: bool) -> bool {
+    let now = run.now();
+    let blocked: Vec<String> = run
+        .server
+        .store()
+        .members
+        .iter()
+        .filter(|member| member.block.is_some())
+        .map(|member| member.pod_uid.clone())
+        .collect();
+    let mut changed = false;
+    for set in &mut run.server.cluster.sets {
+        for index in 0..set.pods.len() {
+            let persists = spare_outdated && !set.has_present_template(&set.pods[index]);
+            let pod = &mut set.pods[index];
+            let is_only_blocked = pod.health == Health::Unready && blocked.contains(&pod.view.uid);
+            if pod.health != pod.template_health && !is_only_blocked && (!persists || pod.health == Health::Rebooting) {
+                pod.set_health(pod.template_health, now);
+                changed = true;
+            }
+        }
+    }
+    changed
+}
+
+/// The pod whose name, or that of its slot, stands between these words in the message.
+fn pod_named<'r>(run: &'r mut Run, message: &str, before: &str, after: &str) -> Option<&'r mut Pod> {
+    let is_named = |name: &str| message.contains(&format!("{before}{name}{after}"));
+    run.server.cluster.sets.iter_mut().find_map(|set| {
+        let index =
+            set.pods.iter().position(|pod| is_named(&pod.view.name) || is_named(&set.slot_name(pod.ordinal)))?;
+        Some(&mut set.pods[index])
+    })
+}
+
+fn request_restart(run: &mut Run, message: &str, flag: &str, value: RestartValue) -> bool {
+    let named = pod_named(run, message, "ondelete restart pod/", &format!(" -n {NAMESPACE}{flag}"));
+    let Some(pod) = named.filter(|pod| pod.restart != Some(value) && pod.restart != Some(RestartValue::SkipGates))
+    else {
+        return false;
+    };
+    pod.set_restart(Some(value));
+    true
+}
+
+fn restart(run: &mut Run, message: &str) -> bool {
+    request_restart(run, message, "", RestartValue::WholeTurn)
+}
+
 fn restart_without_gates(run: &mut Run, message: &str) -> bool {
-    let mut pods = run.server.cluster.sets.iter_mut().flat_map(|set| &mut set.pods);
-    let named = pods.find(|pod| message.contains(&format!("ondelete restart pod/{} ", pod.view.name)));
-    let Some(pod) = named.filter(|pod| pod.restart != Some(RestartValue::SkipGates)) else { return false };
-    pod.set_restart(Some(RestartValue::SkipGates));
+    request_restart(run, message, " --skip-gates", RestartValue::SkipGates)
+}
+
+fn delete_the_pod(run: &mut Run, message: &str) -> bool {
+    pod_named(run, message, "if ", " is past help").map(Pod::terminate).is_some()
+}
+
+/// Ends the faults that have persisted. A pod of a bad template can't be mended.
+fn mend(run: &mut Run, _: &str) -> bool {
+    heal_pods(run, false)
+}
+
+fn skip(run: &mut Run, message: &str) -> bool {
+    let policy = run.server.cluster.main_policy();
+    let is_named =
+        |step: &&str| message.contains(&format!("hook {step} ")) || message.contains(&format!("gate {step} "));
+    let Some(step) = [GATE, HAND_OVER, DRAIN, UNSEAL, UNDRAIN].into_iter().find(is_named) else { return false };
+    let restarts = run.server.cluster.sets.iter().flat_map(|set| &set.pods).filter(|pod| pod.restart.is_some());
+    let mut scopes: Vec<SkipScope> = policy.status.turns.iter().map(SkipScope::of_turn).collect();
+    scopes.extend(restarts.map(|pod| SkipScope::Pod(pod.view.uid.clone())));
+    scopes.push(SkipScope::Rollout);
+    let mut entries: Vec<String> = scopes.iter().filter_map(|scope| scope.entry(&policy.status, step)).collect();
+    entries.retain(|entry| !policy.skips.contains(entry));
+    if entries.is_empty() {
+        return false;
+    }
+    run.server.cluster.write_main_policy().skips.extend(entries);
+    run.server.store_mut().waived.push(step);
     true
 }
 
@@ -90,12 +165,12 @@ fn allow_unhealthy_evictions(run: &mut Run, _: &str) -> bool {
     !std::mem::replace(&mut run.server.store_mut().evicts_unhealthy, true)
 }
 
-fn create_the_secret(run: &mut Run, _: &str) -> bool {
-    !std::mem::replace(&mut run.server.store_mut().has_secret, true)
+fn drop_the_disruption_budget(run: &mut Run, _: &str) -> bool {
+    std::mem::take(&mut run.server.store_mut().kind.has_disruption_budget)
 }
 
-fn replace_unready(run: &mut Run, _: &str) -> bool {
-    run.server.cluster.edit_spec("replaceUnready", true.into())
+fn create_the_secret(run: &mut Run, _: &str) -> bool {
+    !std::mem::replace(&mut run.server.store_mut().has_secret, true)
 }
 
 /// Only a template that is at fault is fixed, or one that a faulty pod has.

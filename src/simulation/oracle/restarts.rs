@@ -12,7 +12,6 @@ use super::order::{NewTurn, StatusWrite, is_under_way};
 use super::steps::StepLog;
 use crate::api::{Each, Mode, Phase, Step, Turn};
 use crate::simulation::catalog::windows::WindowEntry;
-use crate::simulation::history::Health;
 use crate::simulation::milestones::Milestones;
 use crate::simulation::world::pod::Pod;
 use crate::simulation::{Verdict, require};
@@ -54,7 +53,8 @@ impl RestartLog {
             };
             let has_passed = |hook| steps.hook_passed_at(write.policy, Some(&stored.slot), hook) >= Some(*began);
             if goes_on_record(write, stored) {
-                for hook in required(&hooks.before_pod) {
+                let applies = |hook: &&Step| hook.when_role.is_none() || hook.when_role == stored.role;
+                for hook in required(&hooks.before_pod).filter(applies) {
                     require(has_passed(hook), "[order-of-a-turn] a restart went past a before-hook")?;
                     reached.insert("a restart passed its before-hooks");
                 }
@@ -96,7 +96,7 @@ fn is_completed(write: &StatusWrite, stored: &Turn) -> bool {
 
 /// Checks that a turn of the rollout does not begin ahead of a requested pod that could be asked.
 pub fn check_requests_go_first(new: &NewTurn) -> Verdict {
-    if new.pod.health != Health::Ready {
+    if !new.keeps_the_order() {
         return Ok(());
     }
     let turns = &new.write.status.turns;
@@ -114,7 +114,8 @@ pub fn check_new_turn(new: &NewTurn, record: &PolicyRecord, steps: &StepLog, rea
         check_before_rollout(new, steps, reached)?;
     }
     if !new.pod.serves() {
-        return require(new.turn.phase.is_none(), "[order-of-a-turn] before-hooks for a pod that serves nobody");
+        let may_have_hooks = new.pod.may_be_left_unready() || new.turn.phase.is_none();
+        return require(may_have_hooks, "[order-of-a-turn] before-hooks for a pod that serves nobody");
     }
     let has_before_hooks = !new.write.policy.spec.hooks.before_pod.is_empty();
     let prepares = new.turn.phase == Some(Phase::Preparing);

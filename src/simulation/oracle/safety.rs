@@ -85,6 +85,7 @@ pub fn check_removal(
 /// Which rules a removal is judged by.
 #[derive(Clone, Copy, PartialEq)]
 enum GoesAs {
+    /// It serves, or did until its hooks ran.
     Ready,
     Broken,
     Requested,
@@ -105,14 +106,14 @@ impl RemovalCheck<'_> {
     fn ways_to_go(&self) -> Vec<GoesAs> {
         let Self { target, record, pod, .. } = *self;
         // A pod that its own before-hooks may have made unready can still go by the rules for one that serves.
-        let is_prepared = record.prepared.contains(&pod.view.uid);
+        let is_prepared = record.prepared.contains(&pod.view.uid) || pod.may_be_left_unready();
         let mut ways = Vec::new();
         if target.is_requested(pod) {
             let is_forced = target.skips_gates(pod) && !pod.serves();
             if is_forced {
                 ways.push(GoesAs::Forced);
             }
-            // A request adds steps to a broken pod that serves. It must not keep the fix from that pod.
+            // A request must not keep the fix from a broken pod.
             if self.is_broken(pod) {
                 ways.push(GoesAs::Broken);
             }
@@ -124,11 +125,11 @@ impl RemovalCheck<'_> {
                 return ways;
             }
         }
-        if pod.health != Health::Ready {
-            ways.push(GoesAs::Broken);
-        }
-        if pod.health == Health::Ready || is_prepared {
+        if pod.serves() || is_prepared {
             ways.push(GoesAs::Ready);
+        }
+        if !pod.serves() {
+            ways.push(GoesAs::Broken);
         }
         ways
     }
@@ -137,6 +138,7 @@ impl RemovalCheck<'_> {
         let mut reached = Milestones::new();
         self.check_cause(goes_as)?;
         self.check_no_replacement_loop()?;
+        self.check_revision_does_not_fail()?;
         match goes_as {
             GoesAs::Ready => {
                 self.check_budget()?;
@@ -177,7 +179,8 @@ impl RemovalCheck<'_> {
         require(!target.is_below_partition(pod), "[held-pods-stay] removed a pod below the partition")?;
         require(pod.hold.is_none(), "[held-pods-stay] removed a pod that has a hold")?;
         require(target.is_observed(), "[removal-needs-a-cause] removed a pod of a set that is not observed")?;
-        if matches!(goes_as, GoesAs::Ready | GoesAs::Broken) && !target.is_outdated(pod) {
+        let has_a_cause = target.is_outdated(pod) || pod.may_be_left_unready();
+        if matches!(goes_as, GoesAs::Ready | GoesAs::Broken) && !has_a_cause {
             let was_restarted = self.record.restarts.has_restarted(&target.set.slot_name(pod.ordinal));
             require(!was_restarted, "[restart-once] removed a restarted pod again, with no new request")?;
             return Err("[removal-needs-a-cause] removed a pod that is not outdated".into());
@@ -197,13 +200,40 @@ impl RemovalCheck<'_> {
         require(earlier < 3, "[no-replacement-loop] removed a pod that came back outdated three times")
     }
 
+    fn check_revision_does_not_fail(&self) -> Verdict {
+        let Self { target, record, pod, .. } = *self;
+        let is_past_hope = !pod.serves() && (pod.first_crashed.is_some() || record.is_failed_replacement(target, pod));
+        if !target.is_outdated(pod) || is_past_hope || target.skips_gates(pod) {
+            return Ok(());
+        }
+        let staying = target.set.slots().filter_map(|ordinal| target.staying_pod(ordinal));
+        let updated: Vec<&Pod> = staying.filter(|other| !target.is_outdated(other)).collect();
+        let one_fails = updated.iter().any(|other| other.crashes() || other.health == Health::Unschedulable);
+        let one_works = updated.iter().any(|other| target.is_available(other.ordinal));
+        require(!one_fails || one_works, "[no-failing-revision] fed a pod to a revision that fails")
+    }
+
+    /// Impaired pods don't count against each other.
+    fn counts(&self, other: TargetSet, ordinal: usize) -> bool {
+        let is_impaired = other.staying_pod(ordinal).is_some_and(Pod::may_be_impaired);
+        let shares_the_fault = is_impaired && (self.pod.may_be_impaired() || self.pod.health != Health::Ready);
+        !other.is_available(ordinal) && !shares_the_fault
+    }
+
     fn check_budget(&self) -> Verdict {
         let target = self.target;
         // A DaemonSet has no scale-down: its nodes come and go at any time.
         let scales_down = !target.set.is_daemon_set() && target.has_departing_pod();
-        require(!scales_down, "[removal-needs-a-cause] removed a Ready pod during a scale-down")?;
-        let unavailable = self.other_unavailable_slots().count();
-        require(unavailable < target.budget(), "[within-budget] more than maxUnavailable slots are unavailable")
+        let holds_up_its_set = target.set.view.ordered_ready && !self.pod.view.ready;
+        require(!scales_down || holds_up_its_set, "[removal-needs-a-cause] removed a Ready pod during a scale-down")?;
+        let unavailable = self.other_unavailable_slots().filter(|ordinal| self.counts(target, *ordinal)).count();
+        // An OrderedReady set gets no other pod until this one is mended.
+        let is_alone =
+            holds_up_its_set && target.set.slots().filter_map(|ordinal| target.set.pod(ordinal)).count() == 1;
+        require(
+            unavailable < target.budget() || is_alone,
+            "[within-budget] more than maxUnavailable slots are unavailable",
+        )
     }
 
     fn check_broken_pods_went_first(&self) -> Verdict {
@@ -216,7 +246,8 @@ impl RemovalCheck<'_> {
     fn check_one_set(&self, reached: &mut Milestones) -> Verdict {
         let TargetSet { truth, policy, set } = self.target;
         for other in truth.target_sets(policy).filter(|other| other.set.view.uid != set.view.uid) {
-            require(other.is_whole(), "[one-set-at-a-time] removed a Ready pod while another set is not whole")?;
+            let is_whole = !other.has_departing_pod() && !other.set.slots().any(|ordinal| self.counts(other, ordinal));
+            require(is_whole, "[one-set-at-a-time] removed a Ready pod while another set is not whole")?;
             require(other.is_observed(), "[one-set-at-a-time] removed a Ready pod while another set is not observed")?;
             reached.insert("removed a Ready pod of one of several sets");
         }
@@ -228,7 +259,7 @@ impl RemovalCheck<'_> {
             return Ok(());
         }
         let zone = self.target.set.zone(self.pod.ordinal);
-        for ordinal in self.other_unavailable_slots() {
+        for ordinal in self.other_unavailable_slots().filter(|ordinal| self.counts(self.target, *ordinal)) {
             let same_zone = self.known_zone(ordinal) == zone;
             require(same_zone, "[one-zone-at-a-time] removed a Ready pod while another zone has an unavailable slot")?;
             reached.insert("two slots of one zone were down together");
@@ -271,7 +302,11 @@ impl RemovalCheck<'_> {
     /// Whether an unavailable slot uses up the budget of a broken pod that runs.
     fn counts_against_broken_pod(&self, ordinal: usize) -> bool {
         let set = self.target.set;
-        let is_broken_too = self.target.staying_pod(ordinal).is_some_and(|other| self.is_broken(other));
+        let needs_the_fix = |other: &Pod| {
+            let may_be_between_crashes = other.first_crashed.is_some() && !other.view.ready;
+            self.is_broken(other) || other.may_be_impaired() || may_be_between_crashes
+        };
+        let is_broken_too = self.target.staying_pod(ordinal).is_some_and(needs_the_fix);
         // OrderedReady fills no slot above a broken pod, so counting those would keep the fix out for good.
         let waits_for_this_pod = set.view.ordered_ready && ordinal > self.pod.ordinal && set.pod(ordinal).is_none();
         !is_broken_too && !waits_for_this_pod
@@ -353,7 +388,8 @@ impl RemovalCheck<'_> {
         !pod.runs()
             && target.is_outdated(pod)
             && !target.is_held(pod)
-            && target.time_in_state(pod) >= surely_broken_after
+            && (pod.crashes() || pod.first_crashed.is_none())
+            && pod.health_changed + surely_broken_after <= target.truth.now
             && !self.record.prepared.contains(&pod.view.uid)
     }
 
@@ -371,12 +407,15 @@ impl PolicyRecord {
     /// Whether the operator may treat the pod as broken.
     pub(super) fn is_broken(&self, target: TargetSet, pod: &Pod) -> bool {
         let spec = &target.policy.spec;
+        // A crash loop goes on through the moments in which it runs. Only a request takes a pod in one of those.
+        let crash_began = pod.first_crashed.filter(|_| pod.crashes() || target.is_requested(pod));
         let beyond_help = match pod.health {
-            Health::Ready => false,
-            Health::Unready => spec.replace_unready || self.is_failed_replacement(target, pod),
+            Health::Ready | Health::SidecarCrashing => false,
+            Health::Unready => spec.replace_unready || crash_began.is_some() || self.is_failed_replacement(target, pod),
             _ => true,
         };
-        let waited = target.time_in_state(pod) >= parse_seconds(&spec.broken_after);
+        let began = crash_began.map_or(pod.ready_changed, |began| began.min(pod.ready_changed));
+        let waited = began + parse_seconds(&spec.broken_after) <= target.truth.now;
         beyond_help && waited && target.is_outdated(pod)
     }
 

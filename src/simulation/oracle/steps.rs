@@ -16,6 +16,7 @@ use crate::api::{Cause, HookRun, Mode, Phase, PolicyStatus, Step};
 use crate::model::Policy;
 use crate::plan::{StepRequest, StepScope};
 use crate::simulation::catalog::steps::{DEADLINE_SECONDS, LEADER};
+use crate::simulation::catalog::store::UNDRAIN;
 use crate::simulation::history::Health;
 use crate::simulation::milestones::Milestones;
 use crate::simulation::world::cluster::Cluster;
@@ -166,7 +167,7 @@ impl StepLog {
     }
 
     /// Checks the owed hooks that a new status no longer records. The operator may give one up only if it has tried it
-    /// until its deadline, and the policy is deleted or the slot is gone.
+    /// until its deadline, and the policy is deleted or the slot is gone. A request to a slot that is gone needs no try.
     pub fn check_dropped_clean_up(
         &mut self,
         read: &Policy,
@@ -183,15 +184,17 @@ impl StepLog {
             let started_at = stored_start(&read.status, hook.slot.as_deref(), &hook.name);
             let is_overdue = started_at.is_some_and(|at| at + seconds(DEADLINE_SECONDS) <= now);
             let may_give_up = tried == Tried::Yes && is_overdue && (read.deleting || slot_is_gone);
-            require(may_give_up, &format!("[clean-up-is-owed] dropped {hook:?}"))?;
+            let has_no_subject = slot_is_gone && hook.name == UNDRAIN;
+            require(may_give_up || has_no_subject, &format!("[clean-up-is-owed] dropped {hook:?}"))?;
         }
         Ok(())
     }
 
-    /// Checks that the gates and roles let a turn begin. Neither applies to a pod that is not Ready.
+    /// Checks that the gates and roles let a turn begin. Neither applies to a pod that serves nobody.
     pub fn check_new_turn(&self, new: &NewTurn, progress: &Progress, reached: &mut Milestones) -> Verdict {
-        if new.pod.health != Health::Ready {
-            return require(new.turn.phase.is_none(), "[order-of-a-turn] before-hooks for a pod that is not Ready");
+        if !new.pod.serves() {
+            let may_have_hooks = new.pod.may_be_left_unready() || new.turn.phase.is_none();
+            return require(may_have_hooks, "[order-of-a-turn] before-hooks for a pod that serves nobody");
         }
         self.check_gates(new, progress, reached)?;
         self.check_role(new, progress, reached)
@@ -218,7 +221,7 @@ impl StepLog {
         let is_leader = new.turn.role.as_deref() == Some(LEADER);
         let just_read = self.has_role_just_been_read(new);
         require(just_read, "[order-by-role] a turn began on a role that was not just read")?;
-        if !is_leader {
+        if !is_leader || !new.keeps_the_order() {
             return Ok(());
         }
         // The leader goes last in its set, or last in its zone if that zone has begun.
@@ -274,9 +277,11 @@ impl Oracle {
         step: &Step,
     ) -> Result<HookAttempt, String> {
         let mut attempt = HookAttempt::of(request, step);
-        let manages = attempt.policy.spec.mode == Mode::Manage && !attempt.policy.deleting;
+        let spec = &attempt.policy.spec;
+        let follows_a_removal = spec.hooks.after_start.contains(step) || spec.hooks.after_pod.contains(step);
+        let may_run = (spec.mode == Mode::Manage || follows_a_removal) && !attempt.policy.deleting;
         require(
-            manages || step.always,
+            may_run || step.always,
             "[clean-up-is-owed] a policy that does not manage ran a hook that is no clean-up",
         )?;
         let needs_no_clean_up = attempt.makes_owed().is_empty();

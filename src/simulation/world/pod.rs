@@ -29,8 +29,13 @@ pub struct Pod {
     pub ready_changed: Timestamp,
     /// How long it was Ready the last time.
     pub last_ready_for: SignedDuration,
-    /// When a crash loop last ended, and which.
-    pub last_crashed: Option<(Timestamp, Health)>,
+    /// When any of its containers first crashed.
+    pub first_crashed: Option<Timestamp>,
+    pub health_changed: Timestamp,
+    /// Its sidecar has been in a crash loop.
+    pub sidecar_has_crashed: bool,
+    /// A turn has begun its before-hooks on it.
+    pub was_prepared: bool,
     pub restart: Option<RestartValue>,
     pub hold: Option<HoldValue>,
     pub never_catches_up: bool,
@@ -64,11 +69,13 @@ impl Pod {
         };
         if health != self.health {
             view.containers = containers(health, Time::rounded(now).0);
+            self.health_changed = now;
         }
-        if self.crashes() {
-            self.last_crashed = Some((now, self.health));
-        }
+        self.sidecar_has_crashed |= matches!(health, Health::Crashing | Health::SidecarCrashing);
         self.health = health;
+        if self.crashes() {
+            self.first_crashed.get_or_insert(now);
+        }
     }
 
     pub fn crashes(&self) -> bool {
@@ -83,6 +90,16 @@ impl Pod {
     /// Whether its main container is ready, whatever its sidecar does.
     pub fn serves(&self) -> bool {
         matches!(self.health, Health::Ready | Health::SidecarCrashing)
+    }
+
+    /// Whether it serves beside a crash loop. A loop runs for moments, so nobody can tell at once that one has ended.
+    pub fn may_be_impaired(&self) -> bool {
+        self.serves() && self.sidecar_has_crashed
+    }
+
+    /// Whether hooks may be why it is not Ready: `[drained-pods-stay-ours]`.
+    pub fn may_be_left_unready(&self) -> bool {
+        self.was_prepared && self.health != Health::Ready && self.runs()
     }
 
     pub fn main_container_runs(&self) -> bool {

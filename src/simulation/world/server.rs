@@ -12,7 +12,7 @@ use super::application::Application;
 use super::cluster::Cluster;
 use super::store::Store;
 use super::store_steps::Pending;
-use crate::api::{FINALIZER, READY, Removal, Turn};
+use crate::api::{FINALIZER, Phase, READY, Removal, Turn};
 use crate::model::{Policy, SetView};
 use crate::plan::{Plan, PodRemoval};
 use crate::simulation::history::{Fault, Request};
@@ -157,6 +157,11 @@ impl Server {
             server.trace_status(read, plan);
             server.check_status(read, plan, truth)?;
             server.reach(plan.reason.code());
+            for turn in plan.status.turns.iter().filter(|turn| turn.phase == Some(Phase::Preparing)) {
+                if let Some(pod) = server.cluster.pod_mut(&turn.pod_uid) {
+                    pod.was_prepared = true;
+                }
+            }
             server.cluster.write_policy(index).status = plan.status.clone();
             Ok(Reply::Done(server.cluster.policies[index].clone()))
         })

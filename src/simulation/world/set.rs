@@ -17,6 +17,7 @@ use crate::simulation::seconds;
 /// The key of the label that a policy's selector asks for.
 pub const SELECTOR_KEY: &str = "app";
 pub const SELECTOR_VALUE: &str = "db";
+pub const NAMESPACE: &str = "shop";
 
 #[derive(Clone)]
 pub struct Set {
@@ -61,6 +62,7 @@ impl Set {
         let template = Template::INITIAL;
         let view = SetView {
             kind,
+            namespace: NAMESPACE.into(),
             uid: name.clone(),
             name: name.clone(),
             labels: [(SELECTOR_KEY.into(), SELECTOR_VALUE.into())].into(),
@@ -265,7 +267,10 @@ impl Set {
             template_health: template.health,
             ready_changed: now,
             last_ready_for: SignedDuration::ZERO,
-            last_crashed: None,
+            first_crashed: None,
+            health_changed: now,
+            sidecar_has_crashed: false,
+            was_prepared: false,
             restart: None,
             hold: None,
             never_catches_up: template == Template::NEVER_IN_STEP,

@@ -16,7 +16,7 @@ pub struct Store {
     pub kind: StoreKind,
     pub members: Vec<Member>,
     pub leadership: Leadership,
-    pub silenced: bool,
+    pub silenced_since: Option<Timestamp>,
     /// A hand-over that was sent, with when it takes effect and the member that it was sent to.
     pub hand_over: Option<(Timestamp, usize)>,
     /// A hand-over fails, and takes effect this much later all the same.
@@ -25,6 +25,8 @@ pub struct Store {
     pub has_secret: bool,
     /// The PodDisruptionBudget has `unhealthyPodEvictionPolicy: AlwaysAllow`.
     pub evicts_unhealthy: bool,
+    /// The steps that the owner has skipped, and so answers for.
+    pub waived: Vec<&'static str>,
     /// The longest that a step has ever taken.
     pub slowest_reply: i64,
 }
@@ -85,6 +87,12 @@ impl Member {
 
     fn follow(&mut self, kind: StoreKind, cluster: &mut Cluster) {
         let now = cluster.now;
+        let set = &cluster.sets[self.set];
+        // A set that is gone with all its pods is simply deleted. Whoever creates it again starts afresh.
+        if set.orphaned && set.pods.is_empty() {
+            self.drained = false;
+            self.taken = None;
+        }
         let Some(pod) = cluster.sets[self.set].pods.iter_mut().find(|pod| pod.ordinal == self.ordinal) else {
             self.in_step_at = None;
             self.lost_since.get_or_insert(now);
@@ -138,12 +146,13 @@ impl Store {
             kind,
             members,
             leadership: Leadership::Held { member: 0, since: long_ago },
-            silenced: false,
+            silenced_since: None,
             hand_over: None,
             hand_over_delay: 0,
             elections_fail: false,
             has_secret: true,
             evicts_unhealthy: false,
+            waived: Vec::new(),
             slowest_reply: 0,
         }
     }

@@ -134,7 +134,7 @@ impl Store {
 
     fn take_effect(&mut self, hook: &str, subject: Option<usize>, cluster: &mut Cluster) -> Result<(), &'static str> {
         if let SILENCE | UNSILENCE = hook {
-            self.silenced = hook == SILENCE;
+            self.silenced_since = (hook == SILENCE).then(|| self.silenced_since.unwrap_or(cluster.now));
             return Ok(());
         }
         let now = cluster.now;
