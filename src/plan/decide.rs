@@ -7,7 +7,7 @@ use super::slots::all_slots;
 use super::steps::{checks, finalizer, gates, hooks, skips, subject};
 use super::turn::{self, PolicyState};
 use super::{Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, old_crd, progress, report, safety};
-use crate::api::Mode;
+use crate::api::{Mode, Turn};
 
 /// Plans for a policy that is valid, and whose sets could be read.
 pub fn decide(draft: &mut Draft) -> Reason {
@@ -122,7 +122,24 @@ fn with_hooks(draft: &Draft, reason: Reason) -> Reason {
     }
     let failed = draft.hook_waits.iter().find(|wait| wait.class() == ReasonClass::Stalled).cloned();
     let running = draft.hook_waits.first().cloned();
-    failed.or_else(|| hooks::earlier_failure(draft)).or(running).unwrap_or(reason)
+    let earlier = || Some(with_what_holds_the_next_try(draft, hooks::earlier_failure(draft)?, &reason));
+    failed.or_else(earlier).or(running).unwrap_or(reason)
+}
+
+/// To mend the hook is of no use while something else keeps it from being tried.
+fn with_what_holds_the_next_try(draft: &Draft, mut failure: Reason, wait: &Reason) -> Reason {
+    let holds_it = match wait {
+        Reason::Replacing { .. } => draft.status.turns.iter().all(Turn::removal_is_on_record),
+        Reason::PodUnavailable(_) | Reason::DisruptionBudget { .. } => true,
+        Reason::GateFailed { .. } | Reason::RoleUnknown { .. } => true,
+        _ => false,
+    };
+    if let Reason::HookFailed { error, .. } = &mut failure
+        && holds_it
+    {
+        *error = format!("{error} (its next try waits: {wait})");
+    }
+    failure
 }
 
 /// Removes what must go, or else ends the rollout.
@@ -268,23 +285,23 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
     };
     if stands_still {
         rollout::hooks::give_up(draft);
-    } else if !all_slots(targets).any(Slot::moves_on)
-        && all_slots(targets).any(Slot::needs_update)
-        && is_idle(draft, reason)
-    {
+    } else if all_slots(targets).any(Slot::needs_update) && is_idle(draft, targets, reason) {
         rollout::hooks::give_up_if_owing(draft);
     }
 }
 
 /// Whether it is a stall or a closed window, and not a try at ending the stall.
-fn is_idle(draft: &Draft, reason: &Reason) -> bool {
+fn is_idle(draft: &Draft, targets: &[Target], reason: &Reason) -> bool {
     match reason {
-        Reason::OutsideWindow { .. } => true,
+        // A turn whose pod has gone has had its time by now.
+        Reason::ProgressDeadlineExceeded { .. } if all_slots(targets).any(Slot::awaits_removal) => false,
         Reason::ProgressDeadlineExceeded { wait, .. } => match **wait {
             Reason::HookRunning { .. } => false,
             Reason::Checking { soak, .. } => !rollout::hooks::has_just_run_again(draft, soak),
             _ => true,
         },
+        _ if all_slots(targets).any(Slot::moves_on) => false,
+        Reason::OutsideWindow { .. } => true,
         // It stays the reason during the next try, and gives the hooks up itself.
         Reason::HookFailed { .. } => false,
         _ => reason.class() == ReasonClass::Stalled,

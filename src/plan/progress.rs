@@ -68,6 +68,8 @@ fn wait_on_the_clock(
         (ReasonClass::Waiting, _) => Some(reason.clone()),
         // A hook has its own deadline, but that does not bound turns which begin over and over.
         (_, Reason::HookRunning { .. }) => (retrying || is_stalled).then(|| reason.clone()),
+        // A hold is as much the owner's word as an edit.
+        (_, Reason::PodHeld { .. }) => failing_replacements(draft, targets),
         (ReasonClass::Asked, _) => failing_replacements(draft, targets).or_else(|| is_stalled.then(|| reason.clone())),
     }
 }

@@ -24,6 +24,7 @@ const PREFLIGHT_COUNTS_FOR: SignedDuration = SignedDuration::from_secs(30);
 pub enum Admit {
     All,
     OutOfLine,
+    Unscheduled,
     WithoutGates,
 }
 
@@ -32,6 +33,7 @@ impl Admit {
         match self {
             Self::All => true,
             Self::OutOfLine => slot.out_of_line(),
+            Self::Unscheduled => slot.unscheduled(),
             Self::WithoutGates => slot.skips_gates(),
         }
     }
@@ -40,6 +42,12 @@ impl Admit {
 /// Plans every removal and every new turn that the rules allow, and says what holds back the next one.
 pub fn schedule(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Option<Reason> {
     let wait = remove_and_begin(draft, targets, admit)?;
+    // An impaired pod comes first in line, and its wait for the schedule must not hide that of a request.
+    if wait.is_for_the_schedule()
+        && let Err(unscheduled) = begin_turns(draft, targets, Admit::Unscheduled)
+    {
+        return Some(with_schedule(unscheduled, wait));
+    }
     // A pod that has just failed goes in a moment, whatever the schedule says. That is the news until then.
     let just_failed = |slot: &&Slot| slot.unscheduled() && !slot.held() && !slot.busy() && slot.route() == Route::Wait;
     match all_slots(targets).find(just_failed) {
@@ -56,6 +64,7 @@ fn remove_and_begin(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> 
     let admit = if matches!(admit, Admit::All) { Admit::OutOfLine } else { admit };
     match begin_turns(draft, targets, admit) {
         // [no-silent-wait] A wait that may last for ever must not hide one that has a deadline.
+        Err(unscheduled) if unscheduled.is_for_the_schedule() => Some(wait),
         Err(unscheduled) if wait.class() == ReasonClass::Asked => Some(with_schedule(unscheduled, wait)),
         // A stall on pods ends `beforeRollout`, so it must not hide the steps that a turn is going through.
         Err(unscheduled) if is_for_pods(&wait) && !is_for_pods(&unscheduled) => Some(unscheduled),

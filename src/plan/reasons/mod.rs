@@ -173,7 +173,7 @@ pub enum Blocker {
         place: String,
         down: Down,
     },
-    /// A pod outside the schedule is held back, while a broken pod waits for a window or a checkpoint.
+    /// A pod outside the schedule is held back, while an unready pod waits for a window or a checkpoint.
     BehindSchedule {
         blocker: Box<Blocker>,
         schedule: Box<Reason>,

@@ -185,7 +185,7 @@ impl fmt::Display for Blocker {
             Self::Astray { slot } => write!(f, "the turn of {slot} is not over, though that is no longer a slot here"),
             Self::Earlier { next, down } => write!(f, "the turn of {next} has not come: {down}"),
             Self::Elsewhere { next, place, down } => write!(f, "{next} waits for {place}: {down}"),
-            Self::BehindSchedule { blocker, schedule } => write!(f, "{blocker}; a broken pod waits too: {schedule}"),
+            Self::BehindSchedule { blocker, schedule } => write!(f, "{blocker}; an unready pod waits too: {schedule}"),
             Self::Unavailable(down) => write!(f, "{}", some_of(down, "; ")),
         }
     }

@@ -66,8 +66,8 @@ fn applies(draft: &mut Draft, scope: &HookScope, place: Place, turn: &Turn, posi
     let result = subject::ask(draft, scope.targets, place, &key, ANY_AGE)?;
     match subject::answer(result, pod) {
         Ok(role) => Ok(role == Some(wanted)),
-        // A pod that its hooks have stopped can't answer, and needs to only if it had the role.
-        Err(_) if !slot.symptoms.main_ready && !had_it => Ok(false),
+        // A pod that its hooks have stopped can't answer, so it counts as what it was.
+        Err(_) if !slot.symptoms.main_ready => Ok(had_it),
         Err(error) => {
             draft.ask_again_soon(&key, |draft| subject::request(draft, scope.targets, place));
             Err(Reason::RoleUnknown { pod: slot.name.clone(), error: error.to_owned() })

@@ -265,20 +265,28 @@ pub fn earlier_failure(draft: &Draft) -> Option<Reason> {
     Some(Reason::HookFailed { hook: step, slot, error })
 }
 
-/// Ends that stall when no later try will come: the pods that it was about have gone, or are held.
+/// Ends that stall when no later try will come: the pods that it was about have gone, are held, or skip that hook.
 pub fn forget_moot_failure(draft: &mut Draft, targets: &[Target]) {
-    draft.status.hook_failure.take_if(|failure| {
-        let any_pod_will_do = failure.cause.answers().scheduled;
-        let mut due = all_slots(targets).filter(|slot| slot.has_cause(failure.cause) && !slot.held());
-        !due.any(|slot| any_pod_will_do || failure.slot.as_ref() == Some(&slot.name))
-    });
+    let Some(failure) = &draft.status.hook_failure else { return };
+    let any_pod_will_do = failure.cause.answers().scheduled;
+    let will_try = |slot: &Slot| {
+        let is_due = slot.has_cause(failure.cause) && !slot.held();
+        is_due && (any_pod_will_do || failure.slot.as_ref() == Some(&slot.name)) && !skips(draft, slot, failure)
+    };
+    if !all_slots(targets).any(will_try) {
+        draft.status.hook_failure = None;
+    }
+}
+
+fn skips(draft: &Draft, slot: &Slot, failure: &HookFailure) -> bool {
+    let scope = if failure.slot.is_some() { SkipScope::of_slot(slot) } else { SkipScope::Rollout };
+    draft.is_skipped(&scope, &failure.step)
 }
 
 /// Makes a pause between a missed deadline and the next turn, unless the hook has been skipped since.
 pub fn may_try_again(draft: &mut Draft, next: &Slot) -> Result<(), Reason> {
     let Some(failure) = &draft.status.hook_failure else { return Ok(()) };
-    let skips = if failure.slot.is_some() { SkipScope::of_slot(next) } else { SkipScope::Rollout };
-    if draft.is_skipped(&skips, &failure.step) {
+    if skips(draft, next, failure) {
         return Ok(());
     }
     // An earlier hook may have made the pod unready. That must not be its way around the one that has failed.

@@ -8,7 +8,7 @@ use crate::backoff::after;
 use crate::plan::slots::Route;
 use crate::plan::steps::hooks::Progress;
 use crate::plan::steps::{before_pod, last_questions};
-use crate::plan::{Draft, RemovalOutcome, rollout};
+use crate::plan::{Draft, Reason, RemovalOutcome, rollout};
 
 /// How long a removal whose reply never came is still expected to land. That is well past any request's time-out.
 /// A prepared pod waits as long for the safety rules to let it go.
@@ -33,6 +33,8 @@ pub(super) fn preparing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
     }
     match progress {
         Progress::Done => prepared(draft, context, turn),
+        // No hook's deadline bounds this wait, and the hooks so far must not stay in force for ever.
+        Progress::Running(Reason::RoleUnknown { .. }) if has_lapsed(draft, turn) => Next::Move(Transition::GiveUp),
         Progress::Running(reason) => {
             draft.hook_waits.push(reason);
             Next::Wait

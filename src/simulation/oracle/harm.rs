@@ -14,8 +14,9 @@ use crate::simulation::catalog::steps::{GATE, HAND_OVER};
 use crate::simulation::catalog::store::{UNDRAIN, UNSEAL};
 use crate::simulation::history::RestartValue;
 use crate::simulation::milestones::Milestones;
-use crate::simulation::oracle::truth::TargetSet;
+use crate::simulation::oracle::truth::{TargetSet, targets};
 use crate::simulation::world::cluster::Cluster;
+use crate::simulation::world::pod::Pod;
 use crate::simulation::world::store::{Block, Leadership, Member, Store};
 use crate::simulation::{Verdict, require, seconds};
 
@@ -61,8 +62,12 @@ impl Removal<'_> {
     fn is_known_to_be_lost(&self, other: &Member) -> bool {
         let Some(lost_since) = other.lost_since else { return false };
         let shows_in_its_status = {
-            let pod = self.truth.sets[other.set].pod(other.ordinal);
-            pod.is_none_or(|pod| !pod.serves() || pod.view.terminating || self.truth.removed.contains(&pod.view.uid))
+            let set = &self.truth.sets[other.set];
+            let is_gone = |pod: &Pod| pod.view.terminating || self.truth.removed.contains(&pod.view.uid);
+            let is_down = set.pod(other.ordinal).is_none_or(|pod| !pod.serves() || is_gone(pod));
+            // An owner who takes a set away from the policy answers for it, but not for what the policy did there.
+            let is_watched = targets(self.policy, set) && !set.orphaned;
+            is_down && (is_watched || (other.taken.is_some() && !other.outlasted_its_turn(self.now)))
         };
         let subject = &self.store.members[self.member];
         let target = TargetSet { truth: self.truth, policy: self.policy, set: &self.truth.sets[subject.set] };

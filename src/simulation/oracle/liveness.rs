@@ -198,6 +198,7 @@ fn end_one_wait(run: &mut Run) -> Result<bool, String> {
     let set_to_revise = cluster.sets.iter().position(|set| targets(policy, set) && set.template != UNUSED_TEMPLATE);
     let has_unready_pod = cluster.sets.iter().any(|set| targets(policy, set) && has_unready_pod_on_live_node(set));
     let dead_node = cluster.sets[0].dead_nodes.iter().position(|dead| *dead);
+    let past_help = ready.and_then(|ready| impaired_pod_to_delete(cluster, &ready.message));
     // A hook that has failed stays the reason until its next try, which needs a window.
     let may_need_window = names_a_window || reason == "HookFailed";
 
@@ -209,6 +210,9 @@ fn end_one_wait(run: &mut Run) -> Result<bool, String> {
         run.apply_to_set(Event::Template(UNUSED_TEMPLATE), set)?;
     } else if has_unready_pod && !policy.spec.replace_unready {
         run.apply(Event::Edit(Edit::ReplaceUnready(true)))?;
+    } else if let Some((set, pod)) = past_help {
+        run.server.reach("deleted an impaired pod that held up its set");
+        run.apply_to_set(Event::DeletePod(pod), set)?;
     } else if let Some(node) = dead_node {
         check_dead_nodes_only_use_budget(run)?;
         let change = if node % 2 == 0 { NodeChange::Leaves } else { NodeChange::Returns };
@@ -222,6 +226,17 @@ fn end_one_wait(run: &mut Run) -> Result<bool, String> {
         return Ok(false);
     }
     Ok(true)
+}
+
+/// Finds the pod that a stall says to delete, if it serves and keeps an `OrderedReady` set from mending a slot. The
+/// operator may not take that one down as well.
+fn impaired_pod_to_delete(cluster: &Cluster, message: &str) -> Option<(usize, usize)> {
+    cluster.sets.iter().enumerate().filter(|(_, set)| set.view.ordered_ready).find_map(|(index, set)| {
+        let is_named = |pod: &Pod| message.contains(&format!("if {} is past help", pod.view.name));
+        let has_a_gap = set.slots().any(|ordinal| set.pod(ordinal).is_none_or(|pod| !pod.serves()));
+        let pod = set.pods.iter().position(|pod| pod.health == Health::SidecarCrashing && is_named(pod))?;
+        has_a_gap.then_some((index, pod))
+    })
 }
 
 fn has_unready_pod_on_live_node(set: &Set) -> bool {

@@ -388,6 +388,7 @@ impl RemovalCheck<'_> {
         !pod.runs()
             && target.is_outdated(pod)
             && !target.is_held(pod)
+            && !target.is_requested(pod)
             && (pod.crashes() || pod.first_crashed.is_none())
             && pod.health_changed + surely_broken_after <= target.truth.now
             && !self.record.prepared.contains(&pod.view.uid)

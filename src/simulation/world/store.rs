@@ -77,6 +77,11 @@ impl Member {
         cluster.sets[self.set].pod(self.ordinal)
     }
 
+    /// Whether it has been lost for longer than the progress deadline.
+    pub fn outlasted_its_turn(&self, now: Timestamp) -> bool {
+        self.lost_since.is_some_and(|since| since + seconds(20) <= now)
+    }
+
     pub fn is_up(&self) -> bool {
         self.in_step_at.is_some()
     }
