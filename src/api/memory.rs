@@ -127,6 +127,10 @@ impl HookRun {
         self.started.iter().any(|started| started.step == hook)
     }
 
+    pub fn clean_up_fails(&self) -> bool {
+        self.started.iter().any(|started| started.error.is_some() && self.owes(&started.step))
+    }
+
     pub fn owes(&self, hook: &str) -> bool {
         self.owed.iter().any(|owed| owed.name == hook)
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::containers::MainContainer;
-use super::{Container, Containers, SetView};
+use super::{Container, ContainerState, Containers, SetView};
 use crate::text::excerpt;
 
 /// The trouble of a pod that has not started any container. Every new pod has it for a moment.
@@ -33,6 +33,8 @@ pub struct PodView {
     pub launched: bool,
     /// It can't be scheduled, or a container can't start or crash-loops; in the cluster's own words.
     pub trouble: Option<Box<str>>,
+    /// While it is Ready: when a container last started again after a run of only a moment.
+    pub restarted_at: Option<Timestamp>,
     pub terminating: bool,
     /// Kept only while it terminates.
     pub finalizers: Box<[String]>,
@@ -70,6 +72,12 @@ impl PodView {
     /// Whether the container that does the pod's work is ready, whatever its sidecars do.
     pub fn main_container_ready(&self, set: &SetView, in_spec: Option<&str>) -> bool {
         self.ready || self.main_container(set, in_spec).is_some_and(|main| main.container.ready)
+    }
+
+    /// Whether the main container has yet to be created.
+    pub fn main_container_starts(&self, set: &SetView, in_spec: Option<&str>) -> bool {
+        let main = self.main_container(set, in_spec);
+        self.is_being_created() || main.is_some_and(|main| main.container.state == ContainerState::Starting)
     }
 
     /// Whether any container runs that is not an injected or native sidecar.

@@ -116,6 +116,11 @@ impl Policy {
         }
     }
 
+    pub fn owes_clean_up_in(&self, set: &SetView) -> bool {
+        let owes = |turn: &Turn| !turn.hooks.owed.is_empty() && self.set_of(turn) == set.name;
+        set.kind == self.kind() && self.status.turns.iter().any(owes)
+    }
+
     /// Whether this set of its namespace is its own, or has left its selector in mid-turn: `[turns-follow-their-pod]`.
     pub fn follows(&self, set: &SetView) -> bool {
         let has_a_turn = || self.status.turns.iter().any(|turn| self.set_of(turn) == set.name);

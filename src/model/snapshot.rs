@@ -15,6 +15,8 @@ pub type Nodes = BTreeMap<String, Arc<Labels>>;
 pub struct Rival {
     pub policy: String,
     pub set: String,
+    /// It no longer manages that set, and only has hooks left to run there.
+    pub finishes: bool,
 }
 
 /// Everything that one decision rests on.
@@ -65,14 +67,12 @@ pub fn rivals<'a>(policy: &Policy, workloads: &[Workload], neighbours: impl Iter
         return Vec::new();
     }
     let mut rivals: Vec<Rival> = Vec::new();
-    for other in neighbours {
+    for other in neighbours.filter(|other| other.name != policy.name) {
+        let own_sets = || workloads.iter().map(|workload| &workload.set).filter(|set| policy.targets(set));
         let counts = other.spec.mode != Mode::Observe || policy.is_implied();
-        if counts
-            && let Some(shared) =
-                workloads.iter().find(|Workload { set, .. }| other.targets(set) && policy.targets(set))
-            && other.name != policy.name
-        {
-            rivals.push(Rival { policy: other.name.clone(), set: shared.set.name.clone() });
+        let shared = own_sets().find(|set| counts && other.targets(set));
+        if let Some(set) = shared.or_else(|| own_sets().find(|set| other.owes_clean_up_in(set))) {
+            rivals.push(Rival { policy: other.name.clone(), set: set.name.clone(), finishes: shared.is_none() });
         }
     }
     rivals

@@ -1,5 +1,7 @@
 //! The order in which a policy's questions are settled, and which answer becomes its reason.
 
+use jiff::SignedDuration;
+
 use super::reasons::{Backlog, Blocker};
 use super::removals::{self, Admit};
 use super::rollout::{self, correction};
@@ -7,7 +9,12 @@ use super::slots::all_slots;
 use super::steps::{checks, finalizer, gates, hooks, skips, subject};
 use super::turn::{self, PolicyState};
 use super::{Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, old_crd, progress, report, safety};
-use crate::api::{Mode, Turn};
+use crate::api::Mode;
+use crate::backoff::after;
+use crate::model::Rival;
+
+/// No watch tells a policy that the turn of another has ended.
+const LOOK_AT_RIVALS_EVERY: SignedDuration = SignedDuration::from_secs(2);
 
 /// Plans for a policy that is valid, and whose sets could be read.
 pub fn decide(draft: &mut Draft) -> Reason {
@@ -70,7 +77,7 @@ fn survey<'a>(draft: &mut Draft<'a>) -> Vec<Target<'a>> {
 }
 
 /// What keeps the policy from acting at all.
-fn obstacle(draft: &Draft, targets: &[Target]) -> Option<Reason> {
+fn obstacle(draft: &mut Draft, targets: &[Target]) -> Option<Reason> {
     let sets = || targets.iter().filter(|target| target.selected).map(|target| target.set);
     if sets().next().is_none() {
         let target = report::describe_target(&draft.snapshot.policy.spec);
@@ -80,8 +87,14 @@ fn obstacle(draft: &Draft, targets: &[Target]) -> Option<Reason> {
         return Some(Reason::TargetNotFound { target: format!("{:?} {}", set.kind, set.name), deleting: true });
     }
     // [one-policy-per-set]
-    if !draft.snapshot.rivals.is_empty() {
-        return Some(Reason::Conflict(draft.snapshot.rivals.clone()));
+    let (finishing, claiming): (Vec<Rival>, _) =
+        draft.snapshot.rivals.iter().cloned().partition(|rival| rival.finishes);
+    if !claiming.is_empty() {
+        return Some(Reason::Conflict(claiming));
+    }
+    if let Some(rival) = finishing.into_iter().next() {
+        draft.wake_at(after(draft.now, LOOK_AT_RIVALS_EVERY));
+        return Some(Reason::PodUnavailable(Blocker::TurnOfAnother(rival)));
     }
     if let Some(set) = sets().find(|set| !set.on_delete()) {
         return Some(Reason::NotOnDelete {
@@ -116,28 +129,36 @@ fn correct_despite(draft: &mut Draft, targets: &[Target], obstacle: &Reason) {
 }
 
 /// A hook that has failed for good outranks all but another stall, and one that runs outranks an ordinary wait.
-fn with_hooks(draft: &Draft, reason: Reason) -> Reason {
+fn with_hooks(draft: &mut Draft, reason: Reason) -> Reason {
     if reason.class() == ReasonClass::Stalled {
         return reason;
     }
     let failed = draft.hook_waits.iter().find(|wait| wait.class() == ReasonClass::Stalled).cloned();
     let running = draft.hook_waits.first().cloned();
-    let earlier = || Some(with_what_holds_the_next_try(draft, hooks::earlier_failure(draft)?, &reason));
-    failed.or_else(earlier).or(running).unwrap_or(reason)
+    match hooks::earlier_failure(draft) {
+        Some(earlier) if failed.is_none() => with_what_holds_the_next_try(draft, earlier, &reason),
+        _ => failed.or(running).unwrap_or(reason),
+    }
 }
 
-/// To mend the hook is of no use while something else keeps it from being tried.
-fn with_what_holds_the_next_try(draft: &Draft, mut failure: Reason, wait: &Reason) -> Reason {
-    let holds_it = match wait {
-        Reason::Replacing { .. } => draft.status.turns.iter().all(Turn::removal_is_on_record),
-        Reason::PodUnavailable(_) | Reason::DisruptionBudget { .. } => true,
-        Reason::GateFailed { .. } | Reason::RoleUnknown { .. } => true,
-        _ => false,
-    };
+/// To mend the hook is of no use while something else keeps it from being tried. The rollout stands still meanwhile.
+fn with_what_holds_the_next_try(draft: &mut Draft, mut failure: Reason, wait: &Reason) -> Reason {
+    let is_a_wait = matches!(
+        wait,
+        Reason::Replacing { .. }
+            | Reason::PodUnavailable(_)
+            | Reason::DisruptionBudget { .. }
+            | Reason::GateFailed { .. }
+            | Reason::RoleUnknown { .. }
+    );
+    let is_being_tried = draft.status.turns.iter().any(|turn| turn.is_preparing(&turn.pod_uid));
     if let Reason::HookFailed { error, .. } = &mut failure
-        && holds_it
+        && is_a_wait
+        && !is_being_tried
+        && !draft.removes_a_pod()
     {
         *error = format!("{error} (its next try waits: {wait})");
+        rollout::hooks::give_up_if_owing(draft);
     }
     failure
 }
@@ -278,8 +299,7 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
         Reason::Partitioned { .. } | Reason::PodHeld { .. } => all_slots(targets).any(Slot::needs_update),
         Reason::ProgressDeadlineExceeded { wait, .. } => {
             // A stall lasts until the removal that ends it has landed.
-            let removes = draft.actions.iter().any(|action| matches!(action, Action::Remove(_)));
-            !removes && matches!(**wait, Reason::Replacing { .. } | Reason::PodUnavailable(_))
+            !draft.removes_a_pod() && matches!(**wait, Reason::Replacing { .. } | Reason::PodUnavailable(_))
         }
         _ => false,
     };

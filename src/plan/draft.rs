@@ -73,6 +73,10 @@ impl<'a> Draft<'a> {
         }
     }
 
+    pub fn removes_a_pod(&self) -> bool {
+        self.actions.iter().any(|action| matches!(action, Action::Remove(_)))
+    }
+
     pub fn into_plan(self, reason: Reason) -> Plan {
         Plan {
             reason,

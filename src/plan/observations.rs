@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::sightings::Sightings;
 use super::steps::request::FRESH;
+use super::steps::subject;
 use super::{StepRequest, StepResult, Task};
 use crate::api::PolicyStatus;
 use crate::backoff::Backoff;
@@ -142,6 +143,11 @@ impl Observations {
         {
             let roles = StepResult::of_roles(result.roles.clone(), &request.scope.members);
             record(&mut self.results, roles_key, roles, at);
+        }
+        if let Some(key) = subject::clear_answer_key(&request.key)
+            && result.roles.values().any(Result::is_ok)
+        {
+            record(&mut self.results, &key, result.clone(), at);
         }
         record(&mut self.results, &request.key, result, at);
     }

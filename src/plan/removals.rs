@@ -176,7 +176,8 @@ fn begin_turn(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result
         turn::none_astray(draft, targets)?;
         preflight::evaluate(draft, targets, place, ANY_AGE)?;
     }
-    if targets[place].outdated || rollout::hooks::at_work(draft) {
+    let waits_on_this_pod = targets[place].is_stopped_by_hooks() && rollout::hooks::cannot_be_paid(draft);
+    if (targets[place].outdated || rollout::hooks::at_work(draft)) && !waits_on_this_pod {
         before_rollout(draft, targets, place)?;
     }
     if removal.broken {

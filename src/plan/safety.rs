@@ -32,7 +32,7 @@ pub fn may_remove(targets: &[Target], place: Place) -> Result<(), Blocker> {
 /// Whether a slot that is down holds back the pod of another.
 fn counts_against(other: &Slot, subject: &Slot) -> bool {
     // Pods that still serve don't count against each other, or a fix could never reach them.
-    let shares_its_fault = other.impaired() && !other.busy() && !subject.ready();
+    let shares_its_fault = other.impaired() && !other.moves_on() && !subject.ready();
     let waits_like_it = other.makes_way() && (other.available() || other.impaired()) && subject.goes_again();
     other.down() && !std::ptr::eq(other, subject) && !shares_its_fault && !waits_like_it
 }

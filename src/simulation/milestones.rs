@@ -60,6 +60,7 @@ pub const OF_LARGER_ROLLOUTS: &[&str] = &[
     "a broken pod passed a checkpoint",
     "approved a checkpoint that came up again",
     "went back past a checkpoint",
+    "a broken pod of an abandoned revision went at once",
     "a turn began in a window",
     "mended a failed replacement outside a window",
     "crashed with a removal on record",
@@ -125,4 +126,21 @@ pub const OF_ANNOTATIONS: &[&str] = &[
 ];
 
 /// The histories of a replicated store must reach these.
-pub const OF_STORES: &[&str] = &["removed a leader after its hand-over", "removed a member while another was lost"];
+pub const OF_STORES: &[&str] = &[
+    "removed a leader after its hand-over",
+    "removed a member while another was lost",
+    "removed an impaired member",
+    "removed a drained member",
+    "removed a member while the alerts were silenced",
+    "GateFailed",
+    "HookFailed",
+    "PreflightFailed",
+    // These are the remedies that its owner has followed.
+    "Secret keys",
+    "unhealthyPodEvictionPolicy: AlwaysAllow",
+    "fix or revert the template",
+    "--skip-gates",
+    "will not recover",
+    "raise maxUnavailable",
+    "ondelete skip",
+];

@@ -5,12 +5,13 @@
 //! against it one request at a time. The [`oracle`] judges each request by the true state of the world. The
 //! [`milestones`] show that the histories reach the situations that the rules are about.
 //!
-//! `ONDELETE_SIM_HISTORIES` sets how many histories are run, and a fifth as many again restart and hold single pods.
-//! `ONDELETE_SIM_SEED` chooses them.
+//! `ONDELETE_SIM_HISTORIES` sets how many histories are run, and `ONDELETE_SIM_SEED` chooses them. A fifth as many
+//! again restart and hold single pods, and another fifth run a replicated store. Some that once failed are [`kept`].
 
 mod catalog;
 mod driver;
 mod history;
+mod kept;
 mod milestones;
 mod oracle;
 mod run;

@@ -40,6 +40,7 @@ struct Packed {
 #[derive(Clone, Default, PartialEq)]
 struct Rare {
     trouble: Option<Box<str>>,
+    restarted_at: Option<Timestamp>,
     finalizers: Box<[String]>,
     containers: Option<Box<Containers>>,
     restart: Option<Restart>,
@@ -87,6 +88,7 @@ impl Packed {
         let PodView { name, uid, resource_version, owner, revision, node, .. } = pod;
         let rare = Rare {
             trouble: pod.trouble.clone(),
+            restarted_at: pod.restarted_at,
             finalizers: pod.finalizers.clone(),
             containers: pod.containers.clone(),
             restart: pod.restart.clone(),
@@ -119,7 +121,8 @@ impl Packed {
         let [name, owner, uid, resource_version, revision, node] =
             std::array::from_fn(|_| parts.next().unwrap_or_default().to_owned());
         let time = |seconds: i64| Timestamp::from_second(seconds).unwrap_or_default();
-        let Rare { trouble, finalizers, containers, restart, hold } = self.rare.as_deref().cloned().unwrap_or_default();
+        let Rare { trouble, restarted_at, finalizers, containers, restart, hold } =
+            self.rare.as_deref().cloned().unwrap_or_default();
         PodView {
             name,
             uid,
@@ -133,6 +136,7 @@ impl Packed {
             ready_changed: time(self.ready_changed),
             launched: self.launched,
             trouble,
+            restarted_at,
             terminating: self.terminating,
             finalizers,
             containers,
@@ -179,6 +183,7 @@ mod tests {
         let containers = Containers { all: vec![crate::model::Container::regular("db", None)], default: None };
         for pod in [
             PodView { containers: Some(Box::new(containers)), ..ordinary.clone() },
+            PodView { restarted_at: Some(Timestamp::UNIX_EPOCH), ..ordinary.clone() },
             PodView { restart: Some(Restart::SkipGates), ..ordinary.clone() },
             PodView { hold: Some(Hold::Unknown("yes".into())), ..ordinary.clone() },
         ] {

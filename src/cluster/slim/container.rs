@@ -2,7 +2,6 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use crate::model::{Container, ContainerKind, ContainerState};
 
@@ -30,7 +29,7 @@ pub struct ContainerStatus {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct State {
-    running: Option<IgnoredAny>,
+    running: Option<Detail>,
     waiting: Option<Detail>,
     terminated: Option<Detail>,
 }
@@ -61,6 +60,12 @@ impl ContainerStatus {
         let waits = |detail: &Detail| matches!(detail.reason.as_str(), "" | "ContainerCreating" | "PodInitializing");
         let is_lost = |detail: &Detail| matches!(detail.reason.as_str(), "Unknown" | "ContainerStatusUnknown");
         self.state.waiting.as_ref().is_some_and(waits) || self.state.terminated.as_ref().is_some_and(is_lost)
+    }
+
+    /// When its present run began, if the one before lasted only a moment.
+    pub fn restarted_at(&self) -> Option<Timestamp> {
+        self.last_state.terminated.as_ref().filter(|run| !has_lasted(run))?;
+        self.state.running.as_ref()?.started_at
     }
 
     pub fn completed_at(&self) -> Option<Timestamp> {
@@ -130,6 +135,15 @@ mod tests {
         assert_eq!(state_of(json!({"restartCount": 7, "state": run})), expected);
         let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff"}});
         assert_eq!(state_of(json!({"restartCount": 7, "state": backing_off, "lastState": run})), expected);
+    }
+
+    #[test]
+    fn only_a_restart_after_a_short_run_is_kept() {
+        for (started, expected) in [(at(60), Some(at(61))), (at(0), None)] {
+            let last = json!({"terminated": {"exitCode": 1, "startedAt": started, "finishedAt": at(60)}});
+            let status = json!({"state": {"running": {"startedAt": at(61)}}, "lastState": last});
+            assert_eq!(ContainerStatus::deserialize(status).unwrap().restarted_at(), expected);
+        }
     }
 
     #[test]

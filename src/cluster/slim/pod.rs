@@ -71,6 +71,7 @@ impl View for PodView {
         let ready_changed = changed.or(metadata.creation_timestamp).unwrap_or_default();
         let containers = if ready { None } else { status.containers(&spec, default_container, ready_changed) };
         let trouble = if ready { None } else { status.trouble(&spec) };
+        let restarted_at = status.statuses(&spec).filter_map(|(container, _)| container.restarted_at()).max();
         Some(Self {
             name: metadata.name,
             uid: metadata.uid,
@@ -84,6 +85,7 @@ impl View for PodView {
             ready_changed,
             launched: status.phase == "Running" && status.running(),
             trouble: trouble.map(|trouble| excerpt(&trouble, 300).into()),
+            restarted_at: restarted_at.filter(|_| ready),
             terminating,
             containers,
             restart: annotations.get(RESTART_ANNOTATION).and_then(|value| Restart::parse(value)),

@@ -162,6 +162,8 @@ pub enum Blocker {
     Astray {
         slot: String,
     },
+    /// The policy that had this set before still owes clean-up there.
+    TurnOfAnother(Rival),
     /// A pod of an earlier role, or a turn that may not overlap.
     Earlier {
         next: String,

@@ -90,6 +90,20 @@ pub fn at_work(draft: &Draft) -> bool {
     started.any(|started| started.error.is_none())
 }
 
+/// Whether they were given up, and a clean-up fails that must come before they can run again.
+pub fn cannot_be_paid(draft: &Draft) -> bool {
+    let Some(run) = draft.status.rollout_hooks.as_ref().filter(|run| run.phase == Some(Phase::CleaningUp)) else {
+        return false;
+    };
+    run.hooks.clean_up_fails() || draft.status.turns.iter().any(|turn| turn.hooks.clean_up_fails())
+}
+
+/// Whether what `beforeRollout` has done has been undone, or is about to be.
+pub fn are_undone(draft: &Draft) -> bool {
+    let stand = draft.status.rollout_hooks.as_ref().is_some_and(|run| run.phase.is_none());
+    !stand && !draft.spec.hooks.before_rollout.is_empty()
+}
+
 fn cleaning_up(run: &RolloutHooks) -> Reason {
     let hook = run.hooks.owed.first().map_or("clean-up", |step| &step.name);
     Reason::HookRunning { hook: hook.to_owned(), slot: None, error: None }

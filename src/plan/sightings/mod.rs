@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use crate::model::{PodView, Snapshot};
-pub use pods::{Failing, PodSighting};
+pub use pods::{Failing, PodSighting, STEADY_AFTER};
 pub use stall::StallSighting;
 
 #[derive(Clone, Debug, Default)]
@@ -20,11 +20,13 @@ pub struct Sightings {
     /// By the pod's UID. A pod with nothing to remember has no entry.
     pods: HashMap<String, PodSighting>,
     pub(super) stall: Option<Box<StallSighting>>,
+    first_at: Option<Timestamp>,
 }
 
 impl Sightings {
     /// Call this before each plan, with its snapshot.
     pub fn note(&mut self, snapshot: &Snapshot, now: Timestamp) {
+        self.first_at.get_or_insert(now);
         let mut before = std::mem::take(&mut self.pods);
         for (set, pod) in snapshot.members() {
             let mut sighting = before.remove(&pod.uid).unwrap_or_default();
@@ -34,6 +36,11 @@ impl Sightings {
             }
         }
         self.stall = StallSighting::following(self.stall.take(), snapshot, now);
+    }
+
+    /// Whether this process has seen nothing of the policy until later than that.
+    pub(super) fn began_after(&self, moment: Timestamp) -> bool {
+        self.first_at.is_none_or(|first| first > moment)
     }
 
     pub(super) fn of(&self, pod: &PodView) -> Option<&PodSighting> {

@@ -7,7 +7,7 @@ use crate::backoff::after;
 use crate::model::{Container, ContainerState, PodView, SetView, Snapshot};
 
 /// A container that has crashed has recovered once it has run this long. A crash loop runs for moments in between.
-const STEADY_AFTER: SignedDuration = SignedDuration::from_secs(10);
+pub const STEADY_AFTER: SignedDuration = SignedDuration::from_secs(10);
 /// A readiness probe may need this long to notice what a hook has done.
 const HOOKS_SHOW_WITHIN: SignedDuration = SignedDuration::from_secs(60);
 
@@ -15,6 +15,8 @@ const HOOKS_SHOW_WITHIN: SignedDuration = SignedDuration::from_secs(60);
 pub struct PodSighting {
     /// When the main container was first seen not ready.
     pub main_down_since: Option<Timestamp>,
+    /// When the main container was first seen waiting to be created, as after a reboot of its node.
+    pub starting_since: Option<Timestamp>,
     /// Its gates were waived while it served, and so not for a pod that is down.
     pub waived_while_serving: bool,
     pub failing: Vec<Failing>,
@@ -66,6 +68,8 @@ impl PodSighting {
         let spec = snapshot.spec();
         let serves = pod.main_container_ready(set, spec.container.as_deref());
         self.main_down_since = if serves { None } else { self.main_down_since.or(Some(now)) };
+        let starts = pod.main_container_starts(set, spec.container.as_deref());
+        self.starting_since = starts.then(|| self.starting_since.unwrap_or(now));
         let waived = Cause::all_for(pod, set, spec).iter().any(|cause| cause.skips_gates(pod));
         self.waived_while_serving = waived && (serves || self.waived_while_serving);
         self.note_containers(pod, set, spec.container.as_deref(), now);

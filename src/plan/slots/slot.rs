@@ -92,7 +92,7 @@ pub struct SlotTurn {
     pub took_over: bool,
     /// It is stuck on its replacement, which must go too. A turn of that pod may take its place.
     pub makes_way: bool,
-    /// It was given up and owes nothing. It is kept only for what the pod's next turn must know.
+    /// It was given up, and owes nothing that it can pay. It is kept only for what the pod's next turn must know.
     pub rests: bool,
 }
 

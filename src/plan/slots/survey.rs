@@ -101,7 +101,7 @@ impl<'s> Survey<'s> {
             slot.health = Health::Broken;
             slot.failed_replacement = turn.is_some_and(|turn| self.is_failed_replacement(pod, turn));
         } else if self.is_left_unready_by_hooks(slot, pod, own_turn) {
-            self.keep_as_ours(slot, own_turn);
+            self.keep_as_ours(slot, pod, own_turn);
         } else if slot.outdated && !in_its_before_hooks {
             self.give_up_on_it(slot, pod, turn);
         }
@@ -143,7 +143,7 @@ impl<'s> Survey<'s> {
     fn is_left_unready_by_hooks(&self, slot: &Slot, pod: &PodView, own_turn: Option<&Turn>) -> bool {
         let symptoms = slot.symptoms;
         let just_touched = self.observations.sightings.of(pod).is_some_and(|sighting| sighting.was_just_touched());
-        let touched = own_turn.is_some_and(|turn| turn.has_touched(&pod.uid)) || (just_touched && slot.needs_removal());
+        let touched = own_turn.is_some_and(|turn| turn.has_touched(&pod.uid)) || just_touched;
         // Some turns begin while a sidecar is unready, and then no hook is to blame for that.
         let takes_unready = |cause: Cause| cause.answers().takes_unready_pods;
         let may_have_been_unready = own_turn.map(|turn| turn.cause).or(slot.cause()).is_some_and(takes_unready)
@@ -153,11 +153,16 @@ impl<'s> Survey<'s> {
     }
 
     /// If nothing else is wrong with it, it gets `brokenAfter` to recover from the clean-up.
-    fn keep_as_ours(&self, slot: &mut Slot, own_turn: Option<&Turn>) {
+    fn keep_as_ours(&self, slot: &mut Slot, pod: &PodView, own_turn: Option<&Turn>) {
         slot.left_unready = true;
-        let Some(turn) = own_turn.filter(|_| !slot.needs_removal() && self.spec.mode == Mode::Manage) else { return };
-        let recovers_by = self.end_of(turn.removal_at.0, self.spec.broken_after);
-        if turn.cause == Cause::LeftUnready || (turn.is_given_up() && recovers_by.is_none()) {
+        if slot.needs_removal() || self.spec.mode != Mode::Manage {
+            return;
+        }
+        // A readiness probe may notice only when the turn is over.
+        let since = own_turn.map_or(pod.ready_changed, |turn| turn.removal_at.0);
+        let recovers_by = self.end_of(since, self.spec.broken_after);
+        let has_had_its_time = own_turn.is_none_or(Turn::is_given_up) && recovers_by.is_none();
+        if has_had_its_time || own_turn.is_some_and(|turn| turn.cause == Cause::LeftUnready) {
             slot.causes.push(Cause::LeftUnready);
         } else {
             slot.note_change(recovers_by);

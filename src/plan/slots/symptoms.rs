@@ -8,15 +8,15 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::survey::Survey;
 use crate::backoff::after;
-use crate::model::{ContainerKind, ContainerState, PodView};
-use crate::plan::sightings::Failing;
+use crate::model::{ContainerKind, PodView};
+use crate::plan::sightings::{Failing, STEADY_AFTER};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Symptoms {
     pub main_ready: bool,
     /// The policy or the pod says which container is the main one.
     pub main_named: bool,
-    /// The main container has yet to be created.
+    /// The main container has yet to be created, and that has lasted.
     main_starting: bool,
     /// A container runs that is no injected or native sidecar.
     pub runs: bool,
@@ -53,19 +53,28 @@ impl Symptoms {
         let mut symptoms = Self {
             main_ready: pod.main_container_ready(set, in_spec),
             main_named: main.is_some_and(|main| main.named),
-            main_starting: main.is_some_and(|main| main.container.state == ContainerState::Starting),
             runs: pod.own_container_runs(set, in_spec),
             other_unready: others.any(|other| !other.ready),
             fails: pod.is_unschedulable(),
             ..Self::default()
         };
         let mut changes: Vec<Timestamp> = Vec::new();
-        if pod.is_unschedulable() || pod.is_being_created() {
-            let lasted_at = survey.end_of(pod.ready_changed, survey.spec.broken_after);
-            symptoms.never_starts = lasted_at.is_none();
+        let sighting = survey.observations.sightings.of(pod);
+        if pod.is_unschedulable() || pod.main_container_starts(set, in_spec) {
+            // It may have been unready for long before its node rebooted.
+            let since =
+                sighting.and_then(|sighting| sighting.starting_since).unwrap_or_default().max(pod.ready_changed);
+            let lasted_at = survey.end_of(since, survey.spec.broken_after);
+            symptoms.main_starting = lasted_at.is_none();
+            symptoms.never_starts = lasted_at.is_none() && (pod.is_unschedulable() || pod.is_being_created());
             changes.extend(lasted_at);
         }
-        let failing: Cow<[Failing]> = match survey.observations.sightings.of(pod) {
+        // This much of a crash loop shows to a process that has not been watching.
+        if let Some(steady_at) = pod.restarted_at.map(|at| after(at, STEADY_AFTER)).filter(|at| survey.now < *at) {
+            symptoms.fails = true;
+            changes.push(steady_at);
+        }
+        let failing: Cow<[Failing]> = match sighting {
             Some(sighting) => Cow::Borrowed(&sighting.failing),
             None => Cow::Owned(Failing::guess_all(pod, set, in_spec)),
         };
@@ -92,6 +101,10 @@ impl Symptoms {
             self.other_trouble = self.other_trouble.max(trouble);
         }
         failing.steady_at().or((!has_lasted).then_some(lasted_at))
+    }
+
+    pub fn main_is_in_trouble(&self) -> bool {
+        self.main_trouble != Trouble::None
     }
 
     pub fn in_trouble(&self) -> bool {

@@ -5,11 +5,14 @@
 
 use std::sync::Arc;
 
+use jiff::SignedDuration;
+
 use super::hooks::{self, HookScope, Progress};
 use super::request::{ANY_AGE, StepScope, Task};
-use crate::api::{self, HookRun, Started};
+use crate::api::{self, HookRun, Started, Variables};
+use crate::backoff::after;
 use crate::plan::{Draft, Reason};
-use crate::policy::{CompiledPolicy, SpecError, Step, compile_stored_step};
+use crate::policy::{Action, CompiledPolicy, DEFAULT_TIMEOUT, SpecError, Step, compile_stored_step};
 
 /// The clean-up of a turn or rollout that was given up.
 pub fn run(draft: &mut Draft, scope: &HookScope, run: &mut HookRun) -> Progress {
@@ -78,10 +81,10 @@ pub fn end_attempts(
     Err(waiting)
 }
 
-/// A pod that a scale-down has yet to remove may get its slot back. Any other is gone for good.
+/// A pod that has yet to leave in a scale-down may get its slot back. Any other is gone for good.
 fn drop_those_for_the_subject(draft: &mut Draft, scope: &HookScope, run: &mut HookRun) {
     let mut departing = scope.targets.iter().flat_map(|target| &target.departing);
-    if departing.any(|pod| scope.slot.as_ref() == Some(&pod.name) && !pod.terminating) {
+    if departing.any(|pod| scope.slot.as_ref() == Some(&pod.name)) {
         return;
     }
     for owed in run.owed.clone() {
@@ -103,16 +106,33 @@ fn compiled(spec: &CompiledPolicy, owed: &api::Step) -> Result<Arc<Step>, SpecEr
 fn has_ended(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, started: &Started) -> bool {
     let key = hooks::key(scope.slot.as_deref(), started);
     if let Some(result) = draft.observations.results.get(&key) {
-        run.variables.extend(result.value.captured.clone());
+        hooks::keep_captures(draft.spec, run, &result.value.captured);
     }
-    if let Some(job) = &started.job {
-        let build = |draft: &Draft| (Task::StopJob(job.clone()), StepScope::new(draft, &[], None, &run.variables));
-        let stopped = draft.request_step(&format!("stop/{job}"), ANY_AGE, build);
-        if stopped.is_none_or(|result| result.inconclusive) {
-            return false;
-        }
+    if started.job.as_ref().is_some_and(|job| !job_is_stopped(draft, job, ANY_AGE)) {
+        return false;
     }
-    !draft.observations.running.contains(&key)
+    !draft.observations.running.contains(&key) && !may_land_from_an_earlier_process(draft, run, started, &key)
+}
+
+/// Stops the Job, unless that was done within `good_for`.
+pub fn job_is_stopped(draft: &mut Draft, job: &str, good_for: SignedDuration) -> bool {
+    let build = |draft: &Draft| (Task::StopJob(job.to_owned()), StepScope::new(draft, &[], None, &Variables::new()));
+    draft.request_step(&format!("stop/{job}"), good_for, build).is_some_and(|result| !result.inconclusive)
+}
+
+/// A request that an earlier process has sent may be carried out for its whole timeout.
+fn may_land_from_an_earlier_process(draft: &mut Draft, run: &HookRun, started: &Started, key: &str) -> bool {
+    let is_inherited = draft.observations.sightings.began_after(started.at.0);
+    let is_unanswered = started.error.is_none() && !draft.observations.results.contains_key(key);
+    let step = draft.spec.steps().find(|step| step.name == started.step);
+    let is_a_request = started.job.is_none() && step.is_none_or(|step| matches!(step.action, Action::Check(_)));
+    if run.owed.is_empty() || !is_inherited || !is_unanswered || !is_a_request {
+        return false;
+    }
+    let timeout = step.map_or(DEFAULT_TIMEOUT, |step| step.timeout);
+    let lands_by = after(started.at.0, timeout.try_into().unwrap_or_default());
+    draft.wake_at(lands_by);
+    draft.now < lands_by
 }
 
 /// Gives up an owed hook, so that it does not keep a deleted policy for ever.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use super::gates;
 use super::request::{ANY_AGE, StepScope, Task};
 use super::skips::SkipScope;
-use crate::api::{Cause, HookFailure, HookRun, SetKind, Started, Time};
+use super::{clean_up, gates};
+use crate::api::{Cause, HookFailure, HookRun, SetKind, Started, Time, Variables};
 use crate::backoff::after;
 use crate::plan::slots::{Place, Route, all_slots};
 use crate::plan::{Draft, Milestone, Reason, Slot, Target};
@@ -135,7 +135,7 @@ fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<S
         return Progress::Done;
     }
     if draft.is_skipped(&scope.skips, &step.name) {
-        return finish(draft, run, &step.name);
+        return skip(draft, scope, run, step, side);
     }
     if side == Side::After
         && let Some(name) = never_captured(draft, run, step)
@@ -153,7 +153,7 @@ fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<S
 
     let key = key(scope.slot.as_deref(), &run.started[position]);
     if let Some(result) = draft.observations.results.get(&key) {
-        run.variables.extend(result.value.captured.clone());
+        keep_captures(draft.spec, run, &result.value.captured);
         match &result.value.failure {
             None => {
                 gates::report_warnings(draft, &result.value);
@@ -170,7 +170,7 @@ fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<S
     let error = run.started[position].error.clone();
     let why = error.clone().unwrap_or_else(|| why_unfinished(draft).to_owned());
     if overdue && step.optional {
-        return pass_over(draft, run, &step.name, why);
+        return let_go(draft, scope, run, step, side).unwrap_or_else(|| pass_over(draft, run, &step.name, why));
     }
     if overdue && side == Side::Before {
         return scope.failed(&step.name, why);
@@ -179,6 +179,25 @@ fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<S
     let was_attempted = error.is_some() || draft.observations.running.contains(&key);
     attempt(draft, scope, run, position, step, side);
     if overdue && was_attempted { scope.failed(&step.name, why) } else { scope.running(&step.name, error) }
+}
+
+fn skip(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Step, side: Side) -> Progress {
+    match let_go(draft, scope, run, step, side) {
+        Some(waiting) => waiting,
+        None if run.owes(&step.name) => pass_over(draft, run, &step.name, "it was owed, and is skipped".to_owned()),
+        None => finish(draft, run, &step.name),
+    }
+}
+
+/// Ends the attempt at a hook that nothing waits for any more. `Some` while that takes time.
+///
+/// A Job is stopped. A request is awaited only if it could land after its own undoing.
+fn let_go(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Step, side: Side) -> Option<Progress> {
+    let has_a_job = matches!(step.action, policy::Action::Job { .. });
+    if !has_a_job && (side == Side::After || run.owed.is_empty()) {
+        return None;
+    }
+    clean_up::end_attempts(draft, scope, run, |hook| hook == step.name).err().map(Progress::Running)
 }
 
 fn why_unfinished(draft: &Draft) -> &'static str {
@@ -222,6 +241,8 @@ fn attempt(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, position: us
             step_scope.captured.insert("POD_NAME".to_owned(), slot.to_owned());
             if step_scope.policy.kind() == SetKind::DaemonSet {
                 step_scope.captured.insert("NODE_NAME".to_owned(), slot.to_owned());
+            } else if let Some((_, ordinal)) = slot.rsplit_once('-') {
+                step_scope.captured.insert("POD_ORDINAL".to_owned(), ordinal.to_owned());
             }
         }
         (task, step_scope)
@@ -242,6 +263,19 @@ fn never_captured<'a>(draft: &Draft<'a>, run: &HookRun, step: &Step) -> Option<&
         run.variables.contains_key(name) || of_the_rollout.is_some_and(|variables| variables.contains_key(name))
     };
     draft.spec.captured_names.iter().find(|name| !has_a_value(name) && step.mentions(name))
+}
+
+/// A value that a clean-up is to restore stays, even if its hook runs again and finds its own work.
+pub fn keep_captures(spec: &CompiledPolicy, run: &mut HookRun, captured: &Variables) {
+    for (name, value) in captured {
+        let is_to_be_restored = || {
+            let mut owed = spec.steps().filter(|step| run.owes(&step.name) && !run.has_started(&step.name));
+            spec.captured_names.contains(name) && owed.any(|step| step.mentions(name))
+        };
+        if !run.variables.contains_key(name) || !is_to_be_restored() {
+            run.variables.insert(name.clone(), value.clone());
+        }
+    }
 }
 
 /// Notes that a hook need not run again.
@@ -290,8 +324,10 @@ pub fn may_try_again(draft: &mut Draft, next: &Slot) -> Result<(), Reason> {
         return Ok(());
     }
     // An earlier hook may have made the pod unready. That must not be its way around the one that has failed.
-    let would_evade_it =
-        failure.slot.as_ref() == Some(&next.name) && next.route() == Route::WithoutSteps && next.symptoms.runs;
+    let would_evade_it = failure.slot.as_ref() == Some(&next.name)
+        && next.route() == Route::WithoutSteps
+        && next.symptoms.runs
+        && !next.symptoms.main_is_in_trouble();
     let next_try_at = after(failure.at.0, PAUSE_BETWEEN_TRIES);
     if draft.now >= next_try_at && !would_evade_it {
         return Ok(());

@@ -11,9 +11,10 @@ use super::skips::SkipScope;
 use super::{before_pod, gates, subject};
 use crate::api::Turn;
 use crate::backoff::after;
+use crate::model::{PodView, SetView};
 use crate::plan::slots::Place;
 use crate::plan::{Draft, Reason, RemovalOutcome, Target, safety};
-use crate::policy::{Action, Step};
+use crate::policy::{Action, Step, digest};
 
 /// What the answers say of a removal.
 pub enum Verdict {
@@ -24,9 +25,17 @@ pub enum Verdict {
     GainedRole,
 }
 
-/// Each try of a removal moves `removal_at`, and so needs answers of its own.
+/// Each try of a removal moves `removal_at`, and so needs answers of its own. A gate's answer is also about the pods
+/// that served when it was asked.
 fn key(draft: &Draft, turn: &Turn) -> String {
-    format!("last/{}/{}/{}", draft.spec.fingerprint, turn.pod_uid, turn.removal_at.0)
+    let mut serving: Vec<&str> = Vec::new();
+    if draft.spec.gates.iter().any(|gate| gate.recheck) {
+        let serves = |set: &SetView, pod: &PodView| pod.main_container_ready(set, draft.spec.container.as_deref());
+        let members = draft.snapshot.members().filter(|(set, pod)| !pod.terminating && serves(set, pod));
+        serving.extend(members.map(|(_, pod)| pod.uid.as_str()));
+        serving.sort_unstable();
+    }
+    format!("last/{}/{}/{}/{}", draft.spec.fingerprint, turn.pod_uid, turn.removal_at.0, digest(&serving.concat()))
 }
 
 /// Whether the questions are out, or have just passed. A turn does not lapse for the time that they take.

@@ -42,13 +42,28 @@ pub fn request(draft: &Draft, targets: &[Target], place: Place) -> (Task, StepSc
     (task, StepScope::new(draft, targets, Some(place), &Variables::new()))
 }
 
+const PROBE: &str = "serves/";
+
 fn probe_key(pod: &PodView) -> String {
-    format!("serves/{}", pod.uid)
+    format!("{PROBE}{}", pod.uid)
+}
+
+/// Where the last clear answer to a probe is kept. `None` for the key of any other request.
+pub fn clear_answer_key(key: &str) -> Option<String> {
+    key.starts_with(PROBE).then(|| format!("clear/{key}"))
 }
 
 /// The role that a probe last found in a pod that is not Ready. A label may outlast the role, so it does not count.
+///
+/// A yes stands until a clear no, or until the answers have been unclear for `brokenAfter`.
 pub fn probed_role<'a>(observations: &'a Observations, spec: &CompiledPolicy, pod: &PodView) -> Option<&'a str> {
-    let role = answer(&observations.results.get(&probe_key(pod))?.value, pod).ok()??;
+    let key = probe_key(pod);
+    let last = observations.results.get(&key)?;
+    let clear = observations.results.get(&clear_answer_key(&key)?)?;
+    if last.at.duration_since(clear.at) > spec.broken_after + PROBE_EVERY {
+        return None;
+    }
+    let role = answer(&clear.value, pod).ok()??;
     spec.roles.iter().any(|known| known.name == role && matches!(known.test, RoleTest::Probe(_))).then_some(role)
 }
 
@@ -60,6 +75,7 @@ pub fn probe_unready_pods(draft: &mut Draft, targets: &[Target]) {
             continue;
         };
         let key = probe_key(pod);
+        draft.wanted.extend(clear_answer_key(&key));
         _ = ask(draft, targets, place, &key, PROBE_EVERY);
         if let Some(last) = draft.observations.results.get(&key) {
             draft.wake_at(after(last.at, PROBE_EVERY + SignedDuration::from_secs(1)));

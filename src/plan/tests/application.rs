@@ -24,6 +24,8 @@ pub struct Application {
     pub log: Vec<String>,
     /// The Job of each attempt that has one.
     pub jobs: Vec<String>,
+    /// What each hook captures when it passes.
+    pub captures: crate::api::Variables,
 }
 
 /// An HTTP step, with any other fields.
@@ -163,7 +165,7 @@ impl Application {
             Task::StopJob(_) => None,
         };
         let job_ended = matches!(request.task, Task::Hook { job: Some(_), .. });
-        StepResult { failure, job_ended, ..StepResult::default() }
+        StepResult { failure, job_ended, captured: self.captures.clone(), ..StepResult::default() }
     }
 
     /// Its `until`, if it has one, holds while another pod has the role.

@@ -1,20 +1,9 @@
-//! `[attempts-end-with-their-pod]`, `[turns-follow-their-pod]` and `[drained-pods-stay-ours]`.
+//! `[attempts-end-with-their-pod]` and `[turns-follow-their-pod]`: no debt is lost, or paid too early.
 
 use super::*;
 
 fn draining(shape: Shape, drain: serde_json::Value) -> World {
     World::shaped(shape, &[Old(Ready); 3]).with_hooks(json!({"beforePod": [drain], "afterPod": [always("undrain")]}))
-}
-
-/// The hook `drain` has made db-2 unready, and `flush` has yet to answer.
-fn left_unready(shape: Shape) -> World {
-    let hooks = json!({"beforePod": [plain("drain"), plain("flush")], "afterPod": [always("undrain")]});
-    let mut world = World::shaped(shape, &[Old(Ready); 3]).with_hooks(hooks);
-    world.app.hanging = vec!["flush"];
-    world.settle();
-    world.turn(2, Unready);
-    world.wait(5);
-    world
 }
 
 fn silencing() -> World {
@@ -99,43 +88,6 @@ fn a_clean_up_for_a_slot_that_is_gone_is_dropped_with_a_warning() {
 }
 
 #[test]
-fn a_pod_that_our_hook_made_unready_is_replaced_whatever_has_come_between() {
-    type Interruption = (&'static str, fn(&mut World), fn(&mut World));
-    let interruptions: [Interruption; 5] = [
-        ("pause", |world| world.edit(json!({"paused": true})), |world| world.edit(json!({"paused": false}))),
-        ("mode", |world| world.edit(json!({"mode": "Observe"})), |world| world.edit(json!({"mode": "Manage"}))),
-        ("revert", |world| world.template("a"), |_| ()),
-        ("template", |world| world.template("c"), |_| ()),
-        ("edit", |world| world.edit_steps(json!({"hooks": {"beforePod": [plain("other")]}})), |_| ()),
-    ];
-    for shape in SHAPES {
-        for (name, begin, end) in interruptions {
-            let mut world = left_unready(shape);
-            begin(&mut world);
-            world.settle();
-            world.release();
-            world.wait(20);
-            world.restart_operator();
-            world.wait(300);
-            end(&mut world);
-            world.wait(60);
-            assert_eq!(world.removed, [2], "{shape:?} {name}");
-        }
-    }
-}
-
-#[test]
-fn a_pod_that_recovers_from_our_hook_after_a_revert_stays() {
-    let mut world = left_unready(Shape::Parallel);
-    world.template("a");
-    world.release();
-    world.wait(10);
-    world.turn(2, Ready);
-    world.wait(300).says("UpToDate", &[]);
-    assert_eq!(world.removed, NONE);
-}
-
-#[test]
 fn a_pod_that_we_removed_gets_its_after_hooks_in_any_mode() {
     for mode in ["Observe", "StatusOnly"] {
         let mut world =
@@ -188,4 +140,97 @@ fn a_closed_window_pays_the_clean_up_of_the_rollout_and_a_checkpoint_does_not() 
         world.wait(3600).says(reason, &[]);
         assert_eq!(world.ran("unsilence"), paid);
     }
+}
+
+#[test]
+fn a_value_that_is_to_be_restored_is_not_captured_again() {
+    let mut save = call("save", json!({"whenRole": "leader"}));
+    save["http"]["capture"] = json!({"OLD": "$.mode"});
+    let restore = call("restore", json!({"always": true, "http": {"port": 80, "path": "/mode/$(OLD)"}}));
+    let hooks = json!({"beforePod": [save, hand_over(), plain("flush")], "afterPod": [restore]});
+    let mut world = World::last_of_store(Shape::Parallel).with_hooks(hooks);
+    world.app.captures.insert("OLD".into(), "all".into());
+    world.app.hanging = vec!["flush"];
+    world.settle();
+    world.app.captures.insert("OLD".into(), "none".into());
+    world.elect(0);
+    world.release();
+    let turn = world.wait(5).status.turns.remove(0);
+    assert_eq!((world.ran("save db-0"), &*turn.hooks.variables["OLD"]), (2, "all"));
+}
+
+#[test]
+fn a_hook_that_is_skipped_or_passed_over_in_flight_does_not_land_after_its_clean_up() {
+    for optional in [true, false] {
+        for mut drain in both_kinds("drain") {
+            drain["optional"] = json!(optional);
+            let is_a_job = drain.get("job").is_some();
+            let mut world = draining(Shape::Parallel, drain);
+            world.app.hanging = vec!["drain"];
+            world.settle();
+            world.policy.skips = if optional { vec![] } else { vec!["1/drain".into()] };
+            world.wait(if optional { 610 } else { 10 });
+            assert_eq!((world.ran("stop the Job"), &world.removed), (usize::from(is_a_job), &vec![]));
+            world.release();
+            assert_eq!(world.going(), "db-2");
+        }
+    }
+}
+
+#[test]
+fn a_new_process_waits_out_a_request_of_the_last_before_it_cleans_up() {
+    let mut world = draining(Shape::Parallel, call("drain", json!({"timeout": "20s"})));
+    world.app.hanging = vec!["drain"];
+    world.wait(5);
+    world.restart_operator();
+    world.template("a");
+    world.wait(14);
+    assert_eq!(world.ran("undrain db-2"), 0);
+    world.wait(1).says("UpToDate", &[]);
+    assert_eq!(world.ran("undrain db-2"), 1);
+}
+
+#[test]
+fn a_policy_waits_for_the_clean_up_of_the_one_that_had_its_set() {
+    let mut earlier = draining(Shape::Selector, plain("drain"));
+    earlier.app.hanging = vec!["drain"];
+    earlier.settle();
+    let mut world = World::outdated(3);
+    world.neighbours.push(Policy { name: "earlier".into(), ..earlier.policy });
+    world.wait(60).says("PodUnavailable", &["policy earlier has yet to end a turn in db"]);
+    world.neighbours[0].status.turns.clear();
+    assert_eq!(world.going(), "db-2");
+}
+
+#[test]
+fn no_pod_goes_after_before_rollout_has_been_undone_under_its_turn() {
+    let hooks = json!({
+        "beforeRollout": [plain("silence")],
+        "beforePod": [call("drain", json!({"delay": "30s"}))],
+        "afterPod": [call("join", json!({"deadline": "10s"}))],
+        "afterRollout": [always("unsilence")],
+    });
+    let mut world =
+        World::of(&[Old(Ready), Old(Ready), Old(Unready)]).with_hooks(hooks).with(json!({"maxUnavailable": 2}));
+    world.app.failing = vec!["join"];
+    world.wait(31);
+    world.turn(2, Ready);
+    world.recreate(1, Ready);
+    world.wait(120);
+    let sequence = world.sequence(&["silence", "unsilence", "remove"]);
+    assert_eq!(sequence[..5], ["silence", "remove", "unsilence", "silence", "remove"]);
+}
+
+#[test]
+fn a_slot_that_comes_back_before_its_pod_has_left_keeps_its_clean_up() {
+    let mut world = draining(Shape::Parallel, plain("drain"));
+    world.settle();
+    world.app.failing = vec!["undrain"];
+    world.set().replicas = 2;
+    world.wait(2);
+    world.app.failing.clear();
+    world.set().replicas = 3;
+    world.recreate(2, Ready);
+    world.wait(10);
+    assert_eq!((world.ran("undrain db-2"), world.milestones), (1, vec![]));
 }

@@ -79,3 +79,26 @@ fn a_hook_that_does_not_apply_is_never_on_record() {
     assert_eq!((&turn.hooks.done, &turn.hooks.started), (&vec![], &vec![]));
     assert_eq!(hooks_passed_by(world.snapshot().spec(), &turn), ["hand-over"]);
 }
+
+#[test]
+fn a_leader_that_dies_in_its_hand_over_goes_as_broken() {
+    let mut world = World::last_of_store(Shape::Parallel);
+    world.app.successor = None;
+    world.restart(0);
+    world.settle();
+    world.turn(0, HalfCrashing);
+    world.wait(700);
+    assert_eq!(world.removed, [0]);
+}
+
+#[test]
+fn a_turn_that_cannot_read_its_role_is_given_up_and_cleaned_up() {
+    let hooks = json!({"beforePod": [plain("drain"), hand_over()], "afterPod": [always("undrain")]});
+    let mut world = World::last_of_store(Shape::Parallel).with_hooks(hooks);
+    world.app.hanging = vec!["drain"];
+    world.settle();
+    world.app.failing = vec!["db-0"];
+    world.release();
+    world.wait(60).says("RoleUnknown", &["db-0"]);
+    assert_eq!(world.sequence(&["drain", "undrain", "remove"]), ["drain", "undrain"]);
+}

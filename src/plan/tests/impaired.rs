@@ -33,7 +33,8 @@ fn under_ordered_ready_impaired_pods_go_lowest_first_and_each_leader_hands_over(
 #[test]
 fn an_impaired_pod_waits_until_a_dead_one_is_back() {
     for shape in SHAPES {
-        for budget in [1, 2] {
+        // An OrderedReady set creates no pod above the impaired one, so there a budget of two lets that go.
+        for budget in if shape == Shape::OrderedReady { 1..=1 } else { 1..=2 } {
             let mut world = World::store_of(shape, &[Old(SidecarCrashing), Old(Crashing), Old(Ready)]);
             world.edit(json!({"maxUnavailable": budget}));
             world.wait(120);
@@ -102,4 +103,43 @@ fn a_crash_looping_pod_still_goes_to_a_failing_revision() {
     let mut world = World::of(&[Old(Ready), Old(Crashing), New(Crashing)]);
     world.settle();
     assert_eq!(world.removed, [1]);
+}
+
+#[test]
+fn a_pod_that_has_long_been_unready_gets_its_time_after_a_reboot() {
+    for state in [Unready, SidecarCrashing] {
+        let mut world = World::store_of(Shape::Parallel, &[Old(state), Old(Ready), Old(Ready)]);
+        world.app.failing = vec!["whole"];
+        world.wait(300);
+        world.turn(0, Creating);
+        world.wait(29);
+        assert_eq!(world.removed, NONE, "{state:?}");
+        world.wait(2);
+        assert_eq!(world.removed, [0], "{state:?}");
+    }
+}
+
+#[test]
+fn a_role_that_an_unready_pod_has_claimed_outlasts_an_unclear_answer() {
+    let mut world = World::store_of(Shape::Parallel, &[Old(Unready), New(Ready), New(Ready)]);
+    world.edit(json!({"replaceUnready": true}));
+    world.app.failing = vec!["whole"];
+    world.wait(60).says("GateFailed", &[]);
+    world.app.failing.push("db-0");
+    world.wait(30);
+    assert_eq!(world.removed, NONE);
+    world.wait(30);
+    assert_eq!(world.removed, [0]);
+}
+
+#[test]
+fn a_new_process_does_not_take_a_moment_of_a_crash_loop_for_available() {
+    for (others, corrections, removed) in [(Old(Ready), 0, vec![1]), (New(Ready), 1, vec![])] {
+        let mut world = World::of(&[New(Ready), others]);
+        world.pod(0).restarted_at = Some(world.now);
+        world.wait(9).says("PodUnavailable", &["db-0 has a container that keeps restarting"]);
+        assert_eq!((world.corrections, &world.removed), (0, &vec![]));
+        world.wait(1);
+        assert_eq!((world.corrections, world.removed), (corrections, removed));
+    }
 }

@@ -9,6 +9,7 @@ mod correction;
 mod daemon_sets;
 mod debts;
 mod digest;
+mod drained;
 mod evidence;
 mod fleet;
 mod gates;

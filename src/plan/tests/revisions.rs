@@ -114,3 +114,18 @@ fn a_set_whose_pods_were_replaced_in_any_way_counts_for_its_checkpoint() {
         world.settle().says("AwaitingApproval", &["look"]);
     }
 }
+
+#[test]
+fn a_revert_stops_an_after_hook_whose_job_hangs() {
+    let mut world = World::outdated(2).with_hooks(json!({"afterPod": [job("join")]}));
+    world.app.hanging = vec!["join"];
+    world.settle();
+    world.recreate(1, Ready);
+    world.wait(700).says("HookFailed", &["join"]);
+    world.template("a");
+    world.settle();
+    assert_eq!(world.ran("stop the Job"), 1);
+    world.app.failing = vec!["join"];
+    world.release();
+    assert_eq!(world.going(), "db-1");
+}

@@ -90,7 +90,10 @@ pub(super) fn cleaning_up(draft: &mut Draft, context: &Context, turn: &mut Turn)
         return restore(turn, unconfirmed, Next::Wait);
     }
     if !paid {
-        return restore(turn, unconfirmed, Next::Wait);
+        // A pod that the hooks have stopped may never take its clean-up. Its replacement will.
+        let is_in_vain = slot.is_stopped_by_hooks() && turn.hooks.clean_up_fails();
+        let goes_instead = is_in_vain && slot.needs_removal() && context.policy_state == PolicyState::Active;
+        return restore(turn, unconfirmed, if goes_instead { Next::Rests } else { Next::Wait });
     }
     if keeps_a_record && (slot.left_unready || !unconfirmed.is_empty()) {
         return restore(turn, unconfirmed, Next::Rests);

@@ -76,7 +76,10 @@ pub(super) fn removing(draft: &mut Draft, context: &Context, turn: &Turn) -> Nex
 }
 
 fn is_still_wanted(draft: &Draft, context: &Context, turn: &Turn) -> bool {
+    let slot = context.slot;
+    let needs_before_rollout = slot.outdated && !slot.is_stopped_by_hooks();
     context.policy_state == PolicyState::Active
+        && !(needs_before_rollout && rollout::hooks::are_undone(draft))
         && has_its_cause(context, turn)
         && !context.slot.held()
         && turn.hooks.digest == draft.spec.hooks_digest

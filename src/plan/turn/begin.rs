@@ -1,17 +1,23 @@
 //! Opens a turn, and puts its removal on record.
 
 use super::{Transition, position_of};
-use crate::api::{HookRun, Started, Time, Turn, Variables};
+use crate::api::{HookRun, Time, Turn, Variables};
 use crate::model::SetView;
-use crate::plan::steps::hooks;
+use crate::plan::steps::request::FRESH;
+use crate::plan::steps::{clean_up, hooks};
 use crate::plan::{Draft, PodRemoval, Reason, Slot, Target, rollout};
 
 /// A turn that makes way may still be trying its hook: `[attempts-end-with-their-pod]`.
-pub fn earlier_attempts_have_ended(draft: &Draft, target: &Target, index: usize) -> Result<(), Reason> {
+pub fn earlier_attempts_have_ended(draft: &mut Draft, target: &Target, index: usize) -> Result<(), Reason> {
     let Some(position) = position_of(draft, target, index) else { return Ok(()) };
-    let turn = &draft.status.turns[position];
-    let is_in_flight = |started: &Started| draft.is_in_flight(&hooks::key(Some(&turn.slot), started));
-    if turn.hooks.started.iter().any(is_in_flight) { Err(Reason::checking(&target.slots[index])) } else { Ok(()) }
+    let slot = &target.slots[index];
+    for started in draft.status.turns[position].hooks.started.clone() {
+        let job_runs = started.job.as_ref().is_some_and(|job| !clean_up::job_is_stopped(draft, job, FRESH));
+        if job_runs || draft.is_in_flight(&hooks::key(Some(&slot.name), &started)) {
+            return Err(Reason::checking(slot));
+        }
+    }
+    Ok(())
 }
 
 /// Opens the turn of a pod whose gates have passed, with what they have captured. It takes the place of a turn that
@@ -36,11 +42,14 @@ pub fn open(draft: &mut Draft, target: &mut Target, index: usize, removal: &PodR
         if !slot.makes_way() {
             go_on_from(draft, slot, &earlier.hooks, &mut turn.hooks);
         }
+        // What was captured counts for as long as the work of its hooks stands.
+        if !earlier.hooks.owed.is_empty() || !turn.hooks.done.is_empty() || !turn.hooks.started.is_empty() {
+            turn.hooks.variables = earlier.hooks.variables;
+        }
         let still_owed: Vec<_> = earlier.hooks.owed.into_iter().filter(|owed| !turn.hooks.owes(&owed.name)).collect();
         turn.hooks.owed.extend(still_owed);
-        turn.hooks.variables = earlier.hooks.variables;
     }
-    turn.hooks.variables.extend(captured);
+    hooks::keep_captures(spec, &mut turn.hooks, &captured);
     slot.follow(Some(&turn), spec);
     draft.status.turns.push(turn);
 }
@@ -51,7 +60,7 @@ fn go_on_from(draft: &Draft, slot: &Slot, earlier: &HookRun, run: &mut HookRun) 
     let was_cleaned_up = earlier.done.iter().any(|name| before_pod.iter().all(|step| step.name != *name));
     for step in before_pod {
         // A pod that is out of service may not be able to take a hook twice, or to tell its role.
-        let still_counts = slot.left_unready && (!was_cleaned_up || step.when_role.is_some());
+        let still_counts = slot.left_unready && (!was_cleaned_up || step.must_be_confirmed());
         if earlier.has_started(&step.name) && step.must_be_confirmed() {
             hooks::start(draft, Some(&slot.name), run, step);
         } else if earlier.done.contains(&step.name) && still_counts {

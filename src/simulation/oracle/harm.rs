@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use super::Truth;
 use crate::model::Policy;
 use crate::simulation::catalog::steps::{GATE, HAND_OVER};
-use crate::simulation::catalog::store::{UNDRAIN, UNSEAL};
-use crate::simulation::history::RestartValue;
+use crate::simulation::catalog::store::{DRAIN, UNDRAIN, UNSEAL};
+use crate::simulation::history::{Health, RestartValue};
 use crate::simulation::milestones::Milestones;
 use crate::simulation::oracle::truth::{TargetSet, targets};
 use crate::simulation::world::cluster::Cluster;
@@ -37,7 +37,29 @@ pub struct Removal<'a> {
 impl Removal<'_> {
     pub fn check(&self, reached: &mut Milestones) -> Verdict {
         self.check_majority(reached)?;
-        self.check_leader(reached)
+        self.check_leader(reached)?;
+        self.check_hooks_still_stand(reached)
+    }
+
+    /// A member that serves goes while it is drained and the alerts are silenced, and not after either was undone.
+    fn check_hooks_still_stand(&self, reached: &mut Milestones) -> Verdict {
+        let store = self.store;
+        let subject = &store.members[self.member];
+        let Some((_, pod)) = self.truth.find_pod(&subject.pod_uid).filter(|(_, pod)| pod.serves()) else {
+            return Ok(());
+        };
+        if store.kind.drain.is_some() && !store.waived.contains(&DRAIN) {
+            require(subject.drained, "effects: removed a serving member that was not drained")?;
+            reached.insert("removed a drained member");
+        }
+        if store.kind.silences && self.target().is_outdated(pod) {
+            require(store.silenced_since.is_some(), "effects: removed a serving member while the alerts were on")?;
+            reached.insert("removed a member while the alerts were silenced");
+        }
+        if pod.health == Health::SidecarCrashing {
+            reached.insert("removed an impaired member");
+        }
+        Ok(())
     }
 
     /// What was true before this moment, a step could have shown by `moment`.
@@ -51,32 +73,41 @@ impl Removal<'_> {
         if !subject.is_in_step(self.now) || store.in_step(self.now) < store.majority() {
             return Ok(());
         }
-        let others = store.members.iter().filter(|other| other.slot != subject.slot);
-        let lost = others.filter(|other| self.is_known_to_be_lost(other)).count();
+        let others = || store.members.iter().filter(|other| other.slot != subject.slot);
+        let by_status = others().filter(|other| self.status_shows_as_lost(other)).count();
+        let by_gate = others().filter(|other| self.gate_could_show_as_lost(other)).count();
+        let by_either =
+            others().filter(|other| self.status_shows_as_lost(other) || self.gate_could_show_as_lost(other));
+        // Without `recheck`, the gate is never asked about a member that fails during the hooks.
+        let asks_once = subject.prepared_since.is_some() && !store.kind.recheck;
+        let lost = if asks_once { by_status.max(by_gate) } else { by_either.count() };
         if lost > 0 {
             reached.insert("removed a member while another was lost");
         }
         require(lost < store.spare(), "majority: a removal took away a majority that was serving")
     }
 
-    fn is_known_to_be_lost(&self, other: &Member) -> bool {
-        let Some(lost_since) = other.lost_since else { return false };
-        let shows_in_its_status = {
-            let set = &self.truth.sets[other.set];
-            let is_gone = |pod: &Pod| pod.view.terminating || self.truth.removed.contains(&pod.view.uid);
-            let is_down = set.pod(other.ordinal).is_none_or(|pod| !pod.serves() || is_gone(pod));
-            // An owner who takes a set away from the policy answers for it, but not for what the policy did there.
-            let is_watched = targets(self.policy, set) && !set.orphaned;
-            is_down && (is_watched || (other.taken.is_some() && !other.outlasted_its_turn(self.now)))
-        };
-        let subject = &self.store.members[self.member];
-        let target = TargetSet { truth: self.truth, policy: self.policy, set: &self.truth.sets[subject.set] };
+    fn target(&self) -> TargetSet<'_> {
+        TargetSet { truth: self.truth, policy: self.policy, set: &self.truth.sets[self.store.members[self.member].set] }
+    }
+
+    fn status_shows_as_lost(&self, other: &Member) -> bool {
+        let set = &self.truth.sets[other.set];
+        let is_gone = |pod: &Pod| pod.view.terminating || self.truth.removed.contains(&pod.view.uid);
+        let is_down = set.pod(other.ordinal).is_none_or(|pod| !pod.serves() || is_gone(pod));
+        // An owner who takes a set away from the policy answers for it, but not for what the policy did there.
+        let is_watched = targets(self.policy, set) && !set.orphaned;
+        let is_ours = other.taken.is_some() && !other.outlasted_its_turn(self.now);
         // An owner who allows more than the store can spare has left it to the gate.
-        if shows_in_its_status && target.budget() <= self.store.spare() {
-            return true;
-        }
-        let skips_gates =
-            target.set.pod(subject.ordinal).is_some_and(|pod| pod.restart == Some(RestartValue::SkipGates));
+        let budget_protects = self.target().budget() <= self.store.spare();
+        other.lost_since.is_some() && is_down && (is_watched || is_ours) && budget_protects
+    }
+
+    fn gate_could_show_as_lost(&self, other: &Member) -> bool {
+        let Some(lost_since) = other.lost_since else { return false };
+        let subject = &self.store.members[self.member];
+        let pod = self.target().set.pod(subject.ordinal);
+        let skips_gates = pod.is_some_and(|pod| pod.restart == Some(RestartValue::SkipGates));
         if self.store.kind.gate.is_none() || skips_gates || self.store.waived.contains(&GATE) {
             return false;
         }
