@@ -298,8 +298,9 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
         Reason::Paused(_) => true,
         Reason::Partitioned { .. } | Reason::PodHeld { .. } => all_slots(targets).any(Slot::needs_update),
         Reason::ProgressDeadlineExceeded { wait, .. } => {
-            // A stall lasts until the removal that ends it has landed.
-            !draft.removes_a_pod() && matches!(**wait, Reason::Replacing { .. } | Reason::PodUnavailable(_))
+            // A stall lasts through the turn that ends it, until the removal has landed.
+            let is_ending = draft.removes_a_pod() || all_slots(targets).any(Slot::preparing);
+            !is_ending && matches!(**wait, Reason::Replacing { .. } | Reason::PodUnavailable(_))
         }
         _ => false,
     };

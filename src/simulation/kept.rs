@@ -39,5 +39,5 @@ fn the_leader_goes_last_although_a_node_leaves_in_a_turn_while_another_pod_is_de
         store: None,
     };
     let reached = run::play(&history, false).unwrap();
-    assert!(reached.contains("a node left in its turn"), "{reached:?}");
+    assert!(reached.contains("the leader's turn began"), "{reached:?}");
 }

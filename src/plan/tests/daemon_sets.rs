@@ -80,3 +80,17 @@ fn zones_and_checkpoints_apply_and_a_partition_is_refused() {
     assert_eq!(world.waves(), ["db-1 db-3"]);
     agents(2).with(json!({"partition": 1})).is_invalid("no partition");
 }
+
+#[test]
+fn the_leader_waits_for_an_empty_slot_that_may_be_another_node_than_its_turn_has_on_record() {
+    let mut world = World::store_of(Shape::DaemonSet, &[Old(Ready), New(Ready), New(Ready)]).with_hooks(json!({}));
+    world.edit(json!({"maxUnavailable": 2}));
+    assert_eq!(world.going(), "db-0");
+    world.vanish(0);
+    world.vanish(2);
+    world.set().replicas = 2;
+    world.create(1, "a", Ready);
+    world.elect(1);
+    world.wait(5).says("Replacing", &["node-0"]);
+    assert_eq!(world.removed, [0]);
+}

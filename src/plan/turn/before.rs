@@ -72,14 +72,16 @@ pub(super) fn removing(draft: &mut Draft, context: &Context, turn: &Turn) -> Nex
     // A pod that went for being broken and has recovered, or that only seemed to be gone, has not passed its steps.
     let mut for_every_pod = draft.spec.hooks.before_pod.iter().filter(|step| step.when_role.is_none());
     let has_passed = !turn.broken && for_every_pod.all(|step| turn.hooks.done.contains(&step.name));
-    if has_passed && has_its_cause(context, turn) { Next::Cleared } else { Next::Wait }
+    if has_passed && has_its_cause(context, turn) && !lacks_before_rollout(draft, context) {
+        Next::Cleared
+    } else {
+        Next::Wait
+    }
 }
 
 fn is_still_wanted(draft: &Draft, context: &Context, turn: &Turn) -> bool {
-    let slot = context.slot;
-    let needs_before_rollout = slot.outdated && !slot.is_stopped_by_hooks();
     context.policy_state == PolicyState::Active
-        && !(needs_before_rollout && rollout::hooks::are_undone(draft))
+        && !lacks_before_rollout(draft, context)
         && has_its_cause(context, turn)
         && !context.slot.held()
         && turn.hooks.digest == draft.spec.hooks_digest
@@ -89,4 +91,9 @@ fn is_still_wanted(draft: &Draft, context: &Context, turn: &Turn) -> bool {
 fn has_its_cause(context: &Context, turn: &Turn) -> bool {
     let is_overtaken = context.slot.outdated && turn.revision != context.target.set.update_revision;
     context.slot.has_cause(turn.cause) && !is_overtaken
+}
+
+/// A pod that its hooks have stopped has nothing left to lose by that.
+fn lacks_before_rollout(draft: &Draft, context: &Context) -> bool {
+    context.slot.outdated && !context.slot.is_stopped_by_hooks() && rollout::hooks::are_undone(draft)
 }

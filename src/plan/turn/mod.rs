@@ -114,7 +114,12 @@ fn run(
         cause: turn.cause,
         skips: SkipScope::of_turn(turn),
     };
-    let Some(place) = place else { return after::pay(draft, &hooks, turn) };
+    let Some(place) = place else {
+        // The scale-down may be undone before a removal that was sent has landed.
+        let mut departing = targets.iter().flat_map(|target| &target.departing);
+        let may_land = departing.any(|pod| turn.is_removing(&pod.uid) && !pod.terminating);
+        return if may_land && !before::has_lapsed(draft, turn) { Next::Wait } else { after::pay(draft, &hooks, turn) };
+    };
     let context = Context { policy_state, place, target: &targets[place.set], slot: &targets[place], hooks: &hooks };
     loop {
         let next = match TurnState::of(turn, context.slot, draft.spec) {

@@ -57,15 +57,17 @@ impl CheckpointLog {
         self.approvals.insert(token.to_owned());
     }
 
-    /// Records each checkpoint whose wait is over. `last_place` is where the last Ready pod was removed.
-    pub fn note_soaks(&mut self, write: &StatusWrite, last_place: Option<&Place>) {
+    /// Records each checkpoint whose wait is over.
+    pub fn note_soaks(&mut self, write: &StatusWrite) {
         for checkpoint in write.policy.spec.checkpoints.iter().map(CheckpointEntry::of) {
             if write.truth.now < self.began + seconds(checkpoint.wait_seconds) {
                 continue;
             }
-            if let Some(occurrence) = self.soaked_occurrence(write, checkpoint, last_place) {
-                self.soaked.insert(occurrence);
-            }
+            let places =
+                write.target_sets().flat_map(|target| target.set.slots().map(move |slot| Place::at(target, slot)));
+            let soaked: Vec<Occurrence> =
+                places.filter_map(|place| self.soaked_occurrence(write, checkpoint, &place)).collect();
+            self.soaked.extend(soaked);
         }
     }
 
@@ -73,7 +75,7 @@ impl CheckpointLog {
         &self,
         write: &StatusWrite,
         checkpoint: &CheckpointEntry,
-        last_place: Option<&Place>,
+        place: &Place,
     ) -> Option<Occurrence> {
         let name = checkpoint.name;
         if let Some(needed) = self.pods_before(write, checkpoint) {
@@ -84,7 +86,7 @@ impl CheckpointLog {
             }
             return (soaked >= needed).then_some(Occurrence { name, place: None });
         }
-        let (target, place) = place_before(write, checkpoint, last_place?)?;
+        let (target, place) = place_before(write, checkpoint, place)?;
         for ordinal in target.unheld_slots(place.zone) {
             let pod = target.set.pod(ordinal);
             // A slot whose pod is on no node is in no zone, so a zone's checkpoint does not wait for it.
@@ -137,7 +139,9 @@ impl CheckpointLog {
         let slots = target.unheld_slots(place.zone);
         let has_pods_left = target.pods_to_replace().any(|pod| slots.contains(&pod.ordinal));
         let has_blocked_slot = slots.iter().any(|ordinal| is_blocked(target, *ordinal, new.turn));
-        if slots.is_empty() || has_pods_left || has_blocked_slot {
+        let has_a_node = |ordinal: &usize| target.set.pod(*ordinal).is_some_and(|pod| !pod.view.node.is_empty());
+        let is_empty = if place.zone.is_some() { !slots.iter().any(has_a_node) } else { slots.is_empty() };
+        if is_empty || has_pods_left || has_blocked_slot {
             return None;
         }
         Some(Occurrence { name, place: Some(place) })

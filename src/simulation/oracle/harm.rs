@@ -70,7 +70,8 @@ impl Removal<'_> {
     fn check_majority(&self, reached: &mut Milestones) -> Verdict {
         let store = self.store;
         let subject = &store.members[self.member];
-        if !subject.is_in_step(self.now) || store.in_step(self.now) < store.majority() {
+        let was_up = self.truth.find_pod(&subject.pod_uid).is_some_and(|(_, pod)| pod.serves());
+        if !was_up || !subject.is_in_step(self.now) || store.in_step(self.now) < store.majority() {
             return Ok(());
         }
         let others = || store.members.iter().filter(|other| other.slot != subject.slot);

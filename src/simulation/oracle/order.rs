@@ -24,10 +24,14 @@ pub struct Place {
 }
 
 impl Place {
-    /// Returns the place of a pod. It has a zone only if the policy has a `topologyKey`.
     fn of(target: TargetSet, pod: &Pod) -> Self {
+        Self::at(target, pod.ordinal)
+    }
+
+    /// Returns the place of a slot. It has a zone only if the policy has a `topologyKey`.
+    pub fn at(target: TargetSet, ordinal: usize) -> Self {
         let has_zones = target.policy.spec.topology_key.is_some();
-        Self { set: target.name().to_owned(), zone: has_zones.then(|| target.set.zone(pod.ordinal)) }
+        Self { set: target.name().to_owned(), zone: has_zones.then(|| target.set.zone(ordinal)) }
     }
 }
 
@@ -150,7 +154,7 @@ impl Progress {
             self.ready_revisions = write.update_revisions();
             self.last_place = None;
         }
-        self.checkpoints.note_soaks(write, self.last_place.as_ref());
+        self.checkpoints.note_soaks(write);
     }
 
     /// Moves on to the turn's place if its pod is about to be removed. Call it after the turn has been judged,
