@@ -123,7 +123,7 @@ fn policy_state(draft: &Draft, obstacle: Option<&Reason>) -> PolicyState {
 /// A policy that only corrects does so for each set that it can, whatever is amiss with another.
 fn correct_despite(draft: &mut Draft, targets: &[Target], obstacle: &Reason) {
     let concerns_one_set = matches!(obstacle, Reason::NotOnDelete { .. } | Reason::NotObserved { .. });
-    if draft.spec.mode == Mode::StatusOnly && concerns_one_set {
+    if draft.spec.mode == Mode::StatusOnly && concerns_one_set && !rollout::hooks::are_owed(draft) {
         correction::correct_all(draft, targets);
     }
 }
@@ -135,14 +135,22 @@ fn with_hooks(draft: &mut Draft, reason: Reason) -> Reason {
     }
     let failed = draft.hook_waits.iter().find(|wait| wait.class() == ReasonClass::Stalled).cloned();
     let running = draft.hook_waits.first().cloned();
-    match hooks::earlier_failure(draft) {
-        Some(earlier) if failed.is_none() => with_what_holds_the_next_try(draft, earlier, &reason),
-        _ => failed.or(running).unwrap_or(reason),
+    let stands_still = stands_still_at(draft, &reason);
+    let failure = match hooks::earlier_failure(draft) {
+        // To mend the hook is of no use while something else keeps it from being tried.
+        Some(Reason::HookFailed { hook, slot, error }) if failed.is_none() && stands_still => {
+            Some(Reason::HookFailed { hook, slot, error: format!("{error} (its next try waits: {reason})") })
+        }
+        earlier => failed.or(earlier),
+    };
+    if failure.is_some() && stands_still {
+        rollout::hooks::give_up_if_owing(draft);
     }
+    failure.or(running).unwrap_or(reason)
 }
 
-/// To mend the hook is of no use while something else keeps it from being tried. The rollout stands still meanwhile.
-fn with_what_holds_the_next_try(draft: &mut Draft, mut failure: Reason, wait: &Reason) -> Reason {
+/// Whether this wait keeps every pod from its turn.
+fn stands_still_at(draft: &Draft, wait: &Reason) -> bool {
     let is_a_wait = matches!(
         wait,
         Reason::Replacing { .. }
@@ -151,16 +159,8 @@ fn with_what_holds_the_next_try(draft: &mut Draft, mut failure: Reason, wait: &R
             | Reason::GateFailed { .. }
             | Reason::RoleUnknown { .. }
     );
-    let is_being_tried = draft.status.turns.iter().any(|turn| turn.is_preparing(&turn.pod_uid));
-    if let Reason::HookFailed { error, .. } = &mut failure
-        && is_a_wait
-        && !is_being_tried
-        && !draft.removes_a_pod()
-    {
-        *error = format!("{error} (its next try waits: {wait})");
-        rollout::hooks::give_up_if_owing(draft);
-    }
-    failure
+    let one_prepares = draft.status.turns.iter().any(|turn| turn.is_preparing(&turn.pod_uid));
+    is_a_wait && !one_prepares && !draft.removes_a_pod()
 }
 
 /// Removes what must go, or else ends the rollout.
@@ -172,7 +172,7 @@ fn roll(draft: &mut Draft, targets: &mut [Target], policy_state: PolicyState) ->
         return conclude(draft, targets, policy_state);
     }
     // A set that is finished does not wait for the others.
-    if draft.status.rollout_hooks.as_ref().is_none_or(|run| run.hooks.owed.is_empty()) {
+    if !rollout::hooks::are_owed(draft) {
         correction::correct_all(draft, targets);
     }
     if let Some(unfinished) = unfinished
@@ -306,7 +306,7 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
     };
     if stands_still {
         rollout::hooks::give_up(draft);
-    } else if all_slots(targets).any(Slot::needs_update) && is_idle(draft, targets, reason) {
+    } else if all_slots(targets).any(Slot::needs_removal) && is_idle(draft, targets, reason) {
         rollout::hooks::give_up_if_owing(draft);
     }
 }
@@ -323,7 +323,7 @@ fn is_idle(draft: &Draft, targets: &[Target], reason: &Reason) -> bool {
         },
         _ if all_slots(targets).any(Slot::moves_on) => false,
         Reason::OutsideWindow { .. } => true,
-        // It stays the reason during the next try, and gives the hooks up itself.
+        // It stays the reason during the next try, so `with_hooks` decides.
         Reason::HookFailed { .. } => false,
         _ => reason.class() == ReasonClass::Stalled,
     }

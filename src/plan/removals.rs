@@ -109,7 +109,12 @@ fn remove_all_that_need_no_step(draft: &mut Draft, targets: &mut [Target], admit
             Err(reason) if waits_for_the_schedule => Err(reason.clone()),
             _ => remove(draft, targets, place),
         };
-        wait = wait.or(outcome.err());
+        wait = match (wait, outcome.err()) {
+            (Some(schedule), Some(own)) if schedule.is_for_the_schedule() && targets[place].unscheduled() => {
+                Some(with_schedule(own, schedule))
+            }
+            (earlier, own) => earlier.or(own),
+        };
     }
     wait
 }

@@ -45,7 +45,7 @@ fn revision_does_not_fail(target: &Target, slot: &Slot) -> Result<(), Blocker> {
         return Ok(());
     }
     let Some(failing) = target.slots.iter().find(|other| other.fails_on_the_update()) else { return Ok(()) };
-    if target.slots.iter().any(|other| other.updated() && other.available()) {
+    if target.slots.iter().any(|other| other.updated() && !other.absent()) {
         return Ok(());
     }
     Err(Blocker::FailingRevision { next: slot.name.clone(), down: failing.why_down() })

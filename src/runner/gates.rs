@@ -14,6 +14,8 @@ use crate::plan::{PlannedHook, StepFailure, StepResult};
 use crate::policy::{Action, Check, Step};
 
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
+/// A gate that answers within this is quick to ask again, and its answer is worth renewing once it is older.
+const A_MOMENT: Duration = Duration::from_secs(2);
 
 /// Whether to wait for gates to soak.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,6 +28,8 @@ enum Soak {
 struct OpenGate<'a> {
     step: &'a Step,
     passing_since: Option<Instant>,
+    /// When it was last asked, if it answered within a moment.
+    quick_at: Option<Instant>,
 }
 
 impl OpenGate<'_> {
@@ -37,6 +41,7 @@ impl OpenGate<'_> {
         };
         let needed = self.step.stable_for.max(delay).unwrap_or_default();
         let passing_since = *self.passing_since.get_or_insert_with(Instant::now);
+        self.quick_at = (began.elapsed() <= A_MOMENT).then_some(began);
         let soaked = began.saturating_duration_since(passing_since);
         needed.unsigned_abs().saturating_sub(soaked)
     }
@@ -44,13 +49,14 @@ impl OpenGate<'_> {
 
 impl StepContext<'_> {
     /// `[gates-pass-first]` Stops at the first gate that fails. An optional gate's failure is only a warning.
-    async fn run_gates(&mut self, gates: &[Arc<Step>], soak: Soak) -> Result<(), StepFailure> {
-        let mut open: Vec<OpenGate> = gates.iter().map(|step| OpenGate { step, passing_since: None }).collect();
+    async fn run_gates<'g>(&mut self, gates: &'g [Arc<Step>], soak: Soak) -> Result<Vec<OpenGate<'g>>, StepFailure> {
+        let mut open: Vec<OpenGate> =
+            gates.iter().map(|step| OpenGate { step, passing_since: None, quick_at: None }).collect();
         loop {
             self.asked_at = Instant::now();
             let soak_left = self.run_round(&mut open).await?;
             if soak_left.is_zero() || soak == Soak::Skip {
-                return Ok(());
+                return Ok(open);
             }
             sleep(soak_left.min(PAUSE_BETWEEN_ROUNDS)).await;
             // A role may move to another pod during the soak.
@@ -68,12 +74,19 @@ impl StepContext<'_> {
             read.map_err(|error| failure(&gate.name, error))?;
         }
         self.result.roles = self.roles().await;
-        outcome
+        self.renew_quick_answers(outcome?).await
+    }
+
+    /// `[evidence-is-fresh]` A slow gate or role must not let a pod go on the old answer of a quick gate.
+    async fn renew_quick_answers(&mut self, mut passed: Vec<OpenGate<'_>>) -> Result<(), StepFailure> {
+        passed.retain(|gate| gate.quick_at.is_some_and(|at| at.elapsed() > A_MOMENT));
+        self.run_round(&mut passed).await.map(drop)
     }
 
     /// `[evidence-is-fresh]` The subject's role is read last and by itself, so that no slow pod makes it old.
     pub async fn ask_last_questions(&mut self, gates: &[Arc<Step>], hooks: &[Arc<Step>]) -> Result<(), StepFailure> {
-        self.run_gates(gates, Soak::Wait).await?;
+        let passed = self.run_gates(gates, Soak::Wait).await?;
+        self.renew_quick_answers(passed).await?;
         let Some(subject) = self.scope.subject.filter(|_| !self.scope.compiled.roles.is_empty()) else { return Ok(()) };
         if let Some(gate) = gates.first() {
             self.read_labels_again().await.map_err(|error| failure(&gate.name, error))?;

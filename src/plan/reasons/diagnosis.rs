@@ -76,7 +76,7 @@ fn remedies(draft: &Draft, targets: &[Target], wait: &Reason) -> Vec<String> {
             let suspects =
                 || all_slots(targets).filter(|slot| slot.abandoned || (slot.unfinished() && slot.needs_removal()));
             let suspect = suspects().find(|slot| before.as_ref() == Some(&slot.name)).or(suspects().next());
-            match suspect.filter(|slot| !slot.held()) {
+            match suspect.filter(|slot| !slot.held() && !slot.skips_gates()) {
                 Some(slot) => vec!["mend what the gate checks".to_owned(), past_the_gates(draft, slot)],
                 None if draft.status.open_rollout().is_some_and(|rollout| rollout.last_slot.is_some()) => {
                     vec!["mend what the gate checks".to_owned(), FIX_THE_TEMPLATE.to_owned(), skip(gate)]
@@ -131,7 +131,9 @@ fn for_pods(draft: &Draft, targets: &[Target]) -> Vec<String> {
     }
     let needs_the_fix =
         |slot: &Slot| slot.needs_removal() && !slot.held() && !slot.ready() && slot.route() != Route::Wait;
-    if let Some(slot) = all_slots(targets).find(|slot| needs_the_fix(slot)) {
+    // Such a pod of an OrderedReady set may be what all the others wait for.
+    let ordered = targets.iter().filter(|target| target.set.ordered_ready).flat_map(|target| &target.slots);
+    if let Some(slot) = ordered.chain(all_slots(targets)).find(|slot| needs_the_fix(slot)) {
         remedies.push("raise maxUnavailable".to_owned());
         remedies.push(format!("if {} is past help, delete it", slot.name));
     }

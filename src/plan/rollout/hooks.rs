@@ -147,9 +147,13 @@ pub fn give_up(draft: &mut Draft) {
 
 /// The rollout stands still. That may last, so what the rollout owes does not wait: `[clean-up-is-owed]`.
 pub fn give_up_if_owing(draft: &mut Draft) {
-    if draft.status.rollout_hooks.as_ref().is_some_and(|run| !run.hooks.owed.is_empty()) {
+    if are_owed(draft) {
         give_up(draft);
     }
+}
+
+pub fn are_owed(draft: &Draft) -> bool {
+    draft.status.rollout_hooks.as_ref().is_some_and(|run| !run.hooks.owed.is_empty())
 }
 
 /// Gives the hooks up if the rollout can't go on, and runs their clean-up after that of the turns.

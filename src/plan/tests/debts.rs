@@ -203,7 +203,7 @@ fn a_policy_waits_for_the_clean_up_of_the_one_that_had_its_set() {
 }
 
 #[test]
-fn no_pod_goes_after_before_rollout_has_been_undone_under_its_turn() {
+fn a_failing_after_hook_does_not_undo_before_rollout_under_another_turn() {
     let hooks = json!({
         "beforeRollout": [plain("silence")],
         "beforePod": [call("drain", json!({"delay": "30s"}))],
@@ -218,7 +218,7 @@ fn no_pod_goes_after_before_rollout_has_been_undone_under_its_turn() {
     world.recreate(1, Ready);
     world.wait(120);
     let sequence = world.sequence(&["silence", "unsilence", "remove"]);
-    assert_eq!(sequence[..5], ["silence", "remove", "unsilence", "silence", "remove"]);
+    assert_eq!(sequence, ["silence", "remove", "remove", "unsilence"]);
 }
 
 #[test]

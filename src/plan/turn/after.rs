@@ -1,7 +1,7 @@
 //! The states of a turn whose pod has gone, or that was given up.
 
 use super::{Context, Next, PolicyState, Transition};
-use crate::api::{READY, Started, Turn};
+use crate::api::{Started, Turn};
 use crate::backoff::after;
 use crate::model::PodView;
 use crate::plan::reasons::FIX_THE_TEMPLATE;
@@ -186,11 +186,6 @@ fn stall_on_hook(draft: &mut Draft, context: &Context, turn: &mut Turn, mut reas
         && context.slot.fails_on_the_update()
     {
         *error = format!("{error} ({}; {FIX_THE_TEMPLATE})", context.slot.why_down());
-    }
-    // Only as the stall begins: other turns may go on, and they start with beforeRollout again.
-    let begins = draft.status.condition(READY).is_none_or(|ready| ready.reason != reason.code());
-    if begins {
-        rollout::hooks::give_up_if_owing(draft);
     }
     draft.hook_waits.push(reason);
     clean_up::run_owed(draft, context.hooks, &mut turn.hooks);

@@ -63,7 +63,7 @@ pub(super) fn removing(draft: &mut Draft, context: &Context, turn: &Turn) -> Nex
         return Next::Move(if resumes { Transition::Prepare } else { Transition::GiveUp });
     }
     // Such a removal rests on no gate or role that could grow old.
-    if context.slot.route() == Route::WithoutSteps {
+    if context.slot.route() == Route::WithoutSteps && context.target.selected {
         return Next::Wait;
     }
     if has_lapsed(draft, turn) {

@@ -114,12 +114,7 @@ fn run(
         cause: turn.cause,
         skips: SkipScope::of_turn(turn),
     };
-    let Some(place) = place else {
-        // The scale-down may be undone before a removal that was sent has landed.
-        let mut departing = targets.iter().flat_map(|target| &target.departing);
-        let may_land = departing.any(|pod| turn.is_removing(&pod.uid) && !pod.terminating);
-        return if may_land && !before::has_lapsed(draft, turn) { Next::Wait } else { after::pay(draft, &hooks, turn) };
-    };
+    let Some(place) = place else { return without_a_slot(draft, &hooks, turn) };
     let context = Context { policy_state, place, target: &targets[place.set], slot: &targets[place], hooks: &hooks };
     loop {
         let next = match TurnState::of(turn, context.slot, draft.spec) {
@@ -134,6 +129,19 @@ fn run(
             settled => return settled,
         }
     }
+}
+
+/// The slot may come back, and must then find no turn that goes on past its own clean-up.
+fn without_a_slot(draft: &mut Draft, hooks: &HookScope, turn: &mut Turn) -> Next {
+    let mut departing = hooks.targets.iter().flat_map(|target| &target.departing);
+    let pod_stays = departing.any(|pod| pod.uid == turn.pod_uid && !pod.terminating);
+    if pod_stays && turn.removal_is_on_record() && !before::has_lapsed(draft, turn) {
+        return Next::Wait;
+    }
+    if pod_stays && !turn.is_given_up() {
+        turn.apply(Transition::GiveUp, draft.now);
+    }
+    after::pay(draft, hooks, turn)
 }
 
 /// Whether the turn's pods are between two sets of one name, so that their slots say nothing:

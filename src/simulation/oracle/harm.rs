@@ -17,6 +17,7 @@ use crate::simulation::milestones::Milestones;
 use crate::simulation::oracle::truth::{TargetSet, targets};
 use crate::simulation::world::cluster::Cluster;
 use crate::simulation::world::pod::Pod;
+use crate::simulation::world::set::Set;
 use crate::simulation::world::store::{Block, Leadership, Member, Store};
 use crate::simulation::{Verdict, require, seconds};
 
@@ -92,16 +93,19 @@ impl Removal<'_> {
         TargetSet { truth: self.truth, policy: self.policy, set: &self.truth.sets[self.store.members[self.member].set] }
     }
 
+    fn is_watched(&self, set: &Set) -> bool {
+        targets(self.policy, set) && !set.orphaned
+    }
+
     fn status_shows_as_lost(&self, other: &Member) -> bool {
         let set = &self.truth.sets[other.set];
         let is_gone = |pod: &Pod| pod.view.terminating || self.truth.removed.contains(&pod.view.uid);
         let is_down = set.pod(other.ordinal).is_none_or(|pod| !pod.serves() || is_gone(pod));
         // An owner who takes a set away from the policy answers for it, but not for what the policy did there.
-        let is_watched = targets(self.policy, set) && !set.orphaned;
-        let is_ours = other.taken.is_some() && !other.outlasted_its_turn(self.now);
+        let is_ours = other.taken.is_some();
         // An owner who allows more than the store can spare has left it to the gate.
         let budget_protects = self.target().budget() <= self.store.spare();
-        other.lost_since.is_some() && is_down && (is_watched || is_ours) && budget_protects
+        other.lost_since.is_some() && is_down && (self.is_watched(set) || is_ours) && budget_protects
     }
 
     fn gate_could_show_as_lost(&self, other: &Member) -> bool {
@@ -122,7 +126,8 @@ impl Removal<'_> {
         if !self.store.kind.hands_over || self.store.waived.contains(&HAND_OVER) {
             return Ok(());
         }
-        let is_alone = self.truth.sets.iter().map(|set| set.pods.len()).sum::<usize>() == 1;
+        let watched = self.truth.sets.iter().filter(|set| self.is_watched(set));
+        let is_alone = watched.map(|set| set.pods.len()).sum::<usize>() == 1;
         let was_up = self.truth.find_pod(&self.store.members[self.member].pod_uid).is_some_and(|(_, pod)| pod.serves());
         match self.store.leadership {
             Leadership::Held { member, since } if member == self.member && was_up && !is_alone => {
@@ -131,7 +136,8 @@ impl Removal<'_> {
             Leadership::Vacant { stepped_down, since } if stepped_down == Some(self.member) && was_up => {
                 // A hand-over that was confirmed may have been undone since, by another election and a late request.
                 let confirmed = self.store.members[self.member].handed_over_at.is_some_and(|at| at <= since);
-                require(confirmed, "leader: removed a leader that had stepped down, before another was elected")
+                let is_forgiven = confirmed || is_alone || self.store.members[self.member].called_off;
+                require(is_forgiven, "leader: removed a leader that had stepped down, before another was elected")
             }
             _ => {
                 if self.store.members[self.member].handed_over_at.is_some() {

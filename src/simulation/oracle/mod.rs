@@ -33,7 +33,7 @@ pub use self::steps::HookAttempt;
 use self::steps::StepLog;
 use self::truth::TargetSet;
 pub use self::truth::Truth;
-use crate::api::{Mode, Phase, PolicyStatus, READY, RECONCILING, Removal, STALLED, Turn};
+use crate::api::{Cause, Mode, Phase, PolicyStatus, READY, RECONCILING, Removal, STALLED, Turn};
 use crate::model::{Policy, SetView};
 use crate::plan::Plan;
 use crate::simulation::history::RestartValue;
@@ -134,7 +134,7 @@ impl Oracle {
         record.restarts.check_hooks(write, &self.steps, &mut self.milestones)?;
         // The turns that are under way go on before new ones begin.
         for turn in write.status.turns.iter().filter(|turn| !is_new(turn, policy)) {
-            if !record.restarts.began_as_restart(&turn.pod_uid) {
+            if turn.cause == Cause::Outdated {
                 record.progress.note_planned_removal(write, turn);
             }
         }

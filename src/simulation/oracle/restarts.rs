@@ -53,8 +53,8 @@ impl RestartLog {
             };
             let has_passed = |hook| steps.hook_passed_at(write.policy, Some(&stored.slot), hook) >= Some(*began);
             if goes_on_record(write, stored) {
-                let applies = |hook: &&Step| hook.when_role.is_none() || hook.when_role == stored.role;
-                for hook in required(&hooks.before_pod).filter(applies) {
+                // The pod may have lost its role by the time that such a hook was due.
+                for hook in required(&hooks.before_pod).filter(|hook| hook.when_role.is_none()) {
                     require(has_passed(hook), "[order-of-a-turn] a restart went past a before-hook")?;
                     reached.insert("a restart passed its before-hooks");
                 }
@@ -154,7 +154,8 @@ fn check_gates(new: &NewTurn, steps: &StepLog, reached: &mut Milestones) -> Verd
 }
 
 fn check_role(new: &NewTurn, steps: &StepLog, reached: &mut Milestones) -> Verdict {
-    if new.write.policy.spec.roles.is_empty() {
+    // A turn that is taken over keeps the role that it has on record.
+    if new.write.policy.spec.roles.is_empty() || new.continues_stored_turn() {
         return Ok(());
     }
     require(steps.has_role_just_been_read(new), "[order-by-role] a restart began on a role that was not just read")?;

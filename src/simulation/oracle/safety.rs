@@ -275,7 +275,7 @@ impl RemovalCheck<'_> {
         let Self { target, record, pod, .. } = *self;
         let spec = &target.policy.spec;
         let has_steps = !spec.gates.is_empty() || !spec.hooks.before_pod.is_empty();
-        if !has_steps || pod.serves() || record.prepared.contains(&pod.view.uid) {
+        if !has_steps || pod.serves() || pod.may_be_left_unready() || record.prepared.contains(&pod.view.uid) {
             return Ok(());
         }
         let waited = target.time_in_state(pod) >= parse_seconds(&spec.broken_after);

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::cluster::Cluster;
 use super::pod::Pod;
+use super::set::SELECTOR_KEY;
 use crate::simulation::catalog::store::StoreKind;
 use crate::simulation::history::{Health, StoreEvent};
 use crate::simulation::seconds;
@@ -46,6 +47,8 @@ pub struct Member {
     pub taken_while_in_step: bool,
     /// When an attempt at its hand-over last passed with another member as the leader.
     pub handed_over_at: Option<Timestamp>,
+    /// Its owner has taken away the cause of its turn, or its set, in mid-turn.
+    pub called_off: bool,
     pub drained: bool,
     /// When the first hook of the present turn was sent to its pod.
     pub prepared_since: Option<Timestamp>,
@@ -77,9 +80,9 @@ impl Member {
         cluster.sets[self.set].pod(self.ordinal)
     }
 
-    /// Whether it has been lost for longer than the progress deadline.
-    pub fn outlasted_its_turn(&self, now: Timestamp) -> bool {
-        self.lost_since.is_some_and(|since| since + seconds(20) <= now)
+    /// The progress deadline counts from a removal that may have landed late.
+    fn may_have_outlasted_its_turn(&self, now: Timestamp) -> bool {
+        self.lost_since.is_some_and(|since| since + seconds(9) <= now)
     }
 
     pub fn is_up(&self) -> bool {
@@ -98,6 +101,14 @@ impl Member {
             self.drained = false;
             self.taken = None;
         }
+        let is_selected = set.view.labels.contains_key(SELECTOR_KEY);
+        let may_stay = set.pod(self.ordinal).is_some_and(|pod| set.has_present_template(pod) && pod.restart.is_none());
+        self.called_off |= self.prepared_since.is_some() && (may_stay || !is_selected);
+        // A policy does not wait for ever for a pod of a set that was taken from it. The owner then unseals that.
+        if !is_selected && self.may_have_outlasted_its_turn(now) {
+            self.taken = None;
+            self.block.take_if(|block| *block == Block::Sealed);
+        }
         let Some(pod) = cluster.sets[self.set].pods.iter_mut().find(|pod| pod.ordinal == self.ordinal) else {
             self.in_step_at = None;
             self.lost_since.get_or_insert(now);
@@ -111,6 +122,11 @@ impl Member {
             self.in_step_at = None;
             self.prepared_since = None;
             self.handed_over_at = None;
+            self.called_off = false;
+        }
+        if pod.view.terminating {
+            // Someone else has removed the replacement.
+            self.taken.take_if(|taken| *taken != pod.view.uid);
         }
         if self.block.is_some() && pod.serves() {
             pod.set_health(Health::Unready, now);
@@ -142,6 +158,7 @@ impl Store {
                 taken: None,
                 taken_while_in_step: false,
                 handed_over_at: None,
+                called_off: false,
                 drained: false,
                 prepared_since: None,
                 block: None,
