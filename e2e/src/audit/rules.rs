@@ -54,15 +54,19 @@ impl Evidence {
         let mut sets = self.sets.before(version).chain(self.daemon_sets.before(version));
         let set = sets.find(|set| pod.belongs_to(set)).context("the pod belongs to no set")?;
         let state = SetState::before(self, set, version, request.received_at);
-        let has_cause = pod.revision() != state.update_revision() || asks_for_restart(pod, set);
+        let has_cause =
+            pod.revision() != state.update_revision() || asks_for_restart(pod, set) || state.was_left_unready(pod);
         ensure!(has_cause, "the pod was not outdated, and no restart was requested");
         ensure!(!is_held(pod), "the pod was held");
         let policy =
             state.policy.filter(|policy| policy["spec"]["mode"] == "Manage").context("no policy manages the set")?;
-        if !pod.holds("Ready") {
+        let is_impaired = state.is_impaired(pod);
+        if !pod.holds("Ready") && !is_impaired {
             return Ok(());
         }
-        let down = state.slots_without(|other| other.uid() != uid && state.is_available(other));
+        // Pods that serve beside a failing sidecar don't count against each other.
+        let serves = |other: &Value| state.is_available(other) || (is_impaired && state.is_impaired(other));
+        let down = state.slots_without(|other| other.uid() != uid && serves(other));
         let budget = budget(&policy["spec"]["maxUnavailable"], state.size());
         ensure!(down.len() as i64 <= budget, "left {down:?} unavailable, over the budget of {budget}");
 
@@ -73,7 +77,7 @@ impl Evidence {
         }
         for other in self.sets.before(version).filter(|other| other.uid() != set.uid() && targets(policy, other)) {
             let state = SetState::before(self, other, version, request.received_at);
-            let down = state.slots_without(|pod| state.is_available(pod));
+            let down = state.slots_without(|pod| state.is_available(pod) || (is_impaired && state.is_impaired(pod)));
             ensure!(down.is_empty(), "{down:?} of another set were unavailable");
         }
         Ok(())

@@ -47,6 +47,30 @@ impl<'a> SetState<'a> {
         pod.holds("Ready") && !pod.is_terminating() && asked.is_none_or(ripe)
     }
 
+    /// Its main container is ready, and another has crashed. Between two crashes the pod may be Ready.
+    pub fn is_impaired(&self, pod: &Value) -> bool {
+        let main = self.main_container(pod);
+        let mut statuses = pod.items("/status/containerStatuses").iter();
+        let has_crashed = |status: &Value| !status["lastState"]["terminated"].is_null();
+        let other_has_crashed = statuses.any(|status| status["name"] != main && has_crashed(status));
+        pod.container_status(main)["ready"] == true && other_has_crashed && !pod.is_terminating()
+    }
+
+    fn main_container<'p>(&'p self, pod: &'p Value) -> &'p str {
+        let names = [
+            self.policy.map_or("", |policy| policy.text("/spec/container")),
+            pod.text("/metadata/annotations/kubectl.kubernetes.io~1default-container"),
+            self.set.text("/spec/template/spec/containers/0/name"),
+        ];
+        names.into_iter().find(|name| !pod.container_status(name).is_null()).unwrap_or_default()
+    }
+
+    /// It is not Ready, and the policy has a turn on record that says that its own hooks are to blame.
+    pub fn was_left_unready(&self, pod: &Value) -> bool {
+        let mut turns = self.policy.into_iter().flat_map(|policy| policy.items("/status/turns"));
+        !pod.holds("Ready") && turns.any(|turn| turn["podUid"] == pod.uid() && turn["cause"] == "LeftUnready")
+    }
+
     pub fn slots_without(&self, counts: impl Fn(&Value) -> bool) -> Vec<String> {
         let slot_of =
             |pod: &&'a Value| pod.text(if is_daemon_set(self.set) { "/spec/nodeName" } else { "/metadata/name" });

@@ -61,6 +61,21 @@ fn a_removal_beyond_the_budget_fails() {
 }
 
 #[test]
+#[should_panic(expected = "over the budget of 1")]
+fn a_removal_beyond_the_budget_fails_though_a_sidecar_keeps_the_pods_unready() {
+    scenario(async |t| {
+        t.inject_sidecar("db", Placement::Last, json!({"name": "proxy", "image": "proxy:1"})).await;
+        let api = impostor(t).await;
+        for pod in ["db-0", "db-1", "db-2"] {
+            t.play(pod, "proxy", Stage::BackOff).await;
+        }
+        t.kubelet.hold_termination("db-2", Hold::Unready);
+        evict(&api, "db-2").await;
+        evict(&api, "db-1").await;
+    });
+}
+
+#[test]
 #[should_panic(expected = "no UID precondition")]
 fn a_removal_without_a_precondition_fails() {
     scenario(async |t| drop(impostor(t).await.delete(POD, "db-2").await));
