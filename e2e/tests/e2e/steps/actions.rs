@@ -27,14 +27,15 @@ fn a_flag_without_its_rights_names_what_is_missing() {
     scenario(async |t| {
         t.operator_with(&ALLOW_ALL).await;
         t.apply(cron_job("backup", "app:1")).await;
-        for (name, step, missing) in [
-            ("a", json!({"name": "run", "exec": {"command": ["true"]}}), "pods/exec"),
-            ("b", job_step("backup"), "get jobs"),
-            ("c", step("tell", json!({"http": {"bodyFrom": secret_key("db", "body")}})), "get secrets"),
+        let tell = step("tell", json!({"http": {"bodyFrom": secret_key("db", "body")}}));
+        for (name, step, reason, missing) in [
+            ("a", json!({"name": "run", "exec": {"command": ["true"]}}), "HookRunning", "pods/exec"),
+            ("b", job_step("backup"), "PreflightFailed", "get cronjobs"),
+            ("c", tell, "PreflightFailed", "get secrets"),
         ] {
             members(t, name, 1, json!({"hooks": {"beforePod": [step]}})).await;
             t.set_image(name, "app:2").await;
-            t.wait_for_message(name, "HookRunning", missing).await;
+            t.wait_for_message(name, reason, missing).await;
         }
         assert!(t.removals().await.is_empty());
     });

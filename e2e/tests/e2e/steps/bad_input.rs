@@ -57,7 +57,7 @@ fn a_step_that_gets_a_bad_answer_or_lacks_something_holds_only_its_own_rollout()
         let held = join_all(cases.map(async |(name, step, answer, error)| {
             let (spec, reason) = match step["job"].is_null() {
                 true => (json!({"gates": [step]}), "GateFailed"),
-                false => (json!({"hooks": {"beforePod": [step]}}), "HookRunning"),
+                false => (json!({"hooks": {"beforePod": [step]}}), "PreflightFailed"),
             };
             let db = members(t, name, 1, spec).await;
             db.answer("bad", answer);
