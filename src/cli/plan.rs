@@ -88,7 +88,7 @@ async fn rollout(session: &Session, mut snapshot: Snapshot) -> Result<Vec<String
 fn describe(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Vec<String>, Failure> {
     let policy = &snapshot.policy;
     match preview(snapshot, roles, now) {
-        Ok(preview) => Ok(render::describe(&preview, &policy.spec, policy.kind())),
+        Ok(preview) => Ok(render::describe(&preview, snapshot)),
         Err(error) => Err(Failure::Error(format!("policy {}: {error}", policy.name))),
     }
 }

@@ -2,7 +2,8 @@
 
 use jiff::ZonedDateTime;
 
-use crate::api::{AmountText, Cause, Checkpoint, Each, HOLD_ANNOTATION, PolicySpec, Removal, SetKind, Step};
+use crate::api::{AmountText, Cause, Checkpoint, Each, HOLD_ANNOTATION, PolicySpec, Removal, SetKind, Step, StepList};
+use crate::model::Snapshot;
 use crate::plan::preview::{Preview, Stop};
 use crate::text::excerpt;
 
@@ -10,26 +11,27 @@ use crate::text::excerpt;
 const LONGEST_ACTION: usize = 48;
 
 /// The whole rollout in order, a line for each removal, step and checkpoint.
-pub fn describe(preview: &Preview, spec: &PolicySpec, kind: SetKind) -> Vec<String> {
+pub fn describe(preview: &Preview, snapshot: &Snapshot) -> Vec<String> {
+    let spec = &snapshot.policy.spec;
     let mut lines = introduction(preview, spec);
     lines.push(String::new());
     // Pods that are not outdated may go before the rollout begins, or with no rollout at all.
     let rollout_begins_at = preview.stops.iter().take_while(|stop| !stop.outdated).count();
     let (before, within) = preview.stops.split_at(rollout_begins_at);
-    lines.extend(turns(preview, spec, before, 1));
+    lines.extend(turns(preview, snapshot, before, 1));
     if preview.any_outdated {
         lines.extend(steps("beforeRollout", &spec.hooks.before_rollout));
     }
-    lines.extend(turns(preview, spec, within, before.len() + 1));
-    lines.extend(ending(preview, spec, kind));
+    lines.extend(turns(preview, snapshot, within, before.len() + 1));
+    lines.extend(ending(preview, spec, snapshot.policy.kind()));
     lines
 }
 
-fn turns(preview: &Preview, spec: &PolicySpec, stops: &[Stop], first_number: usize) -> Vec<String> {
+fn turns(preview: &Preview, snapshot: &Snapshot, stops: &[Stop], first_number: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for (number, stop) in (first_number..).zip(stops) {
-        lines.extend(headings(preview, spec, stop));
-        lines.extend(turn(spec, stop, number));
+        lines.extend(headings(preview, &snapshot.policy.spec, stop));
+        lines.extend(turn(snapshot, stop, number));
     }
     lines
 }
@@ -71,18 +73,42 @@ fn headings(preview: &Preview, spec: &PolicySpec, stop: &Stop) -> Vec<String> {
 }
 
 /// One removal with its gates and hooks. A broken pod goes without the steps before it.
-fn turn(spec: &PolicySpec, stop: &Stop, number: usize) -> Vec<String> {
-    // A role that only a probe can tell is not known here, so every hook is shown.
-    let applies = |hook: &&Step| probes_roles(spec) || hook.when_role.is_none() || hook.when_role == stop.role;
+fn turn(snapshot: &Snapshot, stop: &Stop, number: usize) -> Vec<String> {
+    let spec = &snapshot.policy.spec;
+    let hooks = |list: StepList, hooks: &[Step]| -> Vec<String> {
+        let line = |hook: &Step| match why_skipped(snapshot, stop, list, hook) {
+            Some(why) => format!("       {} {}: skipped, {why}", list.name(), hook.name),
+            None => step_line(list.name(), hook),
+        };
+        hooks.iter().map(line).collect()
+    };
     let mut lines: Vec<String> = Vec::new();
     if !stop.broken {
         lines.extend(steps("gate", spec.gates.iter().filter(|gate| !stop.skips_gates && is_asked(gate, stop))));
-        lines.extend(steps("beforePod", spec.hooks.before_pod.iter().filter(applies)));
     }
+    lines.extend(hooks(StepList::BeforePod, &spec.hooks.before_pod));
     lines.push(format!("{number:>3}. {}", removal(stop)));
-    lines.extend(steps("afterStart", spec.hooks.after_start.iter().filter(applies)));
-    lines.extend(steps("afterPod", spec.hooks.after_pod.iter().filter(applies)));
+    lines.extend(hooks(StepList::AfterStart, &spec.hooks.after_start));
+    lines.extend(hooks(StepList::AfterPod, &spec.hooks.after_pod));
     lines
+}
+
+/// `None` if the hook runs in this turn, or may.
+fn why_skipped(snapshot: &Snapshot, stop: &Stop, list: StepList, hook: &Step) -> Option<String> {
+    if stop.broken && (list == StepList::BeforePod || hook.when_role.is_some()) {
+        return Some("the pod can't answer".to_owned());
+    }
+    if has_nobody_to_hand_over_to(snapshot, hook) {
+        return Some("there is no other pod".to_owned());
+    }
+    // A role that only a probe can tell is not known here.
+    let role = hook.when_role.as_ref().filter(|_| !probes_roles(&snapshot.policy.spec))?;
+    (stop.role.as_ref() != Some(role)).then(|| format!("the pod is not {role}"))
+}
+
+/// The operator passes over such a hook.
+pub fn has_nobody_to_hand_over_to(snapshot: &Snapshot, hook: &Step) -> bool {
+    hook.hand_over && snapshot.members().count() == 1
 }
 
 /// What follows the last removal. A rollout with a pod that is held does not end.

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::api::{HookRun, Turn};
+use crate::cli::render::has_nobody_to_hand_over_to;
 use crate::model::Snapshot;
 use crate::plan::{SkipScope, hooks_passed_by};
 use crate::text::printable;
@@ -33,11 +34,12 @@ pub fn under_way(snapshot: &Snapshot, set_name: &str) -> Vec<StepReport> {
 }
 
 fn of_turn(snapshot: &Snapshot, turn: &Turn, is_skipped: impl Fn(&str) -> bool) -> Vec<StepReport> {
-    let mut steps = of_run(&turn.hooks, Some(&turn.slot), is_skipped);
+    let spec = &snapshot.policy.spec;
+    let is_moot = |name: &str| spec.steps().any(|step| step.name == name && has_nobody_to_hand_over_to(snapshot, step));
+    let mut steps = of_run(&turn.hooks, Some(&turn.slot), |name| is_skipped(name) || is_moot(name));
     for name in hooks_passed_by(snapshot.spec(), turn) {
         steps.push(StepReport { name: printable(name), slot: Some(printable(&turn.slot)), state: "skipped" });
     }
-    let spec = &snapshot.policy.spec;
     steps.sort_by_key(|report| spec.steps().position(|step| step.name == report.name).unwrap_or(usize::MAX));
     steps
 }

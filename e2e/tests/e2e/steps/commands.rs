@@ -36,9 +36,9 @@ fn plan_and_status_show_the_steps_and_skip_passes_one_for_one_rollout() {
         t.set_image("db", "app:2").await;
         let plan = t.cli(&["plan", "db"]).await.success();
         let (first, last) = plan.split_once("1. evict db-0").expect(&plan);
-        assert_has(first, &["gate whole: GET :api/whole", "beforePod drain"]);
-        assert_has(last, &["afterPod undrain", "beforePod hand-over", "2. evict db-1 (leader)"]);
-        assert!(!first.contains("hand-over") && db.all_asked().is_empty(), "{plan}");
+        assert_has(first, &["gate whole: GET :api/whole", "beforePod drain", "beforePod hand-over: skipped"]);
+        assert_has(last, &["afterPod undrain", "beforePod hand-over: GET", "2. evict db-1 (leader)"]);
+        assert!(db.all_asked().is_empty(), "{plan}");
 
         operator(t, &[]).await;
         t.wait_for_reason("db", "GateFailed").await;
@@ -49,7 +49,7 @@ fn plan_and_status_show_the_steps_and_skip_passes_one_for_one_rollout() {
         t.wait_for_message("db", "HookRunning", "retrying hook flush").await;
         assert_has(
             &t.cli(&["status", "db"]).await.success(),
-            &["Hooks of db-0: drain (done), flush (", "undrain (owed)"],
+            &["Hooks of db-0: drain (done), flush (", "hand-over (skipped)", "undrain (owed)"],
         );
         t.cli(&["skip", "db", "flush"]).await.success();
         t.wait_until_done("db").await;
@@ -59,6 +59,44 @@ fn plan_and_status_show_the_steps_and_skip_passes_one_for_one_rollout() {
         t.set_image("db", "app:3").await;
         t.wait_for_reason("db", "GateFailed").await;
         assert_eq!(t.removals().await, ["db-0", "db-1"]);
+    });
+}
+
+#[test]
+fn a_hook_that_does_not_apply_shows_as_skipped() {
+    scenario(async |t| {
+        let for_the_leader = |name: &str| step(name, json!({"whenRole": "leader"}));
+        let spec = json!({
+            "brokenAfter": "0s",
+            "roles": [{"name": "leader", "selector": {"matchLabels": {"statefulset.kubernetes.io/pod-name": "db-0"}}}],
+            "hooks": {"beforePod": [for_the_leader("resign"), plain("drain")], "afterPod": [for_the_leader("stand")]},
+        });
+        let db = members(t, "db", 3, spec).await;
+        db.answer("drain", Answer::Status(503));
+        t.set_fate("db-2", Fate::CrashLoop).await;
+        t.set_image("db", "app:2").await;
+        let plan = t.cli(&["plan", "db"]).await.success();
+        let turns: Vec<&str> = plan.lines().map(str::trim).skip_while(|line| !line.starts_with("beforePod")).collect();
+        let expected = [
+            "beforePod resign: skipped, the pod can't answer",
+            "beforePod drain: skipped, the pod can't answer",
+            "1. delete db-2 (broken)",
+            "afterPod stand: skipped, the pod can't answer",
+            "beforePod resign: skipped, the pod is not leader",
+            "beforePod drain: GET :api/drain",
+            "2. evict db-1",
+            "afterPod stand: skipped, the pod is not leader",
+            "beforePod resign: GET :api/resign, if leader",
+            "beforePod drain: GET :api/drain",
+            "3. evict db-0 (leader)",
+            "afterPod stand: GET :api/stand, if leader",
+        ];
+        assert!(turns.starts_with(&expected), "{plan}");
+
+        operator(t, &[]).await;
+        t.wait_for_message("db", "HookRunning", "retrying hook drain for db-1").await;
+        let status = t.cli(&["status", "db"]).await.success();
+        assert_has(&status, &["Hooks of db-1: resign (skipped), drain (failing), stand (skipped)"]);
     });
 }
 
