@@ -98,8 +98,9 @@ mod tests {
 
     /// Clusters hold policies like this one, so it must never be edited to suit the code.
     const FIRST_FORMAT: &str = include_str!("first-format.json");
-    /// The same goes for this one.
+    /// The same goes for these.
     const REQUESTED_RESTART: &str = include_str!("requested-restart.json");
+    const LEFT_UNREADY: &str = include_str!("left-unready.json");
 
     /// Defaults may be added, and nothing may be lost.
     fn assert_within(stored: &Value, read: &Value, path: &str) {
@@ -141,6 +142,17 @@ mod tests {
         assert_eq!(policy.skips, ["0b1c7a52-6f0e-4c1d-9d3a-5e8f2a7b4c60/drain"]);
         assert!(PolicyStatus { turns: Vec::new(), ..policy.status.clone() }.outgrows_first_format());
         assert!(PolicyStatus { hook_failure: None, ..policy.status }.outgrows_first_format());
+    }
+
+    #[test]
+    fn a_hand_over_a_stopped_clock_and_a_pod_left_unready_are_read_whole() {
+        let stored: Value = serde_json::from_str(LEFT_UNREADY).unwrap();
+        let policy = serde_json::from_str::<Slim<Policy>>(LEFT_UNREADY).unwrap().view.unwrap();
+        assert_eq!(policy.unreadable, None);
+        assert_within(&stored["spec"], &json!(policy.spec), "spec");
+        assert_eq!(json!(policy.status), stored["status"]);
+        assert_eq!(policy.status.turns[0].cause, Cause::LeftUnready);
+        assert!(policy.status.outgrows_first_format());
     }
 
     /// The path of each field of an object, or of each property of a schema. Free-form fields are not entered.
