@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use crate::watch::Task;
@@ -57,6 +58,8 @@ pub enum Answer {
     Redirect(&'static str),
     /// The text comes at once, and its end only after this time.
     Slow(Bytes, Duration),
+    /// A 200 that comes once the sender of this channel is dropped.
+    Held(watch::Receiver<()>),
     Endless,
     Hang,
     HangUp,
@@ -110,6 +113,13 @@ impl Members {
 
     pub fn answer(&self, route: &str, answer: Answer) {
         self.on(route, move |_| answer.clone());
+    }
+
+    /// The route keeps its answers back until the result is dropped.
+    pub fn hold(&self, route: &str) -> watch::Sender<()> {
+        let hold = watch::Sender::new(());
+        self.answer(route, Answer::Held(hold.subscribe()));
+        hold
     }
 
     pub fn all_asked(&self) -> Vec<Asked> {
@@ -177,6 +187,10 @@ async fn respond(request: Request<Incoming>, pod: &str, shared: &Shared) -> Resu
             let end = stream::once(tokio::time::sleep(time)).map(|()| Bytes::new());
             let chunks = stream::iter([text]).chain(end).map(|chunk| Ok(Frame::data(chunk)));
             Response::builder().body(StreamBody::new(chunks).boxed_unsync())
+        }
+        Answer::Held(mut hold) => {
+            _ = hold.changed().await;
+            text(200, String::new())
         }
         Answer::Endless => {
             let chunks = stream::repeat_with(|| Ok(Frame::data(Bytes::from_static(&[b' '; 16384]))));

@@ -6,6 +6,7 @@ mod server;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 pub use call::Call;
 use tokio::net::TcpListener;
@@ -21,6 +22,8 @@ pub enum Fault {
     Refuse(u16),
     /// The same with a 429 that asks for a pause of this many seconds.
     Throttle(u64),
+    /// The request lands, and its reply comes this much later.
+    Delay(Duration),
     /// The request lands, and the connection breaks in place of its reply.
     LoseReply,
     /// The request lands, and its reply waits for [`Proxy::heal`].

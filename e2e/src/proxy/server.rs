@@ -71,7 +71,10 @@ async fn answer(mut request: Request<Incoming>, upstream: kube::Client, shared: 
     }
     head.headers.remove(header::HOST);
     let mut response = upstream.send(Request::from_parts(head, body.to_vec().into())).await?;
-    if let Some(fault) = fault {
+    if let Some(Fault::Delay(time)) = fault {
+        record_fault();
+        tokio::time::sleep(time).await;
+    } else if let Some(fault) = fault {
         record_fault();
         if fault != Fault::LoseReply {
             healed.changed().await?;

@@ -65,3 +65,20 @@ pub async fn roll_a_bystander(t: &Scenario) {
     t.set_image("bystander", "app:2").await;
     t.wait_until_done("bystander").await;
 }
+
+/// The part of a template that has a sidecar called `exporter`.
+pub fn exporter(image: &str) -> Value {
+    json!({"spec": {"containers": [{"name": "exporter", "image": image}]}})
+}
+
+/// Has a container crash-loop in each present pod of a set, and waits until that has outlasted a `brokenAfter` of 1s.
+/// With no probe, it is ready for a moment between two crashes.
+pub async fn crash_loop_everywhere(t: &Scenario, set: &str, container: &str) {
+    let pods = objects::slots(&t.get(SET, set).await);
+    for pod in &pods {
+        t.play(pod, container, Script::crash_loop()).await;
+    }
+    for pod in &pods {
+        t.wait_for(POD, pod, "crash-looping", |pod| pod.container_status(container).number("/restartCount") >= 3).await;
+    }
+}

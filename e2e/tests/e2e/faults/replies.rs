@@ -96,3 +96,20 @@ fn a_slow_list_of_pods_is_never_replaced_by_a_token_of_our_own() {
         assert!(lists.iter().all(|list| !list.scope().is_empty() && !list.query.contains("continue=")), "{lists:?}");
     });
 }
+
+#[test]
+fn the_stall_names_an_api_server_that_is_too_slow_and_a_quicker_one_ends_it() {
+    scenario(async |t| {
+        let (proxy, _) = settled_behind_proxy(t, 2).await;
+        t.change_policy("db", json!({"progressDeadline": "5s"})).await;
+        t.wait_until_done("db").await;
+        proxy.inject(|_| Some(Fault::Delay(Duration::from_millis(2600))));
+        t.set_image("db", "app:2").await;
+        let stalled = t.wait_for_reason("db", "ProgressDeadlineExceeded").await;
+        assert!(stalled.message().contains("the API server answers too slowly"), "{}", stalled.message());
+        assert!(t.removals().await.is_empty());
+
+        proxy.heal();
+        finishes(t, "db").await;
+    });
+}

@@ -115,3 +115,28 @@ fn a_refusal_or_a_missed_deadline_runs_the_clean_up() {
         tokio::join!(refused, late_hook, late_pod, hopeless);
     });
 }
+
+#[test]
+fn a_pod_that_its_drain_has_left_unready_is_replaced_after_a_pause_or_a_revert() {
+    scenario(async |t| {
+        operator(t, &[]).await;
+        join_all(["paused", "reverted"].map(async |name| {
+            let db = members(t, name, 2, merged(hooks(plain("wait")), json!({"brokenAfter": "1s"}))).await;
+            let drained = format!("{name}-1");
+            db.answer("wait", Answer::Status(503));
+            t.set_image(name, "app:2").await;
+            db.wait_until_asked("wait", 1).await;
+            t.set_fate(&drained, Fate::Unready).await;
+            match name {
+                "paused" => t.change_policy(name, json!({"paused": true})).await,
+                _ => _ = t.set_image(name, "app:1").await,
+            }
+            db.wait_until_asked("undrain", 1).await;
+            db.answer("wait", Answer::Status(200));
+            t.change_policy(name, json!({"paused": false})).await;
+            t.wait_until_done(name).await;
+            assert_eq!(removals_of(t, name).await[0], drained);
+        }))
+        .await;
+    });
+}

@@ -6,8 +6,13 @@ mod clean_up;
 mod commands;
 mod cost;
 pub mod crashes;
+mod hand_over;
+mod interference;
+mod leadership;
 mod manifests;
+mod preflight;
 mod secrets;
+mod sidecars;
 mod turn;
 mod uninstall;
 mod unreachable;
@@ -78,6 +83,12 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }
+}
+
+/// The routes that were asked, in order, each with its pod.
+fn story_of(db: &Members, routes: &[&str]) -> Vec<String> {
+    let asked = db.all_asked().into_iter().filter(|asked| routes.contains(&asked.route()));
+    asked.map(|asked| format!("{} {}", asked.route(), asked.pod)).collect()
 }
 
 fn secret_key(name: &str, key: &str) -> Value {

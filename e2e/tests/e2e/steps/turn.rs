@@ -1,6 +1,7 @@
 //! What happens in a pod's turn, and in which order.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::*;
 
@@ -161,5 +162,22 @@ fn a_break_restarts_stable_for_and_a_delay_holds_the_pod() {
         let evicted = t.requests().await.into_iter().find(audit::Request::is_removal).unwrap().received_at;
         assert!(drained.duration_since(calm_again).as_secs() >= 2);
         assert!(evicted.duration_since(drained).as_secs() >= 1);
+    });
+}
+
+#[test]
+fn the_stall_names_the_pod_that_flaps_while_a_gate_soaks_and_mending_it_ends_the_stall() {
+    scenario(async |t| {
+        let spec = json!({"progressDeadline": "2s", "gates": [step("calm", json!({"stableFor": "4s"}))]});
+        let _db = members(t, "db", 2, spec).await;
+        operator(t, &[]).await;
+        let flapping = [(Stage::Unready, Duration::from_millis(300)), (Stage::Normal, Duration::from_secs(2))];
+        t.play("db-0", "main", Script::repeat(&flapping)).await;
+        t.set_image("db", "app:2").await;
+        t.wait_for_message("db", "ProgressDeadlineExceeded", "db-0 keeps changing between Ready and not Ready").await;
+        assert!(t.removals().await.is_empty());
+
+        t.play("db-0", "main", Stage::Normal).await;
+        t.wait_until_done("db").await;
     });
 }
