@@ -1,8 +1,9 @@
 # OpenSearch: for each node, stop the allocation of replicas, flush, restart, and allow allocation again.
 # The cluster manager goes last. It does not hand over: the others elect a new one when it stops.
 #
-# Assumes three or more nodes, each named after its pod, with plain HTTP on port 9200; a replica for every index;
-# cluster.routing.allocation.enable at its default; and a readiness probe that does not wait for green.
+# Assumes three or more nodes, each named after its pod and in a container called `opensearch`, with plain HTTP on
+# port 9200; a replica for every index; cluster.routing.allocation.enable at its default; and a readiness probe that
+# does not wait for green.
 # With the security plugin, add `tls` and `basicAuth` to each request.
 #
 # Elasticsearch (not tested) has the same procedure: ask /_cat/master in place of /_cat/cluster_manager.
@@ -12,6 +13,7 @@ metadata:
   name: opensearch
 spec:
   targetRef: {name: opensearch}
+  container: opensearch
   progressDeadline: 30m # shards can take long to recover
   roles:
     - name: cluster-manager
@@ -23,6 +25,7 @@ spec:
   gates:
     - name: shards-settled
       stableFor: 10s
+      recheck: true # a flush can take long
       anyOf:
         - pods: Any
           http: {port: 9200, path: /_cluster/health, expect: {jsonPath: $.status, equals: green}}

@@ -1,10 +1,11 @@
-# Vault with Raft storage: restart and unseal each standby, then have the active node step down and do the same.
+# Vault with Raft storage: restart and unseal each standby, and then the active node. That does not step down, as
+# HashiCorp's guide to upgrades has it: it releases the lock when it stops.
 #
-# Assumes three or more voters that serve TLS on port 8200 and are Ready when unsealed, also as standbys. It needs:
+# Assumes three or more voters, each in a container called `vault`, that serve TLS on port 8200 and are Ready when
+# unsealed, also as standbys. No pod goes while one of these is missing:
 #   Secret vault-tls      ca.crt, which signed a certificate for SET.NAMESPACE.svc
 #   Secret vault-rollout  token, with this Vault policy:
 #                           path "sys/storage/raft/autopilot/state" { capabilities = ["read"] }
-#                           path "sys/step-down" { capabilities = ["update", "sudo"] }
 #   Secret vault-unseal   first, second and third, each a request body: {"key": "..."}
 # Whoever reads vault-unseal can unseal Vault. With auto-unseal, leave out that Secret and afterStart.
 apiVersion: ondelete.dev/v1
@@ -13,6 +14,7 @@ metadata:
   name: vault
 spec:
   targetRef: {name: vault}
+  container: vault
   roles:
     - name: active
       http:
@@ -21,8 +23,9 @@ spec:
         tls: &tls
           serverName: $(SET_NAME).$(NAMESPACE).svc
           ca: {secretKeyRef: {name: vault-tls, key: ca.crt}}
-        expect: {status: [200]}
-        deny: {status: [429, 473, 503]} # standby, performance standby, sealed
+        expect: {status: [200], jsonPath: $.standby, equals: false}
+        # A standby, a performance standby, or sealed. A mesh proxy's own 429 or 503 has no such body.
+        deny: {status: [429, 473, 503], jsonPath: "$[?$.standby == true || $.sealed == true]"}
   gates:
     # Autopilot takes some seconds to notice a loss, so one good answer is not enough.
     - name: can-lose-a-voter
@@ -33,21 +36,11 @@ spec:
         port: 8200
         path: /v1/sys/storage/raft/autopilot/state
         tls: *tls
-        headers: &token
+        headers:
           - {name: X-Vault-Token, valueFrom: {secretKeyRef: {name: vault-rollout, key: token}}}
         expect: {jsonPath: "$[?@.healthy == true].failure_tolerance", min: 1}
   hooks:
-    beforePod:
-      - name: step-down
-        whenRole: active
-        http: {port: 8200, method: POST, path: /v1/sys/step-down, tls: *tls, headers: *token}
-        until:
-          http:
-            port: 8200
-            path: /v1/sys/leader
-            tls: *tls
-            expect: {jsonPath: "$[?$.is_self == false && $.leader_address != '']"} # another node has taken over
-    afterStart: # one step for each key of the threshold
+    afterStart: # one step for each key of the threshold, each with a key of its own; the last expects the result
       - name: unseal-1
         http:
           port: 8200

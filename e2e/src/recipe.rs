@@ -14,7 +14,7 @@ use crate::wait::within;
 use crate::{Operator, POLICY, Scenario, repository};
 
 /// Real servers take their time to start, three times over.
-const PATIENCE: Duration = Duration::from_secs(600);
+pub const PATIENCE: Duration = Duration::from_secs(600);
 
 /// The policy in recipes/NAME.yaml.
 pub fn shipped(name: &str) -> Value {

@@ -68,7 +68,7 @@ impl Members {
         t.kubelet.install(self.set, image);
         let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
         let container = json!({
-            "name": "main",
+            "name": self.set,
             "image": format!("{}:1", self.set),
             "command": ["nice", "sh", "-c", script.replace('$', "$$")],
             "env": [field("POD_NAME", "metadata.name"), field("POD_IP", "status.podIP")],
@@ -90,7 +90,8 @@ impl Members {
     /// Changes the image while `client` writes, and checks how the rollout went.
     pub async fn roll_gracefully(&self, t: &Scenario, label: &str, client: impl Client) {
         let witness = Witness::start(client).await;
-        let revision = t.set_image(self.set, &format!("{}:2", self.set)).await;
+        let container = json!({"name": self.set, "image": format!("{}:2", self.set)});
+        let revision = t.change_template(self.set, json!({"spec": {"containers": [container]}})).await;
         t.wait_until_rolled(self.set, &revision).await;
         let outcome = witness.finish().await;
         let removals = t.removals().await;

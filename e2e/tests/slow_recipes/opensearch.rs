@@ -34,7 +34,7 @@ fn a_turn_begins_on_settled_yellow_and_a_revert_in_mid_turn_restores_allocation(
         cluster.wait_for_health("yellow").await;
         let witness = Witness::start(cluster.clone()).await;
         let set_heap = async |variable: Value| {
-            t.change_template(SET_NAME, json!({"spec": {"containers": [{"name": "main", "env": [variable]}]}})).await
+            t.change_template(SET_NAME, json!({"spec": {"containers": [{"name": SET_NAME, "env": [variable]}]}})).await
         };
         let original = t.get(SET, SET_NAME).await.text("/status/updateRevision").to_owned();
 

@@ -13,7 +13,7 @@ const FOUNDER: usize = 1;
 
 #[test]
 #[ignore = "slow: installs and starts three Vault servers"]
-fn each_node_is_unsealed_and_the_active_one_steps_down_once_and_goes_last() {
+fn each_node_is_unsealed_and_the_active_one_goes_last() {
     alone(async |t| {
         let mut members = Members::new(t, "vault", 8210);
         let certificate = start(t, &members).await;

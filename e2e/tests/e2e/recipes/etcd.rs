@@ -12,7 +12,7 @@ use ondelete_e2e::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{assert_leader_went_first, create_members, pod_ip, roll};
+use super::{assert_leader_went_first, create_members, pod_ip, roll, roll_past_crashing_exporters};
 
 const MEMBERS: [&str; 3] = ["etcd-0", "etcd-1", "etcd-2"];
 const WRITE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -23,6 +23,14 @@ fn the_recipe_moves_leadership_once_and_loses_no_write() {
         t.operator().await;
         let outcome = roll(t, shipped("etcd"), start(t).await).await;
         outcome.assert_graceful(&t.removals().await);
+    });
+}
+
+#[test]
+fn with_a_crashing_sidecar_in_every_pod_the_leader_still_hands_over_and_goes_last() {
+    scenario(async |t| {
+        t.operator().await;
+        roll_past_crashing_exporters(t, shipped("etcd"), start(t).await).await;
     });
 }
 
@@ -60,7 +68,7 @@ pub async fn start(t: &Scenario) -> Etcd {
         ],
         "readinessProbe": {"httpGet": {"port": 2379, "path": "/health"}, "periodSeconds": 1, "timeoutSeconds": 5},
     });
-    create_members(t, "etcd", json!([container])).await;
+    create_members(t, "etcd", vec![container]).await;
     until("etcd-2 to lead", async || etcd.make_leader(2).await.is_some()).await;
     etcd
 }

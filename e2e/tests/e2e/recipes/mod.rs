@@ -3,9 +3,13 @@
 
 pub mod etcd;
 pub mod redis;
+mod replies;
 
-use ondelete_e2e::recipe::{Client, Outcome, Witness};
+use ondelete_e2e::recipe::{Client, Outcome, PATIENCE, Witness};
+use ondelete_e2e::wait::within;
 use ondelete_e2e::*;
+
+use crate::common::*;
 
 /// Rolls the set of the policy's name while `client` writes.
 async fn roll(t: &Scenario, policy: Value, client: impl Client) -> Outcome {
@@ -21,6 +25,29 @@ async fn roll(t: &Scenario, policy: Value, client: impl Client) -> Outcome {
     outcome
 }
 
+/// The exporter of every pod crash-loops while `client` writes, and then a fix arrives.
+async fn roll_past_crashing_exporters(t: &Scenario, recipe: Value, client: impl Client) {
+    let name = recipe.name().to_owned();
+    let leader = format!("{name}-2");
+    t.apply(merged(recipe, json!({"spec": {"brokenAfter": "1s"}}))).await;
+    t.wait_until_done(&name).await;
+    let witness = Witness::start(client).await;
+    crash_loop_everywhere(t, &name, "exporter").await;
+
+    // The server gets no signal while its pod is held, so nothing but the recipe's hook can have moved the role.
+    t.kubelet.hold_termination(&leader, Hold::Unready);
+    let revision = t.change_template(&name, exporter("exporter:2")).await;
+    within(PATIENCE, "the leader to be removed", async || t.get(POD, &leader).await.is_terminating().then_some(()))
+        .await;
+    assert_ne!(witness.leader().await, leader, "the leader was removed with no hand-over");
+    t.kubelet.release(&leader);
+
+    t.wait_until_rolled(&name, &revision).await;
+    let outcome = witness.finish().await;
+    println!("{name}, with crashing exporters: {outcome}");
+    outcome.assert_graceful(&t.removals().await);
+}
+
 async fn assert_leader_went_first(t: &Scenario, outcome: &Outcome) {
     assert_eq!(t.removals().await.first(), outcome.leaders.first());
 }
@@ -29,7 +56,7 @@ fn pod_ip() -> Value {
     json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
 }
 
-async fn create_members(t: &Scenario, name: &str, containers: Value) {
-    let spec = json!({"podManagementPolicy": "Parallel", "template": {"spec": {"containers": containers}}});
-    t.create_set(name, 3, spec).await;
+async fn create_members(t: &Scenario, name: &str, mut containers: Vec<Value>) {
+    containers.push(json!({"name": "exporter", "image": "exporter:1"}));
+    t.create_set(name, 3, merged(parallel(), json!({"template": {"spec": {"containers": containers}}}))).await;
 }

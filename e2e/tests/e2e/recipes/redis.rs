@@ -15,7 +15,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-use super::{assert_leader_went_first, create_members, pod_ip, roll};
+use super::{assert_leader_went_first, create_members, pod_ip, roll, roll_past_crashing_exporters};
+use crate::common::exporter;
 
 /// Sentinel is a mode of the same program.
 const PACKAGES: Debian = Debian(&["redis-server", "redis-tools"]);
@@ -27,6 +28,42 @@ fn the_recipe_fails_over_once_and_loses_no_write() {
         t.operator_with_actions().await;
         let outcome = roll(t, shipped("redis"), start(t).await).await;
         outcome.assert_graceful(&t.removals().await);
+    });
+}
+
+#[test]
+fn with_a_crashing_sidecar_in_every_pod_the_master_still_fails_over_and_goes_last() {
+    scenario(async |t| {
+        t.operator_with_actions().await;
+        roll_past_crashing_exporters(t, shipped("redis"), start(t).await).await;
+    });
+}
+
+#[test]
+fn a_master_that_announces_another_address_fails_over_too() {
+    scenario(async |t| {
+        t.operator_with_actions().await;
+        let services = [0, 1, 2].map(|ordinal| t.kubelet.fix_address(&format!("service-{ordinal}")).to_string());
+        let redis = start_announcing(t, &services).await;
+        assert_eq!(redis.master_address().await.as_ref(), Some(&services[2]));
+        roll_past_crashing_exporters(t, shipped("redis"), redis).await;
+    });
+}
+
+#[test]
+fn a_sentinel_that_comes_back_with_a_new_id_holds_the_rollout_until_the_others_are_reset() {
+    scenario(async |t| {
+        t.operator_with_actions().await;
+        let redis = start(t).await;
+        fs::write(t.kubelet.data_folder("redis-1").join("forgetful"), "").unwrap();
+        t.apply(shipped("redis")).await;
+        let revision = t.change_template("redis", exporter("exporter:2")).await;
+        t.wait_for_message("redis", "GateFailed", "run SENTINEL RESET mymaster").await;
+        assert_eq!(t.removals().await, ["redis-1"]);
+
+        assert_eq!(redis.ask_sentinels("SENTINEL RESET mymaster").await.len(), 3);
+        t.wait_until_rolled("redis", &revision).await;
+        assert_eq!(t.removals().await, ["redis-1", "redis-0", "redis-2"]);
     });
 }
 
@@ -46,7 +83,7 @@ fn a_failover_without_the_pause_loses_writes() {
     scenario(async |t| {
         t.operator_with_actions().await;
         let mut recipe = shipped("redis");
-        recipe["spec"]["hooks"]["beforePod"][0]["exec"]["command"] =
+        recipe["spec"]["hooks"]["beforePod"][1]["exec"]["command"] =
             json!(["redis-cli", "-e", "-p", "26379", "sentinel", "failover", "mymaster"]);
         assert_ne!(roll(t, recipe, start(t).await).await.lost, 0);
     });
@@ -54,9 +91,14 @@ fn a_failover_without_the_pause_loses_writes() {
 
 /// Creates the set `redis`, in which redis-2 is the master.
 pub async fn start(t: &Scenario) -> Redis {
+    start_announcing(t, &[]).await
+}
+
+/// The same, with members that announce these addresses in place of their pods'.
+async fn start_announcing(t: &Scenario, services: &[String]) -> Redis {
     let peers = scratch("peers");
     let image = Image::default().with(&PACKAGES.command("redis-server")).with(&cli_for_the_own_pod().await);
-    t.kubelet.install("redis", image.env("PEERS", &peers.to_string_lossy()));
+    t.kubelet.install("redis", image.env("PEERS", &peers.to_string_lossy()).env("SERVICES", &services.join(" ")));
     let container = |name: &str, probe: &str| {
         json!({
             "name": name,
@@ -71,8 +113,8 @@ pub async fn start(t: &Scenario) -> Redis {
         })
     };
     let in_service = "redis-cli info replication | grep -q -e role:master -e master_link_status:up";
-    let containers = [container("redis", in_service), container("sentinel", "redis-cli -e -p 26379 ping")];
-    create_members(t, "redis", json!(containers)).await;
+    let containers = vec![container("redis", in_service), container("sentinel", "redis-cli -e -p 26379 ping")];
+    create_members(t, "redis", containers).await;
     let redis = Redis { peers, master: Mutex::default() };
     until("each Sentinel to know all members", async || {
         let views = redis.ask_sentinels("INFO sentinel").await;

@@ -1,6 +1,9 @@
 # Starts `redis` or `sentinel`. The folder $PEERS stands for a headless Service: it has a file for each pod's address.
+# If $SERVICES has an address for each pod, a member announces that one, as if it had a Service of its own.
 set -eu
-echo "$HOSTNAME" > "$PEERS/$POD_IP"
+service=$(echo "$SERVICES" | cut -d ' ' -f $((${HOSTNAME##*-} + 1)))
+announced=${service:-$POD_IP}
+echo "$HOSTNAME" > "$PEERS/$announced"
 
 ask_sentinels() {
   for peer in "$PEERS"/*; do
@@ -9,23 +12,27 @@ ask_sentinels() {
 }
 
 # Sentinel never finds a new address that follows a dead master.
-is_usable() { [ "$1" = "$POD_IP" ] || redis-cli -h "$1" ping > /dev/null 2>&1; }
+is_usable() { [ "$1" = "$announced" ] || redis-cli -h "$1" ping > /dev/null 2>&1; }
 
 until master=$(ask_sentinels) && [ -n "$master" ] && { [ "$1" = sentinel ] || is_usable "$master"; }; do
-  if [ "$HOSTNAME" = redis-2 ] && [ ! -e "$1.started" ]; then master=$POD_IP && break; fi
+  if [ "$HOSTNAME" = redis-2 ] && [ ! -e "$1.started" ]; then master=$announced && break; fi
   sleep 0.2
 done
 touch "$1.started"
 
 if [ "$1" = sentinel ]; then
+  # Sentinel keeps its ID in this file.
+  [ ! -e forgetful ] || rm -f sentinel.conf
   [ -e sentinel.conf ] || cat > sentinel.conf <<EOF
 sentinel monitor mymaster $master 6379 2
 sentinel down-after-milliseconds mymaster 5000
 sentinel failover-timeout mymaster 60000
+${service:+sentinel announce-ip $service}
 EOF
-  exec redis-server sentinel.conf --sentinel --bind "$POD_IP" --bind-source-addr "$POD_IP" --protected-mode no
+  exec redis-server sentinel.conf --sentinel --bind "$POD_IP" $service --bind-source-addr "$POD_IP" --protected-mode no
 fi
 
-set -- --bind "$POD_IP" --bind-source-addr "$POD_IP" --protected-mode no --appendonly yes --repl-diskless-sync-delay 0
-[ "$master" = "$POD_IP" ] || set -- "$@" --replicaof "$master" 6379
+set -- --bind "$POD_IP" $service --bind-source-addr "$POD_IP" --protected-mode no --appendonly yes --repl-diskless-sync-delay 0
+set -- "$@" --replica-announce-ip "$announced"
+[ "$master" = "$announced" ] || set -- "$@" --replicaof "$master" 6379
 exec redis-server "$@"
