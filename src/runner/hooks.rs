@@ -12,6 +12,7 @@ use super::error::{StepError, failure};
 use super::job::HookJob;
 use super::poll::Pauses;
 use super::roles::Unclear;
+use crate::api::Pods;
 use crate::plan::{Findings, FirstMove, StepFailure};
 use crate::policy::{Action, DEFAULT_TIMEOUT, Step};
 
@@ -81,7 +82,7 @@ impl StepContext<'_> {
         match self.run_action(step, job).await {
             sent if !step.ends_by_its_outcome() => sent,
             Ok(()) => self.poll_for_the_outcome(attempt).await,
-            Err(error) if error.has_sent_nothing() => Err(error),
+            Err(error) if error.has_sent_nothing() && !goes_to_several_pods(step) => Err(error),
             Err(error) => self.poll_for_the_outcome(attempt).await.map_err(|_| error),
         }
     }
@@ -168,4 +169,9 @@ impl StepContext<'_> {
             }
         }
     }
+}
+
+/// One pod's error then says nothing of what the others have got.
+fn goes_to_several_pods(step: &Step) -> bool {
+    matches!(&step.action, Action::Check(check) if matches!(check.pods, Some(Pods::All | Pods::Others)))
 }

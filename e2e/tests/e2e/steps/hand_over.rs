@@ -45,6 +45,23 @@ fn a_hand_over_that_answers_504_and_takes_effect_later_is_sent_once() {
     is_sent_once_after_a_504(confirmed_by_roles());
 }
 
+#[test]
+fn a_hook_that_reaches_only_some_of_its_pods_is_not_sent_again_while_its_until_is_polled() {
+    scenario(async |t| {
+        let hook = merged(confirmed_by_until(), json!({"pods": "All", "timeout": "5m"}));
+        let mut db = members(t, "db", 2, json!({"partition": 1, "hooks": {"beforePod": [step("elect", hook)]}})).await;
+        db.close("db-0");
+        db.answer("follows", Answer::Status(503));
+        operator(t, &[]).await;
+        t.set_image("db", "app:2").await;
+        db.wait_until_asked("follows", 4).await;
+
+        db.answer("follows", Answer::Status(200));
+        t.wait_for_reason("db", "Partitioned").await;
+        assert_eq!(db.pods_asked("elect"), ["db-1"]);
+    });
+}
+
 fn stays_while_nobody_is_elected(hook: Value, words: &str) {
     scenario(async |t| {
         let db = members(t, "db", 3, with_hand_over(merged(hook, json!({"timeout": "2s"})))).await;
