@@ -181,3 +181,24 @@ fn the_stall_names_the_pod_that_flaps_while_a_gate_soaks_and_mending_it_ends_the
         t.wait_until_done("db").await;
     });
 }
+
+#[test]
+fn only_a_gate_with_recheck_holds_a_pod_by_failing_during_its_hooks() {
+    scenario(async |t| {
+        let gates = [plain("balanced"), step("whole", json!({"recheck": true}))];
+        let db = members(t, "db", 1, json!({"gates": gates, "hooks": {"beforePod": [plain("drain")]}})).await;
+        let reply = db.hold("drain");
+        operator(t, &[]).await;
+        t.set_image("db", "app:2").await;
+        db.wait_until_asked("drain", 1).await;
+        db.answer("balanced", Answer::Status(503));
+        db.answer("whole", Answer::Status(503));
+        drop(reply);
+        t.wait_for_message("db", "GateFailed", "gate whole holds back db-0").await;
+        assert!(t.removals().await.is_empty());
+
+        db.answer("whole", Answer::Status(200));
+        t.wait_for_message("db", "GateFailed", "gate balanced fails after the last pod").await;
+        assert_eq!(t.removals().await, ["db-0"]);
+    });
+}
