@@ -314,15 +314,15 @@ fn a_container_without_a_probe_is_ready_until_it_crashes() {
     });
 }
 
-/// Has the exporter of each member crash over and over, while `client` writes to the set's real servers.
-async fn serves_beside_crashing_exporters(t: &Scenario, set: &str, client: impl Client) {
+/// Has the proxy of each member crash over and over, while `client` writes to the set's real servers.
+async fn serves_beside_crashing_proxies(t: &Scenario, set: &str, client: impl Client) {
     let members = objects::slots(&t.get(SET, set).await);
     let witness = Witness::start(client).await;
     for member in &members {
-        t.play(member, "exporter", Script::crash_loop()).await;
+        t.play(member, "proxy", Script::crash_loop()).await;
     }
     for member in &members {
-        let has_looped = |pod: &Value| pod.container_status("exporter").number("/restartCount") >= 2;
+        let has_looped = |pod: &Value| pod.container_status("proxy").number("/restartCount") >= 2;
         let pod = t.wait_for(POD, member, "in a crash loop", has_looped).await;
         assert!(!pod.holds("Ready"), "{member}");
         assert_eq!(brief(&pod, set), "ready 0", "{member}");
@@ -335,15 +335,15 @@ async fn serves_beside_crashing_exporters(t: &Scenario, set: &str, client: impl 
 #[test]
 fn a_real_etcd_serves_while_a_sidecar_keeps_every_pod_unready() {
     scenario(async |t| {
-        t.inject_sidecar("etcd", Placement::First, probed("exporter")).await;
-        serves_beside_crashing_exporters(t, "etcd", etcd::start(t).await).await;
+        t.inject_sidecar("etcd", Placement::First, probed("proxy")).await;
+        serves_beside_crashing_proxies(t, "etcd", etcd::start(t).await).await;
     });
 }
 
 #[test]
 fn a_real_redis_serves_while_a_native_sidecar_keeps_every_pod_unready() {
     scenario(async |t| {
-        t.inject_sidecar("redis", Placement::Native, probed("exporter")).await;
-        serves_beside_crashing_exporters(t, "redis", redis::start(t).await).await;
+        t.inject_sidecar("redis", Placement::Native, probed("proxy")).await;
+        serves_beside_crashing_proxies(t, "redis", redis::start(t).await).await;
     });
 }

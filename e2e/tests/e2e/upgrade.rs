@@ -10,6 +10,7 @@ use ondelete_e2e::process::{run_blocking, scratch};
 use ondelete_e2e::*;
 
 use crate::common::*;
+use crate::steps::cron_job;
 
 /// Where a set's rollout is when the released binary stops. Each has a set of its own.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -194,6 +195,8 @@ fn upgrade(between: impl AsyncFnOnce(&Scenario)) {
     scenario_on(Cluster::PrivateWithReleasedCrd, async |t| {
         let rules = [shipped_rules(), component_rules("exec"), component_rules("jobs")].concat();
         let identity = t.identity("operator", &rules).await;
+        // No pod has the role that its hook is for, but the preflight looks it up.
+        t.apply(cron_job("backup", "app:1")).await;
         let operator = start(t, old, &identity).await;
         let sets = join_all(Stop::ALL.map(async |stop| (stop, roll_until(t, stop).await))).await;
         operator.signal(Signal::SIGTERM);

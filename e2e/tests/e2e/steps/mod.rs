@@ -99,7 +99,7 @@ fn job_step(name: &str) -> Value {
     json!({"name": name, "job": {"fromCronJob": name}})
 }
 
-fn cron_job(name: &str, image: &str) -> Value {
+pub fn cron_job(name: &str, image: &str) -> Value {
     let container = json!({"name": "main", "image": image, "env": [{"name": "OWN", "value": "kept"}]});
     let job = json!({"backoffLimit": 0, "template": {"spec": {"restartPolicy": "Never", "containers": [container]}}});
     let spec = json!({"schedule": "@yearly", "suspend": true, "jobTemplate": {"spec": job}});
