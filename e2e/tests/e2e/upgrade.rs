@@ -162,6 +162,10 @@ async fn let_go(t: &Scenario, stop: Stop, db: &Members) {
         None => t.kubelet.release(&stop.pod()),
     }
     if stop == Stop::Deleted {
+        // Clean-up waits out the timeout of a request that an earlier process may have sent.
+        let mut before_pod = spec()["hooks"]["beforePod"].take();
+        before_pod[1]["timeout"] = json!("1s");
+        t.change_policy(&stop.set(), json!({"hooks": {"beforePod": before_pod}})).await;
         t.delete(POLICY, &stop.set()).await;
     }
 }
