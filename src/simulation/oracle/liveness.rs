@@ -3,8 +3,8 @@
 //! For the second, this module plays a person who fixes the template and then does what the policy's status asks for,
 //! and no more. That the rollout then finishes is no safety rule, so those failures are labelled `liveness`.
 
-use super::safety;
 use super::truth::{TargetSet, Truth, is_valid, targets};
+use super::{safety, status};
 use crate::api::{Mode, READY, RECONCILING, STALLED};
 use crate::model::Policy;
 use crate::simulation::catalog::windows::WindowEntry;
@@ -100,7 +100,7 @@ fn has_hold_that_matters(policy: &Policy, cluster: &Cluster) -> bool {
 fn is_wait_explained(policy: &Policy, cluster: &Cluster) -> bool {
     let spec = &policy.spec;
     match ready_reason(policy) {
-        "UpToDate" => safety::check_ready(&Truth::of(cluster, Vec::new()), &policy.uid).is_ok(),
+        "UpToDate" => status::check_ready(&Truth::of(cluster, Vec::new()), &policy.uid).is_ok(),
         "Paused" => spec.paused,
         "Partitioned" => spec.partition > 0,
         "PodHeld" => has_hold_that_matters(policy, cluster) && !policy.status.holds(STALLED),
@@ -136,7 +136,7 @@ pub fn check_rollout_finishes(run: &mut Run, crash_loops_persist: bool) -> Verdi
     let reason = ready_reason(policy);
     require(reason == "UpToDate", &format!("liveness: the rollout does not finish: {reason}"))?;
     server.oracle.check_cleaned_up(&server.cluster)?;
-    safety::check_ready(&server.truth_for(policy), &policy.uid)?;
+    status::check_ready(&server.truth_for(policy), &policy.uid)?;
     let is_closed = policy.status.turns.is_empty() && policy.status.open_rollout().is_none();
     require(is_closed, "liveness: the rollout is left open")?;
     require(run.operator.main_policy_timer().is_none(), "liveness: a finished policy keeps a timer")

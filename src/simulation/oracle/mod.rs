@@ -4,15 +4,16 @@
 //! only records a fact for later checks. A request is judged by the [`Truth`] at the live read that it rests on, and
 //! by the [`PolicyRecord`] of what its policy has done before.
 //!
-//! [`safety`] judges removals and corrections, [`order`] and [`checkpoints`] judge when a turn begins, [`steps`] judges
-//! roles, gates and hooks, [`restarts`] judges the turn of a requested pod, and [`liveness`] judges a cluster that
-//! has settled.
+//! [`safety`] judges removals, with the help of [`broken`], and [`status`] judges corrections. [`order`] and
+//! [`checkpoints`] judge when a turn begins, [`steps`] judges roles, gates and hooks, [`restarts`] judges the turn of a
+//! requested pod, and [`liveness`] judges a cluster that has settled.
 //!
 //! The history of a replicated store is judged by none of these, but by [`harm`] and its [`owner`].
 //!
 //! The oracle reads the planner's output but never calls the planner. It defines each word of the rules again in
 //! [`truth`], so that a mistake in the planner can't hide itself.
 
+mod broken;
 mod checkpoints;
 pub mod harm;
 pub mod liveness;
@@ -20,6 +21,7 @@ mod order;
 pub mod owner;
 mod restarts;
 mod safety;
+mod status;
 mod steps;
 mod truth;
 
@@ -171,7 +173,7 @@ impl Oracle {
         if policy.spec.mode == Mode::Manage && pods.any(|pod| pod.restart == Some(RestartValue::Unknown)) {
             self.reach("Ready with an unknown request");
         }
-        safety::check_ready(truth, &policy.uid)
+        status::check_ready(truth, &policy.uid)
     }
 
     /// Judges an eviction or deletion that is about to be sent.
@@ -189,7 +191,7 @@ impl Oracle {
     /// Judges a correction of a set's `currentRevision` that is about to be sent.
     pub fn check_correction(&self, policy: &Policy, read: &SetView, truth: &Truth) -> Verdict {
         self.steps.check_nothing_owed_in_set(policy, &read.name, "corrected the status")?;
-        safety::check_correction(truth, &policy.uid, read)
+        status::check_correction(truth, &policy.uid, read)
     }
 
     /// Records a removal that the API server has accepted. A restart does not count towards a replacement loop.

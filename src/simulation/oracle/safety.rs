@@ -1,4 +1,4 @@
-//! The rules for the removal of a pod, for the correction of a set's status, and for a status that says Ready.
+//! The rules for the removal of a pod.
 //!
 //! A Ready pod must fit into the budget and keep to one set and one zone, and so must a requested one. A broken pod
 //! goes first, and past the budget if nothing in it runs. A pod with `skip-gates` that serves nobody goes past the
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::PolicyRecord;
 use super::truth::{TargetSet, Truth, is_valid, parse_seconds, targets};
 use crate::api::{Mode, Removal};
-use crate::model::{Policy, SetView};
+use crate::model::Policy;
 use crate::simulation::history::{Health, HoldValue};
 use crate::simulation::milestones::Milestones;
 use crate::simulation::world::nodes::Zone;
@@ -23,41 +23,6 @@ pub fn check_sole_manager(policy: &Policy, policies: &[Arc<Policy>], set: &Set) 
     let mut others = policies.iter().filter(|other| other.uid != policy.uid);
     let has_rival = others.any(|other| other.spec.mode != Mode::Observe && targets(other, set));
     require(!has_rival, "[one-policy-per-set] acted in spite of a rival")
-}
-
-/// Checks a write that sets the set's `currentRevision` to the `updateRevision` of `read`.
-pub fn check_correction(truth: &Truth, policy_uid: &str, read: &SetView) -> Verdict {
-    let set = truth.sets.iter().find(|set| set.view.uid == read.uid);
-    let set = set.ok_or("[act-on-a-live-read] corrected an unknown set")?;
-    let written = &read.update_revision;
-    truth.in_any_policy_state(policy_uid, |policy, policies| {
-        let target = TargetSet { truth, policy, set };
-        check_sole_manager(policy, policies, set)?;
-        require(
-            policy.spec.mode != Mode::Observe,
-            "[correct-only-when-verified] corrected the status in mode Observe",
-        )?;
-        require(target.is_verified(), "[correct-only-when-verified] corrected a set that is not verified")?;
-        require(
-            *written == set.view.update_revision,
-            "[correct-only-when-verified] wrote a revision that the pods don't run",
-        )?;
-        require(*written != set.view.current_revision, "[correct-only-when-verified] wrote what was right already")
-    })
-}
-
-/// Checks that each of the policy's sets is verified, and has the right `currentRevision`.
-pub fn check_ready(truth: &Truth, policy_uid: &str) -> Verdict {
-    truth.in_any_policy_state(policy_uid, |policy, _| {
-        for target in truth.target_sets(policy) {
-            let view = &target.set.view;
-            let is_done = target.is_verified() && view.current_revision == view.update_revision;
-            require(is_done, "[work-from-pods] Ready, but a set is not verified and corrected")?;
-            let has_request = target.set.pods.iter().any(|pod| target.is_requested(pod));
-            require(!has_request, "[restart-once] Ready, but a request is open")?;
-        }
-        Ok(())
-    })
 }
 
 /// Checks the removal of a pod, and returns the milestones that it reaches.
@@ -401,31 +366,5 @@ impl RemovalCheck<'_> {
         let is_scheduled = set.pod(ordinal).is_some_and(|pod| !pod.view.node.is_empty());
         let had_a_turn = self.record.turns.iter().any(|turn| turn.slot == slot);
         if is_scheduled || had_a_turn { set.zone(ordinal) } else { Zone::Unknown(ordinal) }
-    }
-}
-
-impl PolicyRecord {
-    /// Whether the operator may treat the pod as broken.
-    pub(super) fn is_broken(&self, target: TargetSet, pod: &Pod) -> bool {
-        let spec = &target.policy.spec;
-        // A crash loop goes on through the moments in which it runs. Only a request takes a pod in one of those.
-        let crash_began = pod.first_crashed.filter(|_| pod.crashes() || target.is_requested(pod));
-        let beyond_help = match pod.health {
-            Health::Ready | Health::SidecarCrashing => false,
-            Health::Unready => spec.replace_unready || crash_began.is_some() || self.is_failed_replacement(target, pod),
-            _ => true,
-        };
-        let began = crash_began.map_or(pod.ready_changed, |began| began.min(pod.ready_changed));
-        let waited = began + parse_seconds(&spec.broken_after) <= target.truth.now;
-        beyond_help && waited && target.is_outdated(pod)
-    }
-
-    /// Whether the pod came after a turn in its slot, and was never available as far as the operator can tell.
-    fn is_failed_replacement(&self, target: TargetSet, pod: &Pod) -> bool {
-        let slot = target.set.slot_name(pod.ordinal);
-        let is_replacement = self.turns.iter().any(|turn| turn.slot == slot && turn.pod_serial < pod.serial);
-        // A pod's times show only the last time that it was Ready, and only to the second.
-        let surely_available_after = target.min_ready().max(seconds(2)) + seconds(1);
-        is_replacement && pod.last_ready_for < surely_available_after
     }
 }
