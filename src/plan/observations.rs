@@ -8,9 +8,9 @@ use super::sightings::Sightings;
 use super::steps::request::FRESH;
 use super::steps::subject;
 use super::{StepRequest, StepResult, Task};
-use crate::api::PolicyStatus;
+use crate::api::{PolicyStatus, SetKind};
 use crate::backoff::Backoff;
-use crate::model::Workload;
+use crate::model::{PodView, Workload};
 
 /// The key by which a plan says that it still needs `refused_status`.
 pub(super) const REFUSED_STATUS: &str = "refused-status";
@@ -195,6 +195,11 @@ impl Observations {
 }
 
 fn lacks_a_pod(Workload { set, pods }: &Workload) -> bool {
-    let present = pods.iter().filter(|pod| pod.owner == set.uid).count();
+    let ordinals = set.first_ordinal..set.first_ordinal + set.replicas;
+    let has_a_slot = |pod: &PodView| {
+        let ordinal = pod.name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok());
+        set.kind == SetKind::DaemonSet || ordinal.is_some_and(|ordinal| ordinals.contains(&ordinal))
+    };
+    let present = pods.iter().filter(|pod| pod.owner == set.uid && has_a_slot(pod)).count();
     present < set.replicas + set.misscheduled
 }

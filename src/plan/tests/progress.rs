@@ -50,6 +50,14 @@ fn a_stall_quotes_the_failed_create_event_even_if_it_comes_late() {
 }
 
 #[test]
+fn a_departing_pod_does_not_make_the_events_of_an_empty_slot_be_read_without_pause() {
+    let mut world = World::of(&[Old(Ready), Empty, Old(Ready)]);
+    world.set().replicas = 2;
+    let plan = world.wait(900);
+    assert!(plan.wake_at.unwrap() > world.now + seconds(10));
+}
+
+#[test]
 fn a_stall_names_the_finalizer_of_a_pod_that_will_not_go() {
     for replicas in [3, 2] {
         let mut world = World::outdated(3);

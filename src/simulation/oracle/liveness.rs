@@ -263,9 +263,11 @@ fn check_dead_nodes_only_use_budget(run: &mut Run) -> Verdict {
     let truth = run.server.truth_for(policy);
     for target in truth.target_sets(policy) {
         let dead_nodes = target.set.dead_nodes.iter().filter(|dead| **dead).count();
-        // An impaired pod waits for the broken ones, and counts against the others.
-        let has_an_impaired_pod = target.set.pods.iter().any(|pod| pod.health == Health::SidecarCrashing);
-        if dead_nodes < target.budget() && !has_an_impaired_pod {
+        // An impaired pod counts against the others, and an updated one that crashes holds them all.
+        let holds_back = |pod: &Pod| {
+            pod.health == Health::SidecarCrashing || (!target.is_outdated(pod) && pod.view.trouble.is_some())
+        };
+        if dead_nodes < target.budget() && !target.set.pods.iter().any(holds_back) {
             let rest_is_updated = pods_on_live_nodes(target.set).all(|pod| !target.is_outdated(pod));
             require(rest_is_updated, "[within-budget] a dead node holds back the rest")?;
             run.server.oracle.reach("the rest rolled past a dead node");

@@ -354,6 +354,8 @@ impl RemovalCheck<'_> {
             && target.is_outdated(pod)
             && !target.is_held(pod)
             && !target.is_requested(pod)
+            // A new process times a pod's start afresh.
+            && pod.health != Health::Creating
             && (pod.crashes() || pod.first_crashed.is_none())
             && pod.health_changed + surely_broken_after <= target.truth.now
             && !self.record.prepared.contains(&pod.view.uid)

@@ -215,7 +215,8 @@ impl StepLog {
 
     fn check_role(&self, new: &NewTurn, progress: &Progress, reached: &mut Milestones) -> Verdict {
         let spec = &new.write.policy.spec;
-        if spec.roles.is_empty() {
+        // A turn that is taken over keeps the role that it has on record.
+        if spec.roles.is_empty() || new.continues_stored_turn() {
             return Ok(());
         }
         let is_leader = new.turn.role.as_deref() == Some(LEADER);
