@@ -110,7 +110,9 @@ pub fn check_requests_go_first(new: &NewTurn) -> Verdict {
 pub fn check_new_turn(new: &NewTurn, record: &PolicyRecord, steps: &StepLog, reached: &mut Milestones) -> Verdict {
     note_circumstances(new, record, reached);
     let goes_as_broken = !new.pod.serves() && record.is_broken(new.target, new.pod);
-    if new.target.is_outdated(new.pod) && !goes_as_broken {
+    // A clean-up that must come before `beforeRollout` may be waiting for this very pod to be replaced.
+    let is_stopped = !new.pod.serves() && new.pod.may_be_left_unready();
+    if new.target.is_outdated(new.pod) && !goes_as_broken && !is_stopped {
         check_before_rollout(new, steps, reached)?;
     }
     if !new.pod.serves() {
