@@ -312,7 +312,7 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
 }
 
 /// Whether it is a stall or a closed window, and not a try at ending the stall.
-fn is_idle(draft: &Draft, targets: &[Target], reason: &Reason) -> bool {
+fn is_idle(draft: &mut Draft, targets: &[Target], reason: &Reason) -> bool {
     match reason {
         // A turn whose pod has gone has had its time by now.
         Reason::ProgressDeadlineExceeded { .. } if all_slots(targets).any(Slot::awaits_removal) => false,
@@ -321,10 +321,20 @@ fn is_idle(draft: &Draft, targets: &[Target], reason: &Reason) -> bool {
             Reason::Checking { soak, .. } => !rollout::hooks::has_just_run_again(draft, soak),
             _ => true,
         },
-        _ if all_slots(targets).any(Slot::moves_on) => false,
-        Reason::OutsideWindow { .. } => true,
+        Reason::OutsideWindow { .. } => !all_slots(targets).any(Slot::moves_on),
         // It stays the reason during the next try, so `with_hooks` decides.
         Reason::HookFailed { .. } => false,
-        _ => reason.class() == ReasonClass::Stalled,
+        _ if reason.class() == ReasonClass::Stalled => {
+            !all_slots(targets).any(Slot::moves_on) || turns_are_overdue(draft)
+        }
+        _ => false,
     }
+}
+
+/// Another stall hides that of a pod which does not come back.
+fn turns_are_overdue(draft: &mut Draft) -> bool {
+    let Some(last) = draft.status.turns.iter().map(|turn| turn.removal_at.0).max() else { return true };
+    let overdue_at = after(last, draft.spec.progress_deadline.duration);
+    draft.wake_at(overdue_at);
+    draft.now >= overdue_at && draft.status.turns.iter().all(|turn| !turn.is_preparing(&turn.pod_uid))
 }

@@ -57,3 +57,17 @@ fn a_requested_restart_is_held_too() {
     world.wait(60).says("PreflightFailed", &["db-0"]);
     assert_eq!(world.removed, NONE);
 }
+
+#[test]
+fn the_clean_up_of_the_rollout_is_paid_although_an_earlier_turn_never_ends() {
+    let hooks = json!({"beforeRollout": [plain("silence")], "afterStart": [job("unseal")], "afterRollout": [always("unsilence")]});
+    let mut world =
+        World::of(&[Old(Unready), Old(Ready), Old(Ready)]).with_hooks(hooks).with(json!({"maxUnavailable": 2}));
+    world.settle();
+    world.app.unresolved = vec!["unseal"];
+    world.turn(0, Ready);
+    world.wait(599).says("PreflightFailed", &[]);
+    assert_eq!(world.ran("unsilence"), 0);
+    world.wait(1);
+    assert_eq!(world.ran("unsilence"), 1);
+}
