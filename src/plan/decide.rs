@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::reasons::{Backlog, Blocker};
+use super::reasons::{Backlog, Blocker, Diagnosis};
 use super::removals::{self, Admit};
 use super::rollout::{self, correction};
 use super::slots::all_slots;
@@ -40,7 +40,7 @@ pub fn decide(draft: &mut Draft) -> Reason {
         }
         None => {
             let reason = roll(draft, &mut targets, policy_state);
-            with_hooks(draft, reason)
+            with_hooks(draft, &targets, reason)
         }
     };
     turn::give_up_unsent_removals(draft, &targets);
@@ -129,7 +129,7 @@ fn correct_despite(draft: &mut Draft, targets: &[Target], obstacle: &Reason) {
 }
 
 /// A hook that has failed for good outranks all but another stall, and one that runs outranks an ordinary wait.
-fn with_hooks(draft: &mut Draft, reason: Reason) -> Reason {
+fn with_hooks(draft: &mut Draft, targets: &[Target], reason: Reason) -> Reason {
     if reason.class() == ReasonClass::Stalled {
         return reason;
     }
@@ -139,7 +139,8 @@ fn with_hooks(draft: &mut Draft, reason: Reason) -> Reason {
     let failure = match hooks::earlier_failure(draft) {
         // To mend the hook is of no use while something else keeps it from being tried.
         Some(Reason::HookFailed { hook, slot, error }) if failed.is_none() && stands_still => {
-            Some(Reason::HookFailed { hook, slot, error: format!("{error} (its next try waits: {reason})") })
+            let remedy = Diagnosis::of(draft, targets, &reason, draft.now).remedy;
+            Some(Reason::HookFailed { hook, slot, error: format!("{error} (its next try waits: {reason}; {remedy})") })
         }
         earlier => failed.or(earlier),
     };

@@ -206,8 +206,12 @@ impl Store {
 
     /// Brings the store in line with its pods and the clock.
     pub fn follow(&mut self, cluster: &mut Cluster) {
-        for member in &mut self.members {
+        for (index, member) in self.members.iter_mut().enumerate() {
             member.follow(self.kind, cluster);
+            // A new pod has never led.
+            if let Leadership::Vacant { stepped_down, .. } = &mut self.leadership {
+                stepped_down.take_if(|earlier| *earlier == index && member.prepared_since.is_none() && !member.is_up());
+            }
         }
         let now = cluster.now;
         if let Some((lands_at, member)) = self.hand_over.take_if(|(lands_at, _)| *lands_at <= now)
