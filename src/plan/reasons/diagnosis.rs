@@ -132,7 +132,9 @@ fn for_pods(draft: &Draft, targets: &[Target]) -> Vec<String> {
     let needs_the_fix =
         |slot: &Slot| slot.needs_removal() && !slot.held() && !slot.ready() && slot.route() != Route::Wait;
     // Such a pod of an OrderedReady set may be what all the others wait for.
-    let ordered = targets.iter().filter(|target| target.set.ordered_ready).flat_map(|target| &target.slots);
+    let is_short = |target: &Target| target.slots.iter().any(|slot| !slot.available() && !slot.impaired());
+    let ordered =
+        targets.iter().filter(|target| target.set.ordered_ready && is_short(target)).flat_map(|target| &target.slots);
     if let Some(slot) = ordered.chain(all_slots(targets)).find(|slot| needs_the_fix(slot)) {
         remedies.push("raise maxUnavailable".to_owned());
         remedies.push(format!("if {} is past help, delete it", slot.name));
