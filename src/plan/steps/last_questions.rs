@@ -83,12 +83,14 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, turn: &Turn
     Ok(verdict)
 }
 
-/// A retry rests on no old answer. A first try does, since a drain may rightly fail a gate.
+/// A retry rests on no old answer. A first try does if a hook has run, since a drain may rightly fail a gate.
 fn gates_to_ask_again(draft: &Draft, targets: &[Target], place: Place, turn: &Turn) -> Vec<Arc<Step>> {
     let was_withdrawn = draft.observations.removal(&turn.pod_uid) == Some(&RemovalOutcome::Withdrawn);
     let is_retry = (turn.removal_is_on_record() || was_withdrawn) && !targets[place].is_stopped_by_hooks();
     let mut gates = gates::due(draft, targets, place);
-    gates.retain(|gate| gate.recheck || is_retry);
+    let has_only_waited = turn.hooks.done.is_empty() && draft.now > after(turn.removal_at.0, FRESH);
+    let asks_all = is_retry || (has_only_waited && !targets[place].is_stopped_by_hooks());
+    gates.retain(|gate| gate.recheck || asks_all);
     gates
 }
 

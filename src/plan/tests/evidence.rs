@@ -73,3 +73,17 @@ fn an_answer_is_as_old_as_its_question() {
     // A slow answer counts only once it has confirmed the one before.
     assert_eq!(world.sequence(&["whole", "remove"]), ["whole", "whole", "remove"]);
 }
+
+#[test]
+fn a_turn_that_has_waited_with_no_hook_run_asks_its_gates_again() {
+    let mut world = World::store_of(Shape::Parallel, &[Old(Ready); 3]);
+    while world.policy.status.turns.is_empty() {
+        world.step();
+    }
+    world.turn(1, Unready);
+    world.wait(10);
+    world.turn(1, Ready);
+    world.app.failing = vec!["whole"];
+    world.wait(60).says("GateFailed", &[]);
+    assert_eq!(world.removed, NONE);
+}
