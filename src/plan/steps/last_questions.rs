@@ -27,7 +27,7 @@ pub enum Verdict {
 
 /// Each try of a removal moves `removal_at`, and so needs answers of its own. A gate's answer is also about the pods
 /// that served when it was asked.
-fn key(draft: &Draft, turn: &Turn) -> String {
+fn key_prefix(draft: &Draft, turn: &Turn) -> String {
     let mut serving: Vec<&str> = Vec::new();
     if draft.spec.gates.iter().any(|gate| gate.recheck) {
         let serves = |set: &SetView, pod: &PodView| pod.main_container_ready(set, draft.spec.container.as_deref());
@@ -35,17 +35,25 @@ fn key(draft: &Draft, turn: &Turn) -> String {
         serving.extend(members.map(|(_, pod)| pod.uid.as_str()));
         serving.sort_unstable();
     }
-    format!("last/{}/{}/{}/{}", draft.spec.fingerprint, turn.pod_uid, turn.removal_at.0, digest(&serving.concat()))
+    format!("last/{}/{}/{}/{}/", draft.spec.fingerprint, turn.pod_uid, turn.removal_at.0, digest(&serving.concat()))
+}
+
+/// More gates come due while a turn waits, and an answer speaks only for those that were asked.
+fn key(draft: &Draft, turn: &Turn, gates: &[Arc<Step>]) -> String {
+    let names: Vec<&str> = gates.iter().map(|gate| gate.name.as_str()).collect();
+    key_prefix(draft, turn) + &names.join(",")
 }
 
 /// Whether the questions are out, or have just passed. A turn does not lapse for the time that they take.
 pub fn are_at_work(draft: &mut Draft, turn: &Turn) -> bool {
-    let key = key(draft, turn);
-    let Some(last) = draft.observations.results.get(&key) else { return draft.observations.running.contains(&key) };
+    let prefix = key_prefix(draft, turn);
+    let are_out = draft.observations.running.iter().any(|key| key.starts_with(&prefix));
+    let answered = draft.observations.results.iter().filter(|(key, _)| key.starts_with(&prefix));
+    let Some(last) = answered.map(|(_, result)| result).max_by_key(|result| result.at) else { return are_out };
     let has_passed = last.value.failure.is_none();
     let counts_until = after(last.at, FRESH);
     draft.wake_at(counts_until);
-    has_passed && (draft.now < counts_until || draft.observations.running.contains(&key))
+    has_passed && (draft.now < counts_until || are_out)
 }
 
 pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, turn: &Turn) -> Result<Verdict, Reason> {
@@ -62,7 +70,7 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, turn: &Turn
         let task = Task::Subject { gates: gates.clone(), hooks: hooks.clone() };
         (task, StepScope::new(draft, targets, Some(place), &turn.hooks.variables))
     };
-    let key = key(draft, turn);
+    let key = key(draft, turn, &gates);
     let result = draft.request_step(&key, FRESH, build).ok_or_else(|| Reason::checking(slot))?;
     if let Some(failure) = result.failure.as_ref().filter(|_| !gates.is_empty()) {
         return Err(gates::failed(&gates, failure, Some(slot.name.clone())));
@@ -86,10 +94,10 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, turn: &Turn
 /// A retry rests on no old answer. A first try does if a hook has run, since a drain may rightly fail a gate.
 fn gates_to_ask_again(draft: &Draft, targets: &[Target], place: Place, turn: &Turn) -> Vec<Arc<Step>> {
     let was_withdrawn = draft.observations.removal(&turn.pod_uid) == Some(&RemovalOutcome::Withdrawn);
-    let is_retry = (turn.removal_is_on_record() || was_withdrawn) && !targets[place].is_stopped_by_hooks();
-    let mut gates = gates::due(draft, targets, place);
+    let is_retry = turn.removal_is_on_record() || was_withdrawn;
     let has_only_waited = turn.hooks.done.is_empty() && draft.now > after(turn.removal_at.0, FRESH);
-    let asks_all = is_retry || (has_only_waited && !targets[place].is_stopped_by_hooks());
+    let asks_all = (is_retry || has_only_waited) && !targets[place].is_stopped_by_hooks();
+    let mut gates = gates::due(draft, targets, place);
     gates.retain(|gate| gate.recheck || asks_all);
     gates
 }

@@ -87,3 +87,23 @@ fn a_turn_that_has_waited_with_no_hook_run_asks_its_gates_again() {
     world.wait(60).says("GateFailed", &[]);
     assert_eq!(world.removed, NONE);
 }
+
+#[test]
+fn a_role_that_was_read_without_the_gates_does_not_stand_for_them_once_they_are_old() {
+    for shape in SHAPES {
+        let mut world = World::store_of(shape, &[Old(Ready); 3]);
+        while world.policy.status.turns.is_empty() {
+            world.step();
+        }
+        world.turn(1, Unready);
+        world.wait(4);
+        world.turn(1, Ready);
+        while !world.observations.results.keys().any(|key| key.starts_with("last/")) {
+            world.step();
+        }
+        world.app.failing = vec!["whole"];
+        world.pass(4);
+        world.wait(60);
+        assert_eq!(world.removed, NONE, "{shape:?}");
+    }
+}
