@@ -55,12 +55,6 @@ pub struct MainContainer<'a> {
     pub named: bool,
 }
 
-impl Container {
-    pub fn fails(&self) -> bool {
-        matches!(self.state, ContainerState::CantStart { .. } | ContainerState::Exited { .. })
-    }
-}
-
 impl Containers {
     fn find(&self, name: &str) -> Option<&Container> {
         self.all.iter().find(|container| container.name == name && container.kind != ContainerKind::Init)

@@ -11,7 +11,7 @@ mod set;
 mod snapshot;
 
 pub use containers::{Container, ContainerKind, ContainerState, Containers};
-pub use pod::{Hold, NOT_STARTED, PodView, Restart};
+pub use pod::{Hold, NOT_STARTED, PodView, REVISION_LABEL, Restart, ordinal_in};
 pub use policy::{Compiled, InvalidSpec, Policy, Unreadable};
 pub use set::{Labels, SetView, Workload};
 pub use snapshot::{Nodes, Rival, Snapshot, rivals};

@@ -9,8 +9,16 @@ use crate::text::excerpt;
 /// The trouble of a pod that has not started any container. Every new pod has it for a moment.
 pub const NOT_STARTED: &str = "has not started a container (ContainerCreating)";
 
+/// The label that holds a pod's revision.
+pub const REVISION_LABEL: &str = "controller-revision-hash";
+
 /// An annotation may be 256 KiB long. This much of an unknown value is kept, to quote it.
 const LONGEST_QUOTE: usize = 40;
+
+/// The ordinal in the name of a StatefulSet's pod.
+pub fn ordinal_in(name: &str) -> Option<&str> {
+    name.rsplit_once('-').map(|(_set, ordinal)| ordinal)
+}
 
 /// A pod that a StatefulSet or DaemonSet controls, or has left behind.
 #[derive(Clone, Debug, Default, PartialEq)]

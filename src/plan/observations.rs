@@ -10,7 +10,7 @@ use super::steps::subject;
 use super::{StepRequest, StepResult, Task};
 use crate::api::{PolicyStatus, SetKind};
 use crate::backoff::Backoff;
-use crate::model::{PodView, Workload};
+use crate::model::{PodView, Workload, ordinal_in};
 
 /// The key by which a plan says that it still needs `refused_status`.
 pub(super) const REFUSED_STATUS: &str = "refused-status";
@@ -197,7 +197,7 @@ impl Observations {
 fn lacks_a_pod(Workload { set, pods }: &Workload) -> bool {
     let ordinals = set.first_ordinal..set.first_ordinal + set.replicas;
     let has_a_slot = |pod: &PodView| {
-        let ordinal = pod.name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok());
+        let ordinal = ordinal_in(&pod.name).and_then(|ordinal| ordinal.parse().ok());
         set.kind == SetKind::DaemonSet || ordinal.is_some_and(|ordinal| ordinals.contains(&ordinal))
     };
     let present = pods.iter().filter(|pod| pod.owner == set.uid && has_a_slot(pod)).count();

@@ -145,8 +145,9 @@ fn choose(draft: &Draft, targets: &[Target], admit: Admit) -> Option<Place> {
     let waiting = || order::waiting(targets).filter(|place| admit.admits(&targets[*place]));
     let may_go = |place: &Place| {
         let slot = &targets[*place];
-        let holds_up_its_set = slot.impaired() && targets[place.set].set.ordered_ready;
-        (slot.unscheduled() || slot.unfinished() || holds_up_its_set) && is_safe(draft.spec, targets, *place).is_ok()
+        let is_impaired_in_an_ordered_set = slot.impaired() && targets[place.set].set.ordered_ready;
+        let has_no_order = slot.unscheduled() || slot.unfinished() || is_impaired_in_an_ordered_set;
+        has_no_order && is_safe(draft.spec, targets, *place).is_ok()
     };
     order::first(draft.spec, targets, rollout, waiting().filter(may_go))
         .or_else(|| order::first(draft.spec, targets, rollout, waiting()))

@@ -119,8 +119,12 @@ fn live_snapshot(memory: &mut Memory, cached: &Snapshot, live: Live) -> Option<S
     }
     let compiled = memory.compile(&policy);
     let snapshot = Snapshot::new(policy, compiled, live.workloads, policies.iter().map(Arc::as_ref));
-    let Snapshot { nodes, sets_with_pods, denied, .. } = cached.clone();
-    Some(Snapshot { nodes, sets_with_pods, denied, ..snapshot })
+    Some(Snapshot {
+        nodes: cached.nodes.clone(),
+        sets_with_pods: cached.sets_with_pods.clone(),
+        denied: cached.denied.clone(),
+        ..snapshot
+    })
 }
 
 /// The planner is pure, so snapshots that are alike need no second plan.

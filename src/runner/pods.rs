@@ -14,7 +14,7 @@ use serde::Deserialize;
 use crate::api::{SetKind, Variables};
 use crate::cluster::resource::PODS;
 use crate::cluster::{ApiError, Cluster};
-use crate::model::SetView;
+use crate::model::{SetView, ordinal_in};
 use crate::plan::{Member, StepScope};
 use crate::policy::Port;
 
@@ -190,7 +190,7 @@ impl LivePod<'_> {
 
     fn ordinal(&self) -> Option<&str> {
         match self.member.set.kind {
-            SetKind::StatefulSet => self.member.slot.rsplit_once('-').map(|(_, ordinal)| ordinal),
+            SetKind::StatefulSet => ordinal_in(&self.member.slot),
             SetKind::DaemonSet => None,
         }
     }

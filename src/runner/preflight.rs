@@ -10,11 +10,9 @@ use super::secrets::{SecretError, Secrets};
 use crate::api::{Pods, SetKind, StepList};
 use crate::cluster::ApiError;
 use crate::cluster::resource::{DAEMON_SETS, REVISIONS, STATEFUL_SETS};
-use crate::model::SetView;
+use crate::model::{REVISION_LABEL, SetView};
 use crate::plan::{PlannedHook, StepFailure};
 use crate::policy::{Action, Check, Probe};
-
-const REVISION_LABEL: &str = "controller-revision-hash";
 
 #[derive(Debug, thiserror::Error)]
 enum Unresolved {

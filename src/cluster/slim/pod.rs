@@ -7,10 +7,9 @@ use super::container::{ContainerStatus, InitContainer};
 use super::{Metadata, Owner, View};
 use crate::api::{HOLD_ANNOTATION, RESTART_ANNOTATION, SetKind};
 use crate::cluster::resource::{PODS, Resource};
-use crate::model::{ContainerKind, Containers, Hold, NOT_STARTED, PodView, Restart};
+use crate::model::{ContainerKind, Containers, Hold, NOT_STARTED, PodView, REVISION_LABEL, Restart};
 use crate::text::excerpt;
 
-const REVISION_LABEL: &str = "controller-revision-hash";
 const DEFAULT_CONTAINER_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
 
 /// Any pod, with the set that controls it.

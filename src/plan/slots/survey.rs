@@ -92,7 +92,7 @@ impl<'s> Survey<'s> {
         let symptoms = slot.symptoms;
         let own_turn = turn.filter(|turn| turn.pod_uid == pod.uid && !turn.broken);
         let in_its_before_hooks = own_turn.is_some_and(|turn| turn.is_preparing(&pod.uid));
-        let main_in_trouble = symptoms.main_trouble != Trouble::None && !symptoms.main_ready;
+        let main_in_trouble = symptoms.main_is_in_trouble() && !symptoms.main_ready;
         slot.health = Health::Unready;
 
         if symptoms.main_ready && symptoms.other_trouble != Trouble::None {

@@ -108,7 +108,7 @@ impl Symptoms {
     }
 
     pub fn in_trouble(&self) -> bool {
-        self.never_starts || self.main_trouble != Trouble::None || self.other_trouble != Trouble::None
+        self.never_starts || self.main_is_in_trouble() || self.other_trouble != Trouble::None
     }
 
     /// Nothing of its own runs, and nothing will. A main container that has exited just once may be back in a moment.

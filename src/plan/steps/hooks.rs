@@ -10,6 +10,7 @@ use super::skips::SkipScope;
 use super::{clean_up, gates};
 use crate::api::{Cause, HookFailure, HookRun, SetKind, Started, Time, Variables};
 use crate::backoff::after;
+use crate::model::ordinal_in;
 use crate::plan::slots::{Place, Route, all_slots};
 use crate::plan::{Draft, Milestone, Reason, Slot, Target};
 use crate::policy::{self, CompiledPolicy, Step, digest};
@@ -241,7 +242,7 @@ fn attempt(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, position: us
             step_scope.captured.insert("POD_NAME".to_owned(), slot.to_owned());
             if step_scope.policy.kind() == SetKind::DaemonSet {
                 step_scope.captured.insert("NODE_NAME".to_owned(), slot.to_owned());
-            } else if let Some((_, ordinal)) = slot.rsplit_once('-') {
+            } else if let Some(ordinal) = ordinal_in(slot) {
                 step_scope.captured.insert("POD_ORDINAL".to_owned(), ordinal.to_owned());
             }
         }
