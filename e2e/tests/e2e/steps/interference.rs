@@ -93,3 +93,21 @@ fn a_turn_goes_on_when_its_set_is_created_anew_before_the_removal() {
 fn a_turn_goes_on_when_its_set_is_created_anew_after_the_removal() {
     outlives_its_set("verify");
 }
+
+#[test]
+fn the_clean_up_of_a_pod_that_was_scaled_away_still_knows_its_name_and_ordinal() {
+    scenario(async |t| {
+        let path = "/undrain/$(POD_NAME)/$(POD_ORDINAL)";
+        let undrain = step("undrain", json!({"always": true, "pods": "Any", "http": {"path": path}}));
+        let db = members(t, "db", 2, json!({"hooks": {"beforePod": [plain("drain")], "afterPod": [undrain]}})).await;
+        db.on("drain", |asked| yes_if(asked.pod == "db-0"));
+        operator(t, &[]).await;
+        t.set_image("db", "app:2").await;
+        db.wait_until_asked("drain", 1).await;
+        t.patch(SET, "db", json!({"spec": {"replicas": 1}})).await;
+
+        t.wait_until_done("db").await;
+        let paths: Vec<String> = db.asked("undrain").into_iter().map(|asked| asked.path).collect();
+        assert_eq!(paths, ["/undrain/db-1/1", "/undrain/db-0/0"]);
+    });
+}

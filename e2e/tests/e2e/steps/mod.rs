@@ -6,6 +6,7 @@ mod clean_up;
 mod commands;
 mod cost;
 pub mod crashes;
+mod evidence;
 mod hand_over;
 mod interference;
 mod leadership;
