@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::SetView;
+use super::{SetView, Workload};
 use crate::api::{FINALIZER, Mode, PolicySpec, PolicyStatus, SetKind, TargetRef, Turn};
 use crate::policy::{Capabilities, CompiledPolicy, SpecError, compile};
 
@@ -116,9 +116,19 @@ impl Policy {
         }
     }
 
-    pub fn owes_clean_up_in(&self, set: &SetView) -> bool {
-        let owes = |turn: &Turn| !turn.hooks.owed.is_empty() && self.set_of(turn) == set.name;
-        set.kind == self.kind() && self.status.turns.iter().any(owes)
+    /// Whether it owes clean-up in this set, or a pod that it has replaced there is ready for its after-hooks.
+    ///
+    /// A replacement that is not Ready counts against any policy's budget, and may need another policy's fix.
+    pub fn has_hooks_left_in(&self, Workload { set, pods }: &Workload) -> bool {
+        let has_after_hooks = !self.spec.hooks.after_start.is_empty() || !self.spec.hooks.after_pod.is_empty();
+        let has_hooks_left = |turn: &Turn| {
+            let is_back = pods.iter().any(|pod| pod.ready && (pod.name == turn.slot || pod.node == turn.slot));
+            !turn.hooks.owed.is_empty() || (has_after_hooks && turn.phase.is_none() && is_back)
+        };
+        let mut turns =
+            self.status.turns.iter().filter(|turn| set.kind == self.kind() && self.set_of(turn) == set.name);
+        let rollout_owes = self.status.rollout_hooks.as_ref().is_some_and(|run| !run.hooks.owed.is_empty());
+        turns.any(has_hooks_left) || (rollout_owes && self.targets(set))
     }
 
     /// Whether this set of its namespace is its own, or has left its selector in mid-turn: `[turns-follow-their-pod]`.

@@ -68,10 +68,11 @@ pub fn rivals<'a>(policy: &Policy, workloads: &[Workload], neighbours: impl Iter
     }
     let mut rivals: Vec<Rival> = Vec::new();
     for other in neighbours.filter(|other| other.name != policy.name) {
-        let own_sets = || workloads.iter().map(|workload| &workload.set).filter(|set| policy.targets(set));
+        let own = || workloads.iter().filter(|workload| policy.targets(&workload.set));
         let counts = other.spec.mode != Mode::Observe || policy.is_implied();
-        let shared = own_sets().find(|set| counts && other.targets(set));
-        if let Some(set) = shared.or_else(|| own_sets().find(|set| other.owes_clean_up_in(set))) {
+        let shared = own().find(|workload| counts && other.targets(&workload.set));
+        if let Some(Workload { set, .. }) = shared.or_else(|| own().find(|workload| other.has_hooks_left_in(workload)))
+        {
             rivals.push(Rival { policy: other.name.clone(), set: set.name.clone(), finishes: shared.is_none() });
         }
     }

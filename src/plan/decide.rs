@@ -243,7 +243,7 @@ fn turns_are_the_news(targets: &[Target], wait: &Reason) -> bool {
         // The spec has asked for this wait, but not for that of a turn. A turn that is stuck behind a broken pod is
         // the exception, since this wait is what keeps that pod.
         _ if wait.is_for_the_schedule() => {
-            let mut slots = targets.iter().flat_map(|target| target.stuck_behind(target.first_in_the_way()));
+            let mut slots = targets.iter().flat_map(|target| target.stuck_behind(target.first_to_go_again()));
             slots.any(|(slot, stuck)| slot.moves_on() && !stuck)
         }
         _ => false,

@@ -149,6 +149,12 @@ impl Observations {
         {
             record(&mut self.results, &key, result.clone(), at);
         }
+        if let Some(key) = subject::first_answer_key(&request.key)
+            && result.failure.is_none()
+            && !self.results.contains_key(&key)
+        {
+            record(&mut self.results, &key, result.clone(), at);
+        }
         record(&mut self.results, &request.key, result, at);
     }
 

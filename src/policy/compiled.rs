@@ -43,6 +43,8 @@ pub struct CompiledPolicy {
     pub hooks: Hooks,
     /// Every name that any step captures.
     pub captured_names: BTreeSet<String>,
+    /// Those that only `beforeRollout` captures.
+    pub names_of_the_rollout: BTreeSet<String>,
 }
 
 /// The five lists of hooks, in the order in which they run.
@@ -106,7 +108,8 @@ fn compile_apart_from_target(spec: &PolicySpec, capabilities: Capabilities) -> R
         successor_role: spec.successor_role.clone(),
         gates,
         hooks,
-        captured_names: captured_names(spec),
+        captured_names: captured_names(spec.steps()),
+        names_of_the_rollout: names_of_the_rollout(spec),
     })
 }
 
@@ -171,8 +174,13 @@ fn require_unique<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> Resul
     Ok(())
 }
 
-fn captured_names(spec: &PolicySpec) -> BTreeSet<String> {
-    let checks = spec.steps().flat_map(api::Step::checks);
+fn names_of_the_rollout(spec: &PolicySpec) -> BTreeSet<String> {
+    let of_a_turn = captured_names(spec.gates.iter().chain(spec.hooks.around_a_pod()));
+    &captured_names(spec.hooks.before_rollout.iter()) - &of_a_turn
+}
+
+fn captured_names<'s>(steps: impl Iterator<Item = &'s api::Step>) -> BTreeSet<String> {
+    let checks = steps.flat_map(api::Step::checks);
     let readings = checks.flat_map(api::Check::readings);
     readings.flat_map(|reading| reading.capture.keys().cloned()).collect()
 }

@@ -92,6 +92,9 @@ fn remedies(draft: &Draft, targets: &[Target], wait: &Reason) -> Vec<String> {
         Reason::Replacing { .. } | Reason::PodUnavailable(_) => for_pods(draft, targets),
         Reason::Checking { .. } => only("let the steps answer, or raise progressDeadline if they need longer"),
         Reason::NotObserved { .. } => only("check that the controller manager runs"),
+        Reason::TargetNotFound { .. } if draft.status.owes_clean_up() => {
+            only("bring the set back, since clean-up is still owed and may need its pods")
+        }
         Reason::TargetNotFound { .. } => only("create the set, or delete the policy"),
         Reason::StaleRevision { .. } => only("let the operator write the set's status"),
         _ => only("end that wait, or edit the policy"),

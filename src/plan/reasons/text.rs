@@ -183,7 +183,9 @@ impl fmt::Display for Blocker {
             Self::LowerSlot { next, down } => write!(f, "OrderedReady would not re-create {next}: {down}"),
             Self::FailingRevision { next, down } => write!(f, "{next} stays, since the update revision fails: {down}"),
             Self::Astray { slot } => write!(f, "the turn of {slot} is not over, though that is no longer a slot here"),
-            Self::TurnOfAnother(rival) => write!(f, "policy {} has yet to end a turn in {}", rival.policy, rival.set),
+            Self::TurnOfAnother(rival) => {
+                write!(f, "policy {} has yet to finish its hooks in {}", rival.policy, rival.set)
+            }
             Self::Earlier { next, down } => write!(f, "the turn of {next} has not come: {down}"),
             Self::Elsewhere { next, place, down } => write!(f, "{next} waits for {place}: {down}"),
             Self::BehindSchedule { blocker, schedule } => write!(f, "{blocker}; an unready pod waits too: {schedule}"),

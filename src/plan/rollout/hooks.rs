@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use crate::api::{Cause, Phase, RolloutHooks, Turn};
+use crate::api::{Cause, Phase, RolloutHooks, Turn, Variables};
 use crate::backoff;
 use crate::plan::slots::all_slots;
 use crate::plan::steps::clean_up;
@@ -39,7 +39,10 @@ pub fn before(draft: &mut Draft, targets: &[Target]) -> Result<(), Reason> {
         None => Progress::Done,
     };
     match progress {
-        Progress::Done => run.phase = None,
+        Progress::Done => {
+            run.phase = None;
+            take_old_values_from_turns(draft, &run.hooks.variables);
+        }
         Progress::Failed(_) => {
             run.phase = Some(Phase::CleaningUp);
             draft.plan_again();
@@ -48,6 +51,28 @@ pub fn before(draft: &mut Draft, targets: &[Target]) -> Result<(), Reason> {
     }
     draft.status.rollout_hooks = Some(run);
     outcome(progress)
+}
+
+/// A turn may outlast the rollout's hooks. Without their values, its own would be passed over.
+fn leave_values_to_turns(draft: &mut Draft, values: &Variables) {
+    let spec = draft.spec;
+    for (name, value) in values {
+        let needs_it = |turn: &&mut Turn| {
+            let is_in_a_copy = turn.hooks.owed.iter().any(|step| step.mentions(name));
+            is_in_a_copy || spec.hooks.around_a_pod().any(|step| step.mentions(name))
+        };
+        for turn in draft.status.turns.iter_mut().filter(needs_it) {
+            turn.hooks.variables.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
+}
+
+/// A turn's own value would hide the one that `beforeRollout` has captured since.
+fn take_old_values_from_turns(draft: &mut Draft, values: &Variables) {
+    let is_old = |name: &String| values.contains_key(name) && draft.spec.names_of_the_rollout.contains(name);
+    for turn in &mut draft.status.turns {
+        turn.hooks.variables.retain(|name, _| !is_old(name));
+    }
 }
 
 /// When `beforeRollout` may run, if it has to.
@@ -129,10 +154,13 @@ pub fn after(draft: &mut Draft, targets: &[Target], policy_state: PolicyState) -
     let progress = clean_up::run_with_owed(draft, &scope(targets), &mut run.hooks, steps);
     if progress != Progress::Done {
         draft.status.rollout_hooks = Some(run);
-    } else if let Some(rollout) = &mut draft.status.rollout {
+        return outcome(progress);
+    }
+    leave_values_to_turns(draft, &run.hooks.variables);
+    if let Some(rollout) = &mut draft.status.rollout {
         rollout.hooks_done = true;
     }
-    outcome(progress)
+    Ok(())
 }
 
 /// Leaves only the clean-up. A later turn starts with `beforeRollout` again.
@@ -168,14 +196,20 @@ pub fn advance(draft: &mut Draft, targets: &[Target], policy_state: PolicyState)
     };
     let turns_come_first = draft.status.turns.iter().any(has_hooks_left);
     let a_hook_has_failed = draft.hook_waits.iter().any(|wait| matches!(wait, Reason::HookFailed { .. }));
-    let a_turn_is_stuck = a_hook_has_failed || all_slots(targets).any(Slot::makes_way);
+    // Each new try at a stopped pod's turn gives its clean-up a new deadline.
+    let clean_up_fails = draft.status.turns.iter().any(|turn| turn.hooks.clean_up_fails());
+    let goes_in_circles = clean_up_fails && draft.status.hook_failure.is_some();
+    let a_turn_is_stuck = a_hook_has_failed || goes_in_circles || all_slots(targets).any(Slot::makes_way);
     if turns_come_first && !a_turn_is_stuck {
         return;
     }
     let Some(mut run) = draft.status.rollout_hooks.take_if(|run| run.phase == Some(Phase::CleaningUp)) else { return };
-    if let Err(reason) = outcome(clean_up::run(draft, &scope(targets), &mut run.hooks)) {
-        draft.hook_waits.push(reason);
-        draft.status.rollout_hooks = Some(run);
+    match outcome(clean_up::run(draft, &scope(targets), &mut run.hooks)) {
+        Ok(()) => leave_values_to_turns(draft, &run.hooks.variables),
+        Err(reason) => {
+            draft.hook_waits.push(reason);
+            draft.status.rollout_hooks = Some(run);
+        }
     }
 }
 

@@ -38,9 +38,9 @@ impl Sightings {
         self.stall = StallSighting::following(self.stall.take(), snapshot, now);
     }
 
-    /// Whether this process has seen nothing of the policy until later than that.
-    pub(super) fn began_after(&self, moment: Timestamp) -> bool {
-        self.first_at.is_none_or(|first| first > moment)
+    /// When this process first saw the policy.
+    pub(super) fn began_at(&self) -> Option<Timestamp> {
+        self.first_at
     }
 
     pub(super) fn of(&self, pod: &PodView) -> Option<&PodSighting> {

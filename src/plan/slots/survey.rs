@@ -149,7 +149,9 @@ impl<'s> Survey<'s> {
         let may_have_been_unready = own_turn.map(|turn| turn.cause).or(slot.cause()).is_some_and(takes_unready)
             || self.spec.replace_unready
             || symptoms.fails;
-        touched && symptoms.runs && (!symptoms.main_ready || !may_have_been_unready)
+        // Where nothing runs, any other cause takes the pod without steps.
+        let is_ours_to_replace = symptoms.runs || !slot.needs_removal();
+        touched && is_ours_to_replace && (!symptoms.main_ready || !may_have_been_unready)
     }
 
     /// If nothing else is wrong with it, it gets `brokenAfter` to recover from the clean-up.

@@ -122,6 +122,12 @@ impl<'a> Target<'a> {
         self.slots.iter().position(|slot| needs_the_fix(slot) && !slot.held() && !slot.turn_has_begun())
     }
 
+    /// The same, counting an unready replacement that must go itself.
+    pub fn first_to_go_again(&self) -> Option<usize> {
+        let holds_up_the_set = |slot: &Slot| self.set.ordered_ready && slot.makes_way() && slot.has_unready_pod();
+        self.slots.iter().position(holds_up_the_set).into_iter().chain(self.first_in_the_way()).min()
+    }
+
     /// Each slot, and whether it can't get an updated pod until the one at `in_the_way` is mended.
     pub fn stuck_behind(&self, in_the_way: Option<usize>) -> impl Iterator<Item = (&Slot<'a>, bool)> {
         let above = move |index: usize| in_the_way.is_some_and(|lower| lower < index);

@@ -27,7 +27,9 @@ pub fn run(draft: &mut Draft, scope: &HookScope, place: Place, turn: &mut Turn) 
             }
             Err(reason) => return Progress::Running(reason),
         }
-        let progress = if has_nobody_to_hand_over_to(spec, scope.targets, place, step) {
+        // A pod that may have stepped down must see another elected, even if the others are away just now.
+        let may_have_been_sent = step.hand_over && turn.hooks.has_started(&step.name);
+        let progress = if !may_have_been_sent && has_nobody_to_hand_over_to(spec, scope.targets, place, step) {
             hooks::pass_over(draft, &mut turn.hooks, &step.name, "there is no other pod to hand over to".to_owned())
         } else {
             hooks::run_before(draft, scope, &mut turn.hooks, std::slice::from_ref(step))

@@ -111,7 +111,7 @@ fn has_ended(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, started: &
     if started.job.as_ref().is_some_and(|job| !job_is_stopped(draft, job, ANY_AGE)) {
         return false;
     }
-    !draft.observations.running.contains(&key) && !may_land_from_an_earlier_process(draft, run, started, &key)
+    !draft.observations.running.contains(&key) && !may_land_from_an_earlier_process(draft, run, started)
 }
 
 /// Stops the Job, unless that was done within `good_for`.
@@ -121,16 +121,17 @@ pub fn job_is_stopped(draft: &mut Draft, job: &str, good_for: SignedDuration) ->
 }
 
 /// A request that an earlier process has sent may be carried out for its whole timeout.
-fn may_land_from_an_earlier_process(draft: &mut Draft, run: &HookRun, started: &Started, key: &str) -> bool {
-    let is_inherited = draft.observations.sightings.began_after(started.at.0);
-    let is_unanswered = started.error.is_none() && !draft.observations.results.contains_key(key);
+fn may_land_from_an_earlier_process(draft: &mut Draft, run: &HookRun, started: &Started) -> bool {
+    let took_over_at = draft.observations.sightings.began_at().unwrap_or(draft.now);
     let step = draft.spec.steps().find(|step| step.name == started.step);
     let is_a_request = started.job.is_none() && step.is_none_or(|step| matches!(step.action, Action::Check(_)));
-    if run.owed.is_empty() || !is_inherited || !is_unanswered || !is_a_request {
+    if run.owed.is_empty() || took_over_at <= started.at.0 || !is_a_request {
         return false;
     }
+    // The status does not say when a hook that had failed was last tried.
+    let sent_by = if started.error.is_some() { took_over_at } else { started.at.0 };
     let timeout = step.map_or(DEFAULT_TIMEOUT, |step| step.timeout);
-    let lands_by = after(started.at.0, timeout.try_into().unwrap_or_default());
+    let lands_by = after(sent_by, timeout.try_into().unwrap_or_default());
     draft.wake_at(lands_by);
     draft.now < lands_by
 }

@@ -95,7 +95,8 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, turn: &Turn
 fn gates_to_ask_again(draft: &Draft, targets: &[Target], place: Place, turn: &Turn) -> Vec<Arc<Step>> {
     let was_withdrawn = draft.observations.removal(&turn.pod_uid) == Some(&RemovalOutcome::Withdrawn);
     let is_retry = turn.removal_is_on_record() || was_withdrawn;
-    let has_only_waited = turn.hooks.done.is_empty() && draft.now > after(turn.removal_at.0, FRESH);
+    let no_hook_has_run = turn.hooks.done.iter().all(|hook| draft.is_skipped(&SkipScope::of_turn(turn), hook));
+    let has_only_waited = no_hook_has_run && draft.now > after(turn.removal_at.0, FRESH);
     let asks_all = (is_retry || has_only_waited) && !targets[place].is_stopped_by_hooks();
     let mut gates = gates::due(draft, targets, place);
     gates.retain(|gate| gate.recheck || asks_all);

@@ -8,9 +8,9 @@ use jiff::SignedDuration;
 
 use super::request::{PlannedHook, StepScope, Task};
 use super::skips::SkipScope;
-use crate::api::{StepList, Variables};
+use crate::api::{Cause, StepList, Variables};
 use crate::plan::slots::Place;
-use crate::plan::{Draft, Reason, Target};
+use crate::plan::{Draft, Reason, Slot, Target};
 use crate::policy::CompiledPolicy;
 
 /// The hooks that name a Secret, a container, a port or a CronJob, and that nothing goes on without.
@@ -25,6 +25,7 @@ pub fn hooks_to_resolve(spec: &CompiledPolicy) -> Vec<PlannedHook> {
 
 pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, good_for: SignedDuration) -> Result<(), Reason> {
     let slot = &targets[place];
+    needs_no_value_of_the_rollout(draft, slot)?;
     let mut hooks = hooks_to_resolve(draft.spec);
     hooks.retain(|PlannedHook { step, list }| match list {
         StepList::BeforeRollout if draft.status.rollout_hooks.is_some() => false,
@@ -48,4 +49,25 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, good_for: S
             error: failure.error.clone(),
         }),
     }
+}
+
+/// `beforeRollout` does not run for the restart of an updated pod. Only clean-up has nothing to do without its values.
+fn needs_no_value_of_the_rollout(draft: &Draft, slot: &Slot) -> Result<(), Reason> {
+    if slot.outdated || slot.cause() != Some(Cause::Requested) {
+        return Ok(());
+    }
+    let has_a_value =
+        |name: &str| draft.status.rollout_hooks.as_ref().is_some_and(|run| run.hooks.variables.contains_key(name));
+    for step in draft.spec.hooks.around_a_pod() {
+        if step.optional || step.always || draft.is_skipped(&SkipScope::of_slot(slot), &step.name) {
+            continue;
+        }
+        if let Some(name) =
+            draft.spec.names_of_the_rollout.iter().find(|name| step.mentions(name) && !has_a_value(name))
+        {
+            let error = format!("$({name}) comes from beforeRollout, which does not run for an updated pod");
+            return Err(Reason::PreflightFailed { hook: step.name.clone(), slot: slot.name.clone(), error });
+        }
+    }
+    Ok(())
 }

@@ -12,6 +12,7 @@ use crate::policy::{CompiledPolicy, RoleTest};
 
 /// A pod in trouble may gain a role, or lose it, with no change to its status.
 const PROBE_EVERY: SignedDuration = SignedDuration::from_secs(10);
+const PROBE_AGAIN_AFTER: SignedDuration = SignedDuration::from_secs(1);
 
 /// A role, none, or why that is unclear.
 pub type Answer<'a> = Result<Option<&'a str>, &'a str>;
@@ -53,6 +54,11 @@ pub fn clear_answer_key(key: &str) -> Option<String> {
     key.starts_with(PROBE).then(|| format!("clear/{key}"))
 }
 
+/// The same for the first answer, clear or not.
+pub fn first_answer_key(key: &str) -> Option<String> {
+    key.starts_with(PROBE).then(|| format!("first/{key}"))
+}
+
 /// The role that a probe last found in a pod that is not Ready. A label may outlast the role, so it does not count.
 ///
 /// A yes stands until a clear no, or until the answers have been unclear for `brokenAfter`.
@@ -76,6 +82,7 @@ pub fn probe_unready_pods(draft: &mut Draft, targets: &[Target]) {
         };
         let key = probe_key(pod);
         draft.wanted.extend(clear_answer_key(&key));
+        draft.wanted.extend(first_answer_key(&key));
         _ = ask(draft, targets, place, &key, PROBE_EVERY);
         if let Some(last) = draft.observations.results.get(&key) {
             draft.wake_at(after(last.at, PROBE_EVERY + SignedDuration::from_secs(1)));
@@ -87,9 +94,23 @@ pub fn probe_unready_pods(draft: &mut Draft, targets: &[Target]) {
 pub fn has_just_been_probed(draft: &mut Draft, targets: &[Target], place: Place) -> Result<(), Reason> {
     let slot = &targets[place];
     let Some(pod) = slot.pod.filter(|_| slot.may_have_a_role && !slot.waives_budget()) else { return Ok(()) };
-    match ask(draft, targets, place, &probe_key(pod), FRESH)?.failure {
+    let key = probe_key(pod);
+    if !slot.is_known_to_be_down() && is_too_early_to_tell(draft, &key) {
+        _ = ask(draft, targets, place, &key, PROBE_AGAIN_AFTER);
+        draft.wake_at(after(draft.now, PROBE_AGAIN_AFTER));
+        return Err(Reason::checking(slot));
+    }
+    match ask(draft, targets, place, &key, FRESH)?.failure {
         // It is the API server that has failed, so the pod was never asked.
         Some(_) => Err(Reason::checking(slot)),
         None => Ok(()),
     }
+}
+
+/// Whether the pod's only answers are a few unclear ones. A new process does not know what the last one has heard.
+fn is_too_early_to_tell(draft: &Draft, key: &str) -> bool {
+    let results = &draft.observations.results;
+    let kept = |key: Option<String>| results.get(&key?);
+    let Some((first, last)) = kept(first_answer_key(key)).zip(results.get(key)) else { return false };
+    kept(clear_answer_key(key)).is_none() && last.at.duration_since(first.at) < draft.spec.broken_after.min(PROBE_EVERY)
 }

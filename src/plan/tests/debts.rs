@@ -197,7 +197,7 @@ fn a_policy_waits_for_the_clean_up_of_the_one_that_had_its_set() {
     earlier.settle();
     let mut world = World::outdated(3);
     world.neighbours.push(Policy { name: "earlier".into(), ..earlier.policy });
-    world.wait(60).says("PodUnavailable", &["policy earlier has yet to end a turn in db"]);
+    world.wait(60).says("PodUnavailable", &["policy earlier has yet to finish its hooks in db"]);
     world.neighbours[0].status.turns.clear();
     assert_eq!(world.going(), "db-2");
 }
@@ -233,4 +233,43 @@ fn a_slot_that_comes_back_before_its_pod_has_left_keeps_its_clean_up() {
     world.recreate(2, Ready);
     world.wait(10);
     assert_eq!((world.ran("undrain db-2"), world.milestones), (1, vec![]));
+}
+
+#[test]
+fn a_new_process_waits_out_a_retry_that_the_last_may_have_sent() {
+    let mut world = draining(Shape::Parallel, call("drain", json!({"timeout": "20s"})));
+    world.app.failing = vec!["drain"];
+    world.wait(60);
+    world.restart_operator();
+    world.template("a");
+    world.wait(19);
+    assert_eq!(world.ran("undrain db-2"), 0);
+    world.wait(2).says("UpToDate", &[]);
+    assert_eq!(world.ran("undrain db-2"), 1);
+}
+
+#[test]
+fn a_policy_waits_for_the_clean_up_of_the_rollout_of_one_that_now_only_observes() {
+    let mut earlier = silencing();
+    earlier.settle();
+    earlier.edit(json!({"mode": "Observe"}));
+    earlier.policy.status.turns.clear();
+    let mut world = World::outdated(2);
+    world.neighbours.push(Policy { name: "earlier".into(), ..earlier.policy });
+    world.wait(60).says("PodUnavailable", &["policy earlier"]);
+    world.neighbours[0].status.rollout_hooks = None;
+    assert_eq!(world.going(), "db-1");
+}
+
+#[test]
+fn a_policy_waits_for_the_after_hooks_of_the_one_that_had_its_set_but_not_for_a_pod_that_is_down() {
+    for (replacement, removed) in [(Ready, vec![]), (Unready, vec![1])] {
+        let mut earlier = World::shaped(Shape::Selector, &[Old(Ready); 3]);
+        earlier.edit_steps(json!({"hooks": {"afterPod": [plain("verify")]}}));
+        earlier.settle();
+        let mut world = World::of(&[New(Ready), Old(Ready), New(replacement)]).with(json!({"maxUnavailable": 2}));
+        world.neighbours.push(Policy { name: "earlier".into(), ..earlier.policy });
+        world.wait(60);
+        assert_eq!(world.removed, removed);
+    }
 }

@@ -114,3 +114,33 @@ fn a_hook_for_a_role_runs_again_once_it_has_been_undone() {
     world.wait(5);
     assert_eq!(world.sequence(&["fence", "unfence", "remove"]), ["fence", "unfence", "fence", "remove"]);
 }
+
+#[test]
+fn a_pod_whose_only_container_our_hook_has_stopped_is_replaced_after_a_revert() {
+    for shape in SHAPES {
+        let mut world = left_unready(shape);
+        world.turn(2, Crashing);
+        world.app.failing = vec!["undrain"];
+        world.template("a");
+        world.release();
+        world.wait(120);
+        assert_eq!(world.removed, [2], "{shape:?}");
+    }
+}
+
+#[test]
+fn the_rollout_is_cleaned_up_while_a_stopped_pod_fails_both_its_hook_and_its_clean_up() {
+    let hooks = json!({
+        "beforeRollout": [plain("silence")],
+        "beforePod": [plain("drain"), plain("flush")],
+        "afterPod": [always("undrain")],
+        "afterRollout": [always("unsilence")],
+    });
+    let mut world = World::outdated(3).with_hooks(hooks);
+    world.app.failing = vec!["flush", "undrain"];
+    world.settle();
+    world.turn(2, Unready);
+    world.template("a");
+    world.wait(700).says("HookFailed", &["flush"]);
+    assert_eq!(world.ran("unsilence"), 1);
+}

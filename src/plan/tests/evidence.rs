@@ -107,3 +107,19 @@ fn a_role_that_was_read_without_the_gates_does_not_stand_for_them_once_they_are_
         assert_eq!(world.removed, NONE, "{shape:?}");
     }
 }
+
+#[test]
+fn a_hook_that_was_skipped_does_not_excuse_the_gates_of_a_turn_that_has_waited() {
+    let mut world =
+        World::store_of(Shape::Parallel, &[Old(Ready); 3]).with_hooks(json!({"beforePod": [plain("drain")]}));
+    while world.policy.status.turns.is_empty() {
+        world.step();
+    }
+    world.policy.skips = vec!["1/drain".into()];
+    world.turn(1, Unready);
+    world.wait(10);
+    world.turn(1, Ready);
+    world.app.failing = vec!["whole"];
+    world.wait(60).says("GateFailed", &[]);
+    assert_eq!(world.removed, NONE);
+}

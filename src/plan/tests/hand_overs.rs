@@ -102,3 +102,22 @@ fn a_turn_that_cannot_read_its_role_is_given_up_and_cleaned_up() {
     world.wait(60).says("RoleUnknown", &["db-0"]);
     assert_eq!(world.sequence(&["drain", "undrain", "remove"]), ["drain", "undrain"]);
 }
+
+#[test]
+fn a_hand_over_that_was_sent_is_not_passed_over_while_the_other_pods_are_away() {
+    for shape in SHAPES {
+        let mut world = World::last_of_store(shape);
+        world.app.successor = None;
+        world.wait(10);
+        world.vanish(1);
+        world.vanish(2);
+        world.wait(5);
+        world.recreate(1, Ready);
+        world.recreate(2, Ready);
+        world.wait(60);
+        assert_eq!(world.removed, NONE, "{shape:?}");
+        world.elect(1);
+        world.wait(30);
+        assert_eq!(world.removed, [0], "{shape:?}");
+    }
+}

@@ -143,3 +143,19 @@ fn a_new_process_does_not_take_a_moment_of_a_crash_loop_for_available() {
         assert_eq!((world.corrections, world.removed), (corrections, removed));
     }
 }
+
+#[test]
+fn one_unclear_answer_to_a_new_process_does_not_cost_a_leader_its_steps() {
+    for (unclear_for, removed) in [(5, vec![]), (20, vec![0])] {
+        let mut world = World::store_of(Shape::Parallel, &[Old(Unready), New(Ready), New(Ready)]);
+        world.edit(json!({"replaceUnready": true}));
+        world.app.failing = vec!["whole"];
+        world.wait(60).says("GateFailed", &[]);
+        world.restart_operator();
+        world.app.failing.push("db-0");
+        world.wait(unclear_for);
+        world.app.failing.pop();
+        world.wait(60);
+        assert_eq!(world.removed, removed);
+    }
+}

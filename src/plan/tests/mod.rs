@@ -3,6 +3,7 @@
 mod application;
 mod broken;
 mod budget;
+mod captures;
 mod checkpoints;
 mod clean_up;
 mod correction;

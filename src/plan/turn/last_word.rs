@@ -19,7 +19,7 @@ pub fn ask(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<()
         _ if turn.removal_is_on_record() => return Err(wait),
         Verdict::GainedRole => turn.apply(Transition::GiveUp, draft.now),
         Verdict::RunAgain(step) => {
-            start_again(draft, &mut turn, &step);
+            start_again(draft, targets, place, &mut turn, &step);
             wait = Reason::HookRunning { hook: step.name.clone(), slot: Some(turn.slot.clone()), error: None };
         }
     }
@@ -30,8 +30,11 @@ pub fn ask(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<()
 }
 
 /// All the hooks of that role run again, since one may be what makes the next safe.
-fn start_again(draft: &Draft, turn: &mut Turn, due: &Step) {
+fn start_again(draft: &Draft, targets: &[Target], place: Place, turn: &mut Turn, due: &Step) {
     for step in draft.spec.hooks.before_pod.iter().filter(|step| step.when_role == due.when_role) {
+        if before_pod::has_nobody_to_hand_over_to(draft.spec, targets, place, step) {
+            continue;
+        }
         turn.hooks.done.retain(|name| *name != step.name);
         hooks::start(draft, Some(&turn.slot), &mut turn.hooks, step);
         before_pod::note_role(draft.spec, turn, step);
