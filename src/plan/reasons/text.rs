@@ -155,6 +155,9 @@ impl fmt::Display for OwnTurn {
         if answers.scheduled {
             return write!(f, "{}", self.down.slot);
         }
+        if self.cause == Cause::LeftUnready {
+            return write!(f, "{} (left unready by its hooks)", self.down.slot);
+        }
         write!(f, "{} for its {}", self.down.slot, answers.noun)
     }
 }

@@ -95,7 +95,7 @@ pub fn has_just_been_probed(draft: &mut Draft, targets: &[Target], place: Place)
     let slot = &targets[place];
     let Some(pod) = slot.pod.filter(|_| slot.may_have_a_role && !slot.waives_budget()) else { return Ok(()) };
     let key = probe_key(pod);
-    if !slot.is_known_to_be_down() && is_too_early_to_tell(draft, &key) {
+    if is_too_early_to_tell(draft, &key) {
         _ = ask(draft, targets, place, &key, PROBE_AGAIN_AFTER);
         draft.wake_at(after(draft.now, PROBE_AGAIN_AFTER));
         return Err(Reason::checking(slot));

@@ -150,7 +150,7 @@ impl Oracle {
                 restarts::check_new_turn(&new, record, &self.steps, &mut self.milestones)?;
                 continue;
             }
-            if pod.may_be_left_unready() && !target.is_outdated(pod) {
+            if target.is_updated_and_left_unready(pod) {
                 self.milestones.insert("replaced an updated pod that hooks had left unready");
                 continue;
             }

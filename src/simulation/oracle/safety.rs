@@ -71,7 +71,8 @@ impl RemovalCheck<'_> {
     fn ways_to_go(&self) -> Vec<GoesAs> {
         let Self { target, record, pod, .. } = *self;
         // A pod that its own before-hooks may have made unready can still go by the rules for one that serves.
-        let is_prepared = record.prepared.contains(&pod.view.uid) || pod.may_be_left_unready();
+        let is_left_unready = pod.may_be_left_unready() || target.is_updated_and_left_unready(pod);
+        let is_prepared = record.prepared.contains(&pod.view.uid) || is_left_unready;
         let mut ways = Vec::new();
         if target.is_requested(pod) {
             let is_forced = target.skips_gates(pod) && !pod.serves();
@@ -144,7 +145,7 @@ impl RemovalCheck<'_> {
         require(!target.is_below_partition(pod), "[held-pods-stay] removed a pod below the partition")?;
         require(pod.hold.is_none(), "[held-pods-stay] removed a pod that has a hold")?;
         require(target.is_observed(), "[removal-needs-a-cause] removed a pod of a set that is not observed")?;
-        let has_a_cause = target.is_outdated(pod) || pod.may_be_left_unready();
+        let has_a_cause = target.is_outdated(pod) || target.is_updated_and_left_unready(pod);
         if matches!(goes_as, GoesAs::Ready | GoesAs::Broken) && !has_a_cause {
             let was_restarted = self.record.restarts.has_restarted(&target.set.slot_name(pod.ordinal));
             require(!was_restarted, "[restart-once] removed a restarted pod again, with no new request")?;

@@ -147,6 +147,11 @@ impl<'a> TargetSet<'a> {
         self.truth.now.duration_since(pod.ready_changed)
     }
 
+    /// Such a pod has no other cause to go, so it counts even if nothing runs in it: `[drained-pods-stay-ours]`.
+    pub fn is_updated_and_left_unready(self, pod: &Pod) -> bool {
+        pod.was_prepared && pod.health != Health::Ready && !self.is_outdated(pod)
+    }
+
     pub fn is_outdated(self, pod: &Pod) -> bool {
         pod.view.revision != self.set.view.update_revision
     }
