@@ -197,7 +197,8 @@ pub fn advance(draft: &mut Draft, targets: &[Target], policy_state: PolicyState)
     let turns_come_first = draft.status.turns.iter().any(has_hooks_left);
     let a_hook_has_failed = draft.hook_waits.iter().any(|wait| matches!(wait, Reason::HookFailed { .. }));
     // Each new try at a stopped pod's turn gives its clean-up a new deadline.
-    let clean_up_fails = draft.status.turns.iter().any(|turn| turn.hooks.clean_up_fails());
+    let is_stopped = |turn: &Turn| all_slots(targets).any(|slot| slot.name == turn.slot && slot.is_stopped_by_hooks());
+    let clean_up_fails = draft.status.turns.iter().any(|turn| turn.hooks.clean_up_fails() && is_stopped(turn));
     let goes_in_circles = clean_up_fails && draft.status.hook_failure.is_some();
     let a_turn_is_stuck = a_hook_has_failed || goes_in_circles || all_slots(targets).any(Slot::makes_way);
     if turns_come_first && !a_turn_is_stuck {

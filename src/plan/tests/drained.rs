@@ -128,8 +128,8 @@ fn a_pod_whose_only_container_our_hook_has_stopped_is_replaced_after_a_revert() 
     }
 }
 
-#[test]
-fn the_rollout_is_cleaned_up_while_a_stopped_pod_fails_both_its_hook_and_its_clean_up() {
+/// The turn of db-2 fails at `flush`, and so does its clean-up.
+fn failing_twice() -> World {
     let hooks = json!({
         "beforeRollout": [plain("silence")],
         "beforePod": [plain("drain"), plain("flush")],
@@ -139,6 +139,20 @@ fn the_rollout_is_cleaned_up_while_a_stopped_pod_fails_both_its_hook_and_its_cle
     let mut world = World::outdated(3).with_hooks(hooks);
     world.app.failing = vec!["flush", "undrain"];
     world.settle();
+    world
+}
+
+#[test]
+fn the_clean_up_of_the_rollout_waits_for_that_of_a_pod_which_may_yet_take_it() {
+    let mut world = failing_twice();
+    world.wait(700).says("HookFailed", &["flush"]);
+    assert!(world.ran("undrain db-2") > 0);
+    assert_eq!(world.ran("unsilence"), 0);
+}
+
+#[test]
+fn the_rollout_is_cleaned_up_while_a_stopped_pod_fails_both_its_hook_and_its_clean_up() {
+    let mut world = failing_twice();
     world.turn(2, Unready);
     world.template("a");
     world.wait(700).says("HookFailed", &["flush"]);
