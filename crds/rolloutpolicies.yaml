@@ -5692,6 +5692,11 @@ spec:
                 description: The slots that are being replaced. Each counts as unavailable.
                 items:
                   properties:
+                    beganStopped:
+                      description: >-
+                        Hooks had stopped the pod's main container when the turn began, so only the
+                        gates with recheck were asked.
+                      type: boolean
                     broken:
                       description: The pod that leaves was broken, so no gate was asked for it.
                       type: boolean

@@ -33,6 +33,9 @@ pub struct Turn {
     /// The pod that leaves was broken, so no gate was asked for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub broken: bool,
+    /// Hooks had stopped the pod's main container when the turn began, so only the gates with recheck were asked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub began_stopped: bool,
     /// When the replacement last turned Ready, while it waits out minReadySeconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready_at: Option<Time>,

@@ -62,6 +62,7 @@ impl PolicyStatus {
     /// Whether it has a field that the first CRD lacks. Such a CRD would drop the field in silence.
     ///
     /// `waiting.stoppedAt` does not count. Without it the progress deadline starts afresh, which harms nothing.
+    /// Nor does `turns.beganStopped`: to refuse that turn would leave a stopped pod down.
     pub fn outgrows_first_format(&self) -> bool {
         let of_turns = self.turns.iter().map(|turn| turn.cause);
         let of_a_failure = self.hook_failure.iter().map(|failure| failure.cause);

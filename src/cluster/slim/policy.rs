@@ -152,6 +152,7 @@ mod tests {
         assert_within(&stored["spec"], &json!(policy.spec), "spec");
         assert_eq!(json!(policy.status), stored["status"]);
         assert_eq!(policy.status.turns[0].cause, Cause::LeftUnready);
+        assert!(policy.status.turns[0].began_stopped);
         assert!(policy.status.outgrows_first_format());
     }
 
@@ -179,7 +180,7 @@ mod tests {
         let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
         let first: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
         let new: Vec<String> = paths(schema, true).difference(&paths(&first["status"], false)).cloned().collect();
-        // Without `stoppedAt` the deadline's clock only starts afresh, so that one needs no check.
-        assert_eq!(new, ["hookFailure.cause", "turns.cause", "waiting.stoppedAt"]);
+        // `outgrows_first_format` says why only the causes are checked.
+        assert_eq!(new, ["hookFailure.cause", "turns.beganStopped", "turns.cause", "waiting.stoppedAt"]);
     }
 }

@@ -158,3 +158,24 @@ fn the_rollout_is_cleaned_up_while_a_stopped_pod_fails_both_its_hook_and_its_cle
     world.wait(700).says("HookFailed", &["flush"]);
     assert_eq!(world.ran("unsilence"), 1);
 }
+
+#[test]
+fn a_stopped_pod_that_recovers_in_its_turn_must_pass_the_gates_after_all() {
+    for shape in SHAPES {
+        let hooks = json!({"beforePod": [plain("drain"), plain("flush")]});
+        let mut world = World::shaped(shape, &[Old(Ready); 3]);
+        world.edit_steps(json!({"gates": [plain("whole")], "hooks": hooks}));
+        world.app.failing = vec!["flush"];
+        world.settle();
+        world.turn(2, Unready);
+        world.app.failing.push("whole");
+        assert!(world.wait(700).status.turns[0].is_preparing(&world.pod(2).uid), "{shape:?}");
+        world.turn(2, Ready);
+        world.restart_operator();
+        world.app.failing = vec!["whole"];
+        world.wait(60);
+        assert_eq!(world.removed, NONE, "{shape:?}");
+        world.app.failing.clear();
+        world.finishes();
+    }
+}

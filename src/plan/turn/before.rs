@@ -80,7 +80,10 @@ pub(super) fn removing(draft: &mut Draft, context: &Context, turn: &Turn) -> Nex
 }
 
 fn is_still_wanted(draft: &Draft, context: &Context, turn: &Turn) -> bool {
+    // Its gates were left out because it served nobody. Its next turn asks them.
+    let serves_again = turn.began_stopped && context.slot.symptoms.main_ready;
     context.policy_state == PolicyState::Active
+        && !serves_again
         && !lacks_before_rollout(draft, context)
         && has_its_cause(context, turn)
         && !context.slot.held()

@@ -35,6 +35,7 @@ pub fn open(draft: &mut Draft, target: &mut Target, index: usize, removal: &PodR
     turn.role = role.map(str::to_owned);
     if !spec.hooks.before_pod.is_empty() {
         turn.hooks = hooks::open_run(spec, &spec.hooks.after_pod, role);
+        turn.began_stopped = slot.is_stopped_by_hooks() && !spec.gates.is_empty() && !slot.skips_gates();
         turn.apply(Transition::Prepare, draft.now);
     }
     if let Some(earlier) = earlier {
