@@ -208,8 +208,18 @@ fn any_text_is_parsed_or_refused_as_serde_json_path_does() {
         }
         // It allows no blank before `..`, and the RFC does.
         let agree = serde_json_path::JsonPath::parse(&text).is_ok() == ours.is_ok();
-        assert!(agree || (ours.is_ok() && text.contains(" ..")), "{ours:?}");
+        let has_such_a_blank = BLANKS.iter().any(|blank| text.contains(&format!("{blank}..")));
+        assert!(agree || (ours.is_ok() && has_such_a_blank), "{ours:?}");
     });
+}
+
+const BLANKS: [char; 4] = [' ', '\t', '\n', '\r'];
+
+#[test]
+fn any_blank_may_come_before_a_descendant_segment() {
+    for blank in BLANKS {
+        assert!(JsonPath::parse(&format!("${blank}..[:-1]")).is_ok(), "{blank:?}");
+    }
 }
 
 /// Quadratic work would be thousands of times the reply. `ONDELETE_FUZZ_SECONDS` also makes the replies full size.
