@@ -12,7 +12,7 @@ use crate::cli::{Failure, Session, output};
 use crate::cluster::ApiError;
 use crate::cluster::resource::PODS;
 use crate::model::Restart;
-use crate::plan::{HeldBy, Observations, Target};
+use crate::plan::{HeldBy, Observations, Slot, Target};
 
 /// Waits for the pod's turn if there are `wait` options.
 pub async fn restart(
@@ -23,7 +23,9 @@ pub async fn restart(
 ) -> Result<(), Failure> {
     let found = session.find_pod(name).await?;
     let report = Report::of(&found.set, Timestamp::now());
-    let slot = slot_of(&found, &report).map_err(|why| Failure::No(format!("{name} is not restarted: {why}")))?;
+    let targets = Target::survey_all(&found.set.snapshot, &Observations::default(), Timestamp::now());
+    let refuse = |why: String| Failure::No(format!("{name} is not restarted: {why}"));
+    let slot = slot_of(&found, &report, &targets).map_err(refuse)?;
 
     let value = if skip_gates { Restart::SKIP_GATES } else { Restart::WHOLE_TURN };
     // The UID keeps the request from a replacement that has come since the read: [restart-once].
@@ -35,7 +37,7 @@ pub async fn restart(
         return Err(error.into());
     }
     output::line(&format!("{name}: restart requested"))?;
-    for warning in warnings(&found) {
+    for warning in warnings(&found, slot) {
         output::note(&format!("warning: {warning}"));
     }
 
@@ -43,6 +45,7 @@ pub async fn restart(
     let set = Name::Set(report.kind, report.name);
     let withdraw = format!("kubectl annotate pod {name} -n {} {RESTART_ANNOTATION}-", session.namespace);
     let uid = found.pod.uid.clone();
+    let slot = slot.name.clone();
     let mut turn = AwaitedTurn { pod: name.to_owned(), uid, slot, old_stall: report.stalled, request_stands: true };
     match wait::until(session, &set, options, |sets, reports| turn.judge(sets.first()?, reports.first()?)).await {
         Err(Failure::No(why)) if turn.request_stands => {
@@ -52,10 +55,10 @@ pub async fn restart(
     }
 }
 
-/// The name of the pod's slot, or why a request would not be carried out.
+/// The pod's slot, or why a request would not be carried out.
 ///
 /// Such a request is refused and not left on the pod, where it would go off at a time that nobody has chosen.
-fn slot_of(found: &FoundPod, report: &Report) -> Result<String, String> {
+fn slot_of<'a>(found: &FoundPod, report: &Report, targets: &'a [Target<'a>]) -> Result<&'a Slot<'a>, String> {
     let FoundPod { pod, set: FoundSet { workload, snapshot } } = found;
     let policy = &snapshot.policy;
     let set = &workload.set;
@@ -81,7 +84,6 @@ fn slot_of(found: &FoundPod, report: &Report) -> Result<String, String> {
             set.name
         ));
     }
-    let targets = Target::survey_all(snapshot, &Observations::default(), Timestamp::now());
     let mut slots = targets.iter().flat_map(|target| &target.slots);
     let Some(slot) = slots.find(|slot| slot.pod.is_some_and(|occupant| occupant.uid == pod.uid)) else {
         return Err("it is leaving in a scale-down".to_owned());
@@ -92,12 +94,12 @@ fn slot_of(found: &FoundPod, report: &Report) -> Result<String, String> {
             "it is held by {HOLD_ANNOTATION}\nfirst run: kubectl annotate pod {} -n {} {HOLD_ANNOTATION}-",
             pod.name, set.namespace
         )),
-        None => Ok(slot.name.clone()),
+        None => Ok(slot),
     }
 }
 
 /// What the person who asks may not expect.
-fn warnings(found: &FoundPod) -> Vec<String> {
+fn warnings(found: &FoundPod, slot: &Slot) -> Vec<String> {
     let pod = &found.pod;
     let set = &found.set.workload.set;
     let policy = &found.set.snapshot.policy;
@@ -106,7 +108,9 @@ fn warnings(found: &FoundPod) -> Vec<String> {
         warnings.push(format!("{} is outdated, and comes back on revision {}", pod.name, set.update_revision));
     }
     let in_spec = policy.spec.container.as_deref();
-    if !pod.main_container_ready(set, in_spec) {
+    if slot.is_stopped_by_hooks() {
+        warnings.push(format!("{} is not ready since its hooks ran, so it still gets its before-hooks", pod.name));
+    } else if !pod.main_container_ready(set, in_spec) {
         warnings.push(format!("unless {} recovers first, it goes without gates and before-hooks", pod.name));
         if let Some(main) = pod.main_container(set, in_spec).filter(|main| !main.named) {
             let remedy = "spec.container in the policy names another";

@@ -54,6 +54,24 @@ fn restart_says_that_a_pod_is_outdated_and_waits_for_that_pod_alone() {
 }
 
 #[test]
+fn restart_says_whether_an_unready_pod_gets_its_before_hooks() {
+    scenario(async |t| {
+        let db = settled_members(t, 2, drain_and_undrain()).await;
+        db.answer("drain", Answer::Status(503));
+        annotate(t, "db-1", RESTART, "true").await;
+        db.wait_until_asked("drain", 1).await;
+        t.set_fate("db-1", Fate::Unready).await;
+        t.wait_for(POD, "db-1", "unready", |pod| !pod.holds("Ready")).await;
+        let drained = printed(&t.cli(&["restart", "pod/db-1"]).await);
+        assert!(drained.contains("still gets its before-hooks") && !drained.contains("without"), "{drained}");
+
+        t.set_fate("db-0", Fate::Unready).await;
+        t.wait_for(POD, "db-0", "unready", |pod| !pod.holds("Ready")).await;
+        assert_has(&printed(&t.cli(&["restart", "pod/db-0"]).await), &["without gates and before-hooks"]);
+    });
+}
+
+#[test]
 fn restart_refuses_a_pod_that_would_not_be_restarted() {
     scenario(async |t| {
         let refuses = async |pod: &str, why: &str| {
