@@ -40,6 +40,14 @@ fn a_pod_that_our_hook_made_unready_is_replaced_whatever_has_come_between() {
 }
 
 #[test]
+fn the_status_says_why_a_pod_that_is_not_outdated_goes() {
+    let mut world = left_unready(Shape::Parallel);
+    world.template("a");
+    world.release();
+    world.wait(60).says("Replacing", &["db-2 (left unready by its hooks)"]);
+}
+
+#[test]
 fn a_pod_that_recovers_from_our_hook_after_a_revert_stays() {
     let mut world = left_unready(Shape::Parallel);
     world.template("a");

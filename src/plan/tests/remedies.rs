@@ -106,6 +106,31 @@ fn each_other_stall_says_what_to_mend() {
 }
 
 #[test]
+fn a_missing_set_can_be_created() {
+    let mut world = World::outdated(2);
+    let set = world.sets.remove(0);
+    follow(world, &["create the set, or delete the policy"], |world| world.sets.push(set));
+}
+
+#[test]
+fn a_set_that_went_in_mid_turn_can_be_brought_back_for_its_clean_up() {
+    let hooks = json!({"beforePod": [plain("drain")], "afterPod": [always("undrain")]});
+    let mut world = World::outdated(2).with_hooks(hooks);
+    world.app.failing = vec!["undrain"];
+    world.settle();
+    world.vanish(1);
+    let set = world.sets.remove(0);
+    follow(world, &["bring the set back"], |world| {
+        world.sets.push(set);
+        world.app.failing.clear();
+        world.log();
+        world.recreate(1, Ready);
+        world.wait(60);
+        assert_eq!(world.ran("undrain db-1"), 1);
+    });
+}
+
+#[test]
 fn a_moment_of_readiness_in_a_crash_loop_does_not_clear_a_stall() {
     for shape in SHAPES {
         let mut world = World::shaped(shape, &[Old(Ready); 3]);
