@@ -72,7 +72,9 @@ fn a_sentinel_that_comes_back_with_a_new_id_holds_the_rollout_until_the_others_a
 fn a_bare_policy_takes_the_master_first() {
     scenario(async |t| {
         t.operator().await;
-        let outcome = roll(t, policy("redis", json!({})), start(t).await).await;
+        // Sentinel asks the master for its replicas every 10 s. One that it misses is lost when that master goes.
+        let bare = policy("redis", json!({"minReadySeconds": 15}));
+        let outcome = roll(t, bare, start(t).await).await;
         assert_leader_went_first(t, &outcome).await;
     });
 }
