@@ -73,6 +73,27 @@ fn the_only_member_goes_without_a_hand_over() {
 }
 
 #[test]
+fn the_only_member_that_regains_its_role_runs_that_roles_hooks_but_no_hand_over() {
+    for shape in SHAPES {
+        let checkpoint = call("checkpoint", json!({"whenRole": "leader"}));
+        let hooks = json!({"beforePod": [plain("drain"), checkpoint, hand_over(), plain("flush")]});
+        let mut world = World::store_of(shape, &[Old(Ready)]).with_hooks(hooks);
+        world.app.hanging = vec!["drain"];
+        world.settle();
+        world.app.roles.clear();
+        world.release();
+        world.app.hanging = vec!["flush"];
+        world.settle();
+        world.elect(0);
+        world.release();
+        world.wait(5);
+        let expected = ["drain", "flush", "checkpoint", "remove"];
+        assert_eq!(world.sequence(&expected), expected, "{shape:?}");
+        assert_eq!(world.step_downs(), 0, "{shape:?}");
+    }
+}
+
+#[test]
 fn a_hook_that_does_not_apply_is_never_on_record() {
     let mut world = World::store_of(Shape::Parallel, &[Old(Ready); 3]);
     let turn = world.settle().status.turns.remove(0);
