@@ -1,4 +1,4 @@
-//! Latency, memory and processor time, as one namespace fills up.
+//! Latency, memory and processor time, as a cluster fills up.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use crate::pods::{pod_of, ready, realistic_set};
 use crate::report::Report;
 
 const PODS_PER_SET: usize = 10;
+const SETS_PER_FURTHER_NAMESPACE: usize = 100;
 /// etcd counts the keys that follow those it is asked for, so it matters where a set's name sorts among the others.
 const IN_THE_MIDDLE: &str = "db";
 const IN_FRONT: &str = "app";
@@ -78,8 +79,11 @@ pub async fn measure(report: &mut Report, at_scale: bool, largest: Option<usize>
 
     let Some(pods) = largest.filter(|pods| *pods > 10_000) else { return };
     fleet.set_strategy(0..1000, json!({"type": "OnDelete", "rollingUpdate": null})).await;
-    fleet.grow(1000..pods / PODS_PER_SET).await;
-    let peak = fleet.peak_after_relist(fleet.start(0..pods / PODS_PER_SET, &[]).await).await;
+    fleet.renew_policies(0..1000).await;
+    fleet.grow_elsewhere(1000..pods / PODS_PER_SET).await;
+    let operator = Measured::start(&plane, &[]);
+    operator.until_ready(pods / PODS_PER_SET + 1).await;
+    let peak = fleet.peak_after_relist(operator).await;
     report.add(
         &format!("Peak memory, {} policies over {pods} pods, with start-up and a relist", pods / PODS_PER_SET),
         peak,
@@ -128,6 +132,20 @@ impl Fleet<'_> {
         }
     }
 
+    /// Adds sets with their policies in further namespaces. In one, each policy's live read would decode every pod.
+    async fn grow_elsewhere(&self, sets: Range<usize>) {
+        for first in sets.clone().step_by(SETS_PER_FURTHER_NAMESPACE) {
+            let namespace = format!("fleet-{first}");
+            let manifest = json!({"metadata": {"name": namespace}});
+            self.api.request("POST", "/api/v1/namespaces", &manifest).await;
+            let api = self.plane.admin(&namespace);
+            let elsewhere = Fleet { plane: self.plane, api: &api };
+            let share = first..sets.end.min(first + SETS_PER_FURTHER_NAMESPACE);
+            elsewhere.grow(share.clone()).await;
+            elsewhere.add_policies(share).await;
+        }
+    }
+
     /// A controller that hears of the pods before it hears of the new `replicas` deletes some, and no kubelet runs.
     async fn is_whole_or_mend(&self, index: usize) -> bool {
         let api = self.api;
@@ -164,15 +182,24 @@ impl Fleet<'_> {
         self.until_each(sets, Object::is_observed).await;
     }
 
-    /// Makes new policies for the set of 20 and for these, and starts an operator that has yet to make each Ready.
-    async fn start(&self, sets: Range<usize>, arguments: &[&str]) -> Measured {
+    async fn add_policies(&self, sets: Range<usize>) {
         let api = self.api;
-        let policies = self.api.collection(POLICY);
+        let policies = api.collection(POLICY);
+        each(sets, async |index| _ = api.request("POST", &policies, &policy(&name(index), json!({}))).await).await;
+    }
+
+    /// Leaves only new policies, for the set of 20 and for these.
+    async fn renew_policies(&self, sets: Range<usize>) {
+        let api = self.api;
         let old = api.list(POLICY).await;
         each(0..old.len(), async |index| _ = api.delete(POLICY, old[index].name()).await).await;
         api.apply(policy(IN_THE_MIDDLE, json!({}))).await;
-        each(sets.clone(), async |index| _ = api.request("POST", &policies, &policy(&name(index), json!({}))).await)
-            .await;
+        self.add_policies(sets).await;
+    }
+
+    /// Starts an operator on new policies, and waits until it has made each Ready.
+    async fn start(&self, sets: Range<usize>, arguments: &[&str]) -> Measured {
+        self.renew_policies(sets.clone()).await;
         let operator = Measured::start(self.plane, arguments);
         operator.until_ready(sets.len() + 1).await;
         operator
