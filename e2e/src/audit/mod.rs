@@ -56,6 +56,12 @@ impl Audit {
         .await
     }
 
+    /// Waits until each policy is on record. Soon after a change of the CRD, the API server ends the watch of
+    /// policies, and versions are missed until the next list.
+    pub async fn catch_up_on_policies(&self) {
+        self.policies.history().await;
+    }
+
     pub async fn evidence(&self) -> Evidence {
         Evidence {
             requests: self.requests().await,

@@ -192,6 +192,7 @@ async fn roll_with_installed_operator(t: &Scenario, home: &str, deployment: &str
     });
     t.create_set(name, 2, json!({"template": {"spec": restricted}})).await;
     t.apply(policy(name, json!({}))).await;
+    t.audit.catch_up_on_policies().await;
     for image in ["app:2", "app:3"] {
         t.set_image(name, image).await;
         t.wait_until_done(name).await;
