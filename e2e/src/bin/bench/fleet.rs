@@ -136,9 +136,8 @@ impl Fleet<'_> {
     async fn grow_elsewhere(&self, sets: Range<usize>) {
         for first in sets.clone().step_by(SETS_PER_FURTHER_NAMESPACE) {
             let namespace = format!("fleet-{first}");
-            let manifest = json!({"metadata": {"name": namespace}});
-            self.api.request("POST", "/api/v1/namespaces", &manifest).await;
-            let api = self.plane.admin(&namespace);
+            let api = self.api.within(&namespace);
+            api.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await;
             let elsewhere = Fleet { plane: self.plane, api: &api };
             let share = first..sets.end.min(first + SETS_PER_FURTHER_NAMESPACE);
             elsewhere.grow(share.clone()).await;
