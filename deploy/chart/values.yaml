@@ -7,7 +7,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Empty means the whole cluster. With a list, the chart makes Roles in these namespaces and no ClusterRole.
+# Empty means the whole cluster. With a list, the chart makes Roles in these namespaces in place of its ClusterRole.
 watchNamespaces: []
 
 crd:
@@ -31,6 +31,18 @@ reload:
   kinds: [configmaps, secrets]
   strategy: annotations
   autoAll: false
+# The webhook for policies that cover Drains or ScaleDowns. It needs a ClusterRole, also with watchNamespaces.
+admission:
+  enabled: false
+  # While no replica answers, Ignore lets evictions through with no hooks. Fail refuses them, which aborts a drain.
+  evictionFailurePolicy: Ignore
+  # The ValidatingWebhookConfiguration. Each installation in a cluster needs its own.
+  configurationName: ondelete
+  # Take the certificate from cert-manager. Otherwise the operator makes and renews it.
+  certManager:
+    enabled: false
+    # Such as {kind: ClusterIssuer, name: internal}. It must fill in ca.crt. Empty means a CA of the release's own.
+    issuerRef: {}
 log:
   format: text
   level: info

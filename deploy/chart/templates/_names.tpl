@@ -19,3 +19,15 @@ namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "ondelete.labels" . | nindent 2 }}
 {{- end }}
+
+{{/* The webhook's Service, whose name may have 63 characters. */}}
+{{- define "ondelete.admissionName" -}}
+{{ include "ondelete.name" . | trunc 53 | trimSuffix "-" }}-admission
+{{- end }}
+
+{{/* Takes the root, and what to add to that name. */}}
+{{- define "ondelete.admissionMetadata" -}}
+{{- $root := first . }}
+{{- $name := print (include "ondelete.admissionName" $root) (last .) }}
+{{- set (include "ondelete.metadata" $root | fromYaml) "name" $name | toYaml }}
+{{- end }}

@@ -76,6 +76,12 @@
   resourceNames: [ondelete-reload-key]
   verbs: [get]
 {{- end }}
+{{- if and .Values.admission.enabled (not .Values.admission.certManager.enabled) }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "ondelete.admissionName" . }}-tls]
+  verbs: [get, patch]
+{{- end }}
 {{- end }}
 
 {{/* Nodes have no namespace. */}}
@@ -83,4 +89,12 @@
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list, watch]
+{{- end }}
+
+{{/* Nor has the webhook's configuration. Without `create`, the operator can't bring it back during an uninstall. */}}
+{{- define "ondelete.admissionRules" -}}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [{{ .Values.admission.configurationName | quote }}]
+  verbs: [get, patch]
 {{- end }}

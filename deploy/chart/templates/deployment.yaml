@@ -73,6 +73,14 @@ spec:
             {{- end }}
             {{- end }}
             {{- end }}
+            {{- if .Values.admission.enabled }}
+            - --admission-listen=$(POD_IP):9443
+            - --admission-service={{ include "ondelete.admissionName" . }}
+            - --admission-configuration={{ .Values.admission.configurationName }}
+            {{- if .Values.admission.certManager.enabled }}
+            - --admission-cert-dir=/etc/ondelete/admission
+            {{- end }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -84,6 +92,9 @@ spec:
             {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
+            {{- if .Values.admission.enabled }}
+            - {name: admission, containerPort: 9443}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
@@ -97,3 +108,10 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          {{- if and .Values.admission.enabled .Values.admission.certManager.enabled }}
+          volumeMounts:
+            - {name: admission, mountPath: /etc/ondelete/admission, readOnly: true}
+      volumes:
+        - name: admission
+          secret: {secretName: {{ include "ondelete.admissionName" . }}-serving}
+          {{- end }}

@@ -40,3 +40,6 @@ metadata:
 {{- if .Values.zones }}
 {{- include "ondelete.grant" (dict "root" $ "name" (print $name "-zones") "namespace" "" "rules" "ondelete.nodeRules") }}
 {{- end }}
+{{- if .Values.admission.enabled }}
+{{- include "ondelete.grant" (dict "root" $ "name" (print $name "-admission") "namespace" "" "rules" "ondelete.admissionRules") }}
+{{- end }}
