@@ -67,6 +67,21 @@ tests:
               summary: "Policy shop/db is stalled: PreflightFailed."
               runbook: docs/runbooks.md#ondeletepolicystalled
 
+  - name: an incomplete scale-down alerts, and a long drain or scale-down is no stall
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_policy_state{namespace="shop",policy="db",reason="ScaleDownIncomplete"}', values: 1x180}
+      - {series: 'ondelete_policy_state{namespace="shop",policy="cache",reason="Draining"}', values: 1x180}
+      - {series: 'ondelete_policy_state{namespace="shop",policy="search",reason="ScalingDown"}', values: 1x180}
+    alert_rule_test:
+      - alertname: OnDeletePolicyStalled
+        eval_time: 3h
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: db, reason: ScaleDownIncomplete}
+            exp_annotations:
+              summary: "Policy shop/db is stalled: ScaleDownIncomplete."
+              runbook: docs/runbooks.md#ondeletepolicystalled
+
   - name: a failover is silent, and one installation's leader does not hide that others have none
     interval: 1m
     input_series:
@@ -100,3 +115,45 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: *no-leader
+
+  - name: a drain held for ten minutes alerts once and clears, and several short ones do not alert
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_drain_waiting_seconds{namespace="shop",policy="db",pod="a"}', values: 0+60x12 0x5}
+      - {series: 'ondelete_drain_waiting_seconds{namespace="shop",policy="db",pod="b"}', values: 0+60x12 0x5}
+      - {series: 'ondelete_drain_waiting_seconds{namespace="shop",policy="cache",pod="a"}', values: 60+60x4 60+60x8}
+    alert_rule_test:
+      - {alertname: OnDeleteDrainHeld, eval_time: 9m}
+      - alertname: OnDeleteDrainHeld
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: db}
+            exp_annotations:
+              summary: Policy shop/db has held a drain for 10m 0s.
+              runbook: docs/runbooks.md#ondeletedrainheld
+      - {alertname: OnDeleteDrainHeld, eval_time: 13m}
+
+  - name: an unreached webhook alerts across a failover, and another installation's does not hide it
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_admission_reachable{namespace="ops",service="cut-off",pod="a"}', values: 0x2 stale}
+      - {series: 'ondelete_admission_reachable{namespace="ops",service="cut-off",pod="b"}', values: _x3 0x4 1x5}
+      - {series: 'ondelete_admission_reachable{namespace="ops",service="fine",pod="c"}', values: 1 1 0 0 1x10}
+    alert_rule_test:
+      - {alertname: OnDeleteWebhookUnreachable, eval_time: 4m}
+      - alertname: OnDeleteWebhookUnreachable
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: ops, service: cut-off}
+            exp_annotations:
+              summary: The API server does not reach ondelete's webhook, so drains may be passing with no hooks.
+              runbook: docs/runbooks.md#ondeletewebhookunreachable
+      - {alertname: OnDeleteWebhookUnreachable, eval_time: 8m}
+
+  - name: an installation that needs no webhook gets neither alert
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_leader{namespace="ops",service="ondelete",pod="a"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: OnDeleteWebhookUnreachable, eval_time: 20m}
+      - {alertname: OnDeleteDrainHeld, eval_time: 20m}

@@ -24,7 +24,7 @@ spec:
         - alert: OnDeletePolicyStalled
           expr: >-
             max by (namespace, policy, reason) (ondelete_policy_state{
-            reason=~"ProgressDeadlineExceeded|ReplacementLoop|NotOnDelete|Conflict|InvalidSpec|Forbidden|HookFailed|PreflightFailed|CrdOutdated"}) == 1
+            reason=~"ProgressDeadlineExceeded|ReplacementLoop|NotOnDelete|Conflict|InvalidSpec|Forbidden|HookFailed|PreflightFailed|CrdOutdated|ScaleDownIncomplete"}) == 1
           for: 5m
           labels: {severity: warning}
           annotations:
@@ -40,3 +40,18 @@ spec:
           annotations:
             summary: No ondelete replica is seen to lead, so rollouts may be standing still.
             runbook: docs/runbooks.md#ondeletenoleader
+        - alert: OnDeleteDrainHeld
+          # EKS gives up on a node after 15 minutes. The gauge is an age already, so there is no `for`.
+          expr: max by (namespace, policy) (ondelete_drain_waiting_seconds) >= 600
+          labels: {severity: warning}
+          annotations:
+            summary: "Policy {{ $labels.namespace }}/{{ $labels.policy }} has held a drain for {{ $value | humanizeDuration }}."
+            runbook: docs/runbooks.md#ondeletedrainheld
+        - alert: OnDeleteWebhookUnreachable
+          # Only a leader has this series, and only while a policy needs the webhook.
+          expr: max by (namespace, service) (ondelete_admission_reachable) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The API server does not reach ondelete's webhook, so drains may be passing with no hooks.
+            runbook: docs/runbooks.md#ondeletewebhookunreachable

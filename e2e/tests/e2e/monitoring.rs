@@ -89,6 +89,11 @@ fn prometheus_alerts_on_a_stale_revision_and_fills_the_dashboard() {
         let expand =
             |query: &Value| query.text("/expr").replace("$namespace", &t.namespace).replace("$__rate_interval", "5m");
         for query in dashboard.items("/panels").iter().flat_map(|panel| panel.items("/targets")) {
+            // These operators serve no webhook, so its queries need only be valid.
+            if ["ondelete_admission_", "ondelete_drain_"].iter().any(|prefix| query.text("/expr").contains(prefix)) {
+                prometheus.wait_for_data(&format!("({}) or vector(0)", expand(query))).await;
+                continue;
+            }
             prometheus.wait_for_data(&expand(query)).await;
         }
         // Two replicas report each set and policy, and they count once.
