@@ -100,6 +100,16 @@ spec:
                 maxLength: 63
                 minLength: 1
                 type: string
+              covers:
+                description: "What else gets a turn: evictions by others, pods that a scale-down drops, and pods that start without one. The first two need the admission webhook."
+                items:
+                  enum:
+                  - Drains
+                  - ScaleDowns
+                  - NewPods
+                  type: string
+                maxItems: 8
+                type: array
               gates:
                 description: >-
                   Read-only checks. All must pass, in order, before a pod's turn, and once more
@@ -467,6 +477,23 @@ spec:
                         x-kubernetes-validations:
                         - message: needs exactly one of http, exec, prometheus
                           rule: "[has(self.http), has(self.exec), has(self.prometheus)].exists_one(set, set)"
+                      maxItems: 8
+                      minItems: 1
+                      type: array
+                    causes:
+                      description: >-
+                        Only in turns with one of these causes. The default is all but ScaleDown, which
+                        a beforePod hook with whenRole gets too.
+                      items:
+                        description: A cause, as a step names it and as `$(CAUSE)` gives it.
+                        enum:
+                        - Outdated
+                        - Requested
+                        - Drain
+                        - ScaleDown
+                        - NewPod
+                        - Config
+                        type: string
                       maxItems: 8
                       minItems: 1
                       type: array
@@ -892,6 +919,23 @@ spec:
                         always:
                           description: "Clean-up: once a before-hook has started, it runs even if the turn or rollout is given up."
                           type: boolean
+                        causes:
+                          description: >-
+                            Only in turns with one of these causes. The default is all but ScaleDown, which
+                            a beforePod hook with whenRole gets too.
+                          items:
+                            description: A cause, as a step names it and as `$(CAUSE)` gives it.
+                            enum:
+                            - Outdated
+                            - Requested
+                            - Drain
+                            - ScaleDown
+                            - NewPod
+                            - Config
+                            type: string
+                          maxItems: 8
+                          minItems: 1
+                          type: array
                         deadline:
                           description: The limit of the whole step. The default is progressDeadline.
                           maxLength: 32
@@ -2431,10 +2475,795 @@ spec:
                         rule: "[has(self.http), has(self.exec), has(self.job), has(self.prometheus), has(self.delay)].exists_one(set, set)"
                     maxItems: 16
                     type: array
+                  afterScaleDown:
+                    description: Once that pod is gone. These have no subject.
+                    items:
+                      properties:
+                        deadline:
+                          description: The limit of the whole step. The default is progressDeadline.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        delay:
+                          description: Passes when this long has passed.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        exec:
+                          description: Runs a command in the pod. Needs run --allow-exec.
+                          properties:
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            command:
+                              description: The program and its arguments. No shell is started.
+                              items:
+                                maxLength: 16384
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                            container:
+                              description: The default is the pod's first container, or the one that kubectl would take.
+                              maxLength: 63
+                              type: string
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                exitCodes:
+                                  description: Exit codes. The default is 0.
+                                  items:
+                                    format: int32
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                              type: object
+                          required:
+                          - command
+                          type: object
+                        http:
+                          description: Sends a request to the pod's own IP address.
+                          properties:
+                            basicAuth:
+                              description: Basic authentication, from a Secret.
+                              properties:
+                                passwordKey:
+                                  description: The key that holds the password. The default is password.
+                                  maxLength: 253
+                                  type: string
+                                secretName:
+                                  description: A Secret in the policy's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                username:
+                                  description: The user. The default is the Secret's key username.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
+                            body:
+                              description: The body. One that looks like JSON is sent as application/json.
+                              maxLength: 16384
+                              type: string
+                            bodyFrom:
+                              description: Takes the body from a Secret, as it is.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                                status:
+                                  description: HTTP status codes. The default is any 2xx.
+                                  items:
+                                    format: int32
+                                    maximum: 599.0
+                                    minimum: 100.0
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                              type: object
+                            headers:
+                              description: Further headers.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 4096
+                                    type: string
+                                  valueFrom:
+                                    description: Takes its value from a Secret.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              maxItems: 16
+                              type: array
+                            method:
+                              description: The default is GET.
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                              type: string
+                            path:
+                              description: The path, with any query. The default is /.
+                              maxLength: 2048
+                              type: string
+                            port:
+                              description: A number, or the name of a container's port.
+                              maxLength: 16
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: The default is HTTP, or HTTPS if tls is set.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              - http
+                              - https
+                              type: string
+                            tls:
+                              description: How to check the server, and what to show it.
+                              properties:
+                                ca:
+                                  description: The certificates to trust, in PEM. The default is the system's.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                cert:
+                                  description: The client's certificate, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                insecureSkipVerify:
+                                  description: Accept any certificate.
+                                  type: boolean
+                                key:
+                                  description: The client's private key, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                serverName:
+                                  description: >-
+                                    The name that the server's certificate must have. The default is the pod's IP
+                                    address.
+                                  maxLength: 253
+                                  type: string
+                              type: object
+                          required:
+                          - port
+                          type: object
+                        job:
+                          description: Runs a Job, and passes when it completes. Needs run --allow-jobs.
+                          properties:
+                            fromCronJob:
+                              description: A suspended CronJob that holds the Job's template.
+                              maxLength: 52
+                              minLength: 1
+                              type: string
+                          required:
+                          - fromCronJob
+                          type: object
+                        name:
+                          description: Unique in the policy; shown in status, Events and metrics.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        optional:
+                          description: A failure is a Warning, and the rollout goes on.
+                          type: boolean
+                        pods:
+                          description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                          enum:
+                          - Subject
+                          - Others
+                          - All
+                          - Any
+                          type: string
+                        prometheus:
+                          description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                          properties:
+                            max:
+                              description: The highest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: The lowest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            query:
+                              description: An instant query.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                        role:
+                          description: Narrows pods to those with this role. No such pod is a failure.
+                          maxLength: 63
+                          type: string
+                        timeout:
+                          description: The limit of one attempt. The default is 30s, and 10m for a Job.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        until:
+                          description: >-
+                            Says that the hook has done its job. Asked before each attempt, and polled
+                            after it.
+                          properties:
+                            exec:
+                              description: Runs a command in the pod. Needs run --allow-exec.
+                              properties:
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                command:
+                                  description: The program and its arguments. No shell is started.
+                                  items:
+                                    maxLength: 16384
+                                    type: string
+                                  maxItems: 64
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  maxLength: 63
+                                  type: string
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    exitCodes:
+                                      description: Exit codes. The default is 0.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                  type: object
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: Sends a request to the pod's own IP address.
+                              properties:
+                                basicAuth:
+                                  description: Basic authentication, from a Secret.
+                                  properties:
+                                    passwordKey:
+                                      description: The key that holds the password. The default is password.
+                                      maxLength: 253
+                                      type: string
+                                    secretName:
+                                      description: A Secret in the policy's namespace.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    username:
+                                      description: The user. The default is the Secret's key username.
+                                      maxLength: 253
+                                      type: string
+                                  required:
+                                  - secretName
+                                  type: object
+                                body:
+                                  description: The body. One that looks like JSON is sent as application/json.
+                                  maxLength: 16384
+                                  type: string
+                                bodyFrom:
+                                  description: Takes the body from a Secret, as it is.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                    status:
+                                      description: HTTP status codes. The default is any 2xx.
+                                      items:
+                                        format: int32
+                                        maximum: 599.0
+                                        minimum: 100.0
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                  type: object
+                                headers:
+                                  description: Further headers.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        maxLength: 256
+                                        minLength: 1
+                                        type: string
+                                      value:
+                                        description: Its value.
+                                        maxLength: 4096
+                                        type: string
+                                      valueFrom:
+                                        description: Takes its value from a Secret.
+                                        properties:
+                                          secretKeyRef:
+                                            description: A key of a Secret in the policy's namespace.
+                                            properties:
+                                              key:
+                                                description: The key.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                              name:
+                                                description: The Secret.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        required:
+                                        - secretKeyRef
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                                method:
+                                  description: The default is GET.
+                                  enum:
+                                  - GET
+                                  - HEAD
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  - DELETE
+                                  - OPTIONS
+                                  type: string
+                                path:
+                                  description: The path, with any query. The default is /.
+                                  maxLength: 2048
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 16
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: The default is HTTP, or HTTPS if tls is set.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - http
+                                  - https
+                                  type: string
+                                tls:
+                                  description: How to check the server, and what to show it.
+                                  properties:
+                                    ca:
+                                      description: The certificates to trust, in PEM. The default is the system's.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    cert:
+                                      description: The client's certificate, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    insecureSkipVerify:
+                                      description: Accept any certificate.
+                                      type: boolean
+                                    key:
+                                      description: The client's private key, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    serverName:
+                                      description: >-
+                                        The name that the server's certificate must have. The default is the pod's IP
+                                        address.
+                                      maxLength: 253
+                                      type: string
+                                  type: object
+                              required:
+                              - port
+                              type: object
+                            pods:
+                              description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                              enum:
+                              - Subject
+                              - Others
+                              - All
+                              - Any
+                              type: string
+                            prometheus:
+                              description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                              properties:
+                                max:
+                                  description: The highest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: The lowest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                query:
+                                  description: An instant query.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - query
+                              type: object
+                            role:
+                              description: Narrows pods to those with this role. No such pod is a failure.
+                              maxLength: 63
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs exactly one of http, exec, prometheus
+                            rule: "[has(self.http), has(self.exec), has(self.prometheus)].exists_one(set, set)"
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs exactly one of http, exec, job, prometheus, delay
+                        rule: "[has(self.http), has(self.exec), has(self.job), has(self.prometheus), has(self.delay)].exists_one(set, set)"
+                    maxItems: 16
+                    type: array
                   afterStart:
                     description: Once the new pod runs, Ready or not.
                     items:
                       properties:
+                        causes:
+                          description: >-
+                            Only in turns with one of these causes. The default is all but ScaleDown, which
+                            a beforePod hook with whenRole gets too.
+                          items:
+                            description: A cause, as a step names it and as `$(CAUSE)` gives it.
+                            enum:
+                            - Outdated
+                            - Requested
+                            - Drain
+                            - ScaleDown
+                            - NewPod
+                            - Config
+                            type: string
+                          maxItems: 8
+                          minItems: 1
+                          type: array
                         deadline:
                           description: The limit of the whole step. The default is progressDeadline.
                           maxLength: 32
@@ -3207,6 +4036,23 @@ spec:
                     description: After the gates, before a pod is removed.
                     items:
                       properties:
+                        causes:
+                          description: >-
+                            Only in turns with one of these causes. The default is all but ScaleDown, which
+                            a beforePod hook with whenRole gets too.
+                          items:
+                            description: A cause, as a step names it and as `$(CAUSE)` gives it.
+                            enum:
+                            - Outdated
+                            - Requested
+                            - Drain
+                            - ScaleDown
+                            - NewPod
+                            - Config
+                            type: string
+                          maxItems: 8
+                          minItems: 1
+                          type: array
                         deadline:
                           description: The limit of the whole step. The default is progressDeadline.
                           maxLength: 32
@@ -4748,6 +5594,1542 @@ spec:
                         rule: "[has(self.http), has(self.exec), has(self.job), has(self.prometheus), has(self.delay)].exists_one(set, set)"
                     maxItems: 16
                     type: array
+                  beforeScaleDown:
+                    description: Before a pod leaves in a scale-down, after its hand-over.
+                    items:
+                      properties:
+                        deadline:
+                          description: The limit of the whole step. The default is progressDeadline.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        delay:
+                          description: Passes when this long has passed.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        exec:
+                          description: Runs a command in the pod. Needs run --allow-exec.
+                          properties:
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            command:
+                              description: The program and its arguments. No shell is started.
+                              items:
+                                maxLength: 16384
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                            container:
+                              description: The default is the pod's first container, or the one that kubectl would take.
+                              maxLength: 63
+                              type: string
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                exitCodes:
+                                  description: Exit codes. The default is 0.
+                                  items:
+                                    format: int32
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                              type: object
+                          required:
+                          - command
+                          type: object
+                        http:
+                          description: Sends a request to the pod's own IP address.
+                          properties:
+                            basicAuth:
+                              description: Basic authentication, from a Secret.
+                              properties:
+                                passwordKey:
+                                  description: The key that holds the password. The default is password.
+                                  maxLength: 253
+                                  type: string
+                                secretName:
+                                  description: A Secret in the policy's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                username:
+                                  description: The user. The default is the Secret's key username.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
+                            body:
+                              description: The body. One that looks like JSON is sent as application/json.
+                              maxLength: 16384
+                              type: string
+                            bodyFrom:
+                              description: Takes the body from a Secret, as it is.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                                status:
+                                  description: HTTP status codes. The default is any 2xx.
+                                  items:
+                                    format: int32
+                                    maximum: 599.0
+                                    minimum: 100.0
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                              type: object
+                            headers:
+                              description: Further headers.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 4096
+                                    type: string
+                                  valueFrom:
+                                    description: Takes its value from a Secret.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              maxItems: 16
+                              type: array
+                            method:
+                              description: The default is GET.
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                              type: string
+                            path:
+                              description: The path, with any query. The default is /.
+                              maxLength: 2048
+                              type: string
+                            port:
+                              description: A number, or the name of a container's port.
+                              maxLength: 16
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: The default is HTTP, or HTTPS if tls is set.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              - http
+                              - https
+                              type: string
+                            tls:
+                              description: How to check the server, and what to show it.
+                              properties:
+                                ca:
+                                  description: The certificates to trust, in PEM. The default is the system's.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                cert:
+                                  description: The client's certificate, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                insecureSkipVerify:
+                                  description: Accept any certificate.
+                                  type: boolean
+                                key:
+                                  description: The client's private key, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                serverName:
+                                  description: >-
+                                    The name that the server's certificate must have. The default is the pod's IP
+                                    address.
+                                  maxLength: 253
+                                  type: string
+                              type: object
+                          required:
+                          - port
+                          type: object
+                        job:
+                          description: Runs a Job, and passes when it completes. Needs run --allow-jobs.
+                          properties:
+                            fromCronJob:
+                              description: A suspended CronJob that holds the Job's template.
+                              maxLength: 52
+                              minLength: 1
+                              type: string
+                          required:
+                          - fromCronJob
+                          type: object
+                        name:
+                          description: Unique in the policy; shown in status, Events and metrics.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        optional:
+                          description: A failure is a Warning, and the rollout goes on.
+                          type: boolean
+                        pods:
+                          description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                          enum:
+                          - Subject
+                          - Others
+                          - All
+                          - Any
+                          type: string
+                        prometheus:
+                          description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                          properties:
+                            max:
+                              description: The highest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: The lowest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            query:
+                              description: An instant query.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                        role:
+                          description: Narrows pods to those with this role. No such pod is a failure.
+                          maxLength: 63
+                          type: string
+                        timeout:
+                          description: The limit of one attempt. The default is 30s, and 10m for a Job.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        until:
+                          description: >-
+                            Says that the hook has done its job. Asked before each attempt, and polled
+                            after it.
+                          properties:
+                            exec:
+                              description: Runs a command in the pod. Needs run --allow-exec.
+                              properties:
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                command:
+                                  description: The program and its arguments. No shell is started.
+                                  items:
+                                    maxLength: 16384
+                                    type: string
+                                  maxItems: 64
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  maxLength: 63
+                                  type: string
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    exitCodes:
+                                      description: Exit codes. The default is 0.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                  type: object
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: Sends a request to the pod's own IP address.
+                              properties:
+                                basicAuth:
+                                  description: Basic authentication, from a Secret.
+                                  properties:
+                                    passwordKey:
+                                      description: The key that holds the password. The default is password.
+                                      maxLength: 253
+                                      type: string
+                                    secretName:
+                                      description: A Secret in the policy's namespace.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    username:
+                                      description: The user. The default is the Secret's key username.
+                                      maxLength: 253
+                                      type: string
+                                  required:
+                                  - secretName
+                                  type: object
+                                body:
+                                  description: The body. One that looks like JSON is sent as application/json.
+                                  maxLength: 16384
+                                  type: string
+                                bodyFrom:
+                                  description: Takes the body from a Secret, as it is.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                    status:
+                                      description: HTTP status codes. The default is any 2xx.
+                                      items:
+                                        format: int32
+                                        maximum: 599.0
+                                        minimum: 100.0
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                  type: object
+                                headers:
+                                  description: Further headers.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        maxLength: 256
+                                        minLength: 1
+                                        type: string
+                                      value:
+                                        description: Its value.
+                                        maxLength: 4096
+                                        type: string
+                                      valueFrom:
+                                        description: Takes its value from a Secret.
+                                        properties:
+                                          secretKeyRef:
+                                            description: A key of a Secret in the policy's namespace.
+                                            properties:
+                                              key:
+                                                description: The key.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                              name:
+                                                description: The Secret.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        required:
+                                        - secretKeyRef
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                                method:
+                                  description: The default is GET.
+                                  enum:
+                                  - GET
+                                  - HEAD
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  - DELETE
+                                  - OPTIONS
+                                  type: string
+                                path:
+                                  description: The path, with any query. The default is /.
+                                  maxLength: 2048
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 16
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: The default is HTTP, or HTTPS if tls is set.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - http
+                                  - https
+                                  type: string
+                                tls:
+                                  description: How to check the server, and what to show it.
+                                  properties:
+                                    ca:
+                                      description: The certificates to trust, in PEM. The default is the system's.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    cert:
+                                      description: The client's certificate, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    insecureSkipVerify:
+                                      description: Accept any certificate.
+                                      type: boolean
+                                    key:
+                                      description: The client's private key, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    serverName:
+                                      description: >-
+                                        The name that the server's certificate must have. The default is the pod's IP
+                                        address.
+                                      maxLength: 253
+                                      type: string
+                                  type: object
+                              required:
+                              - port
+                              type: object
+                            pods:
+                              description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                              enum:
+                              - Subject
+                              - Others
+                              - All
+                              - Any
+                              type: string
+                            prometheus:
+                              description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                              properties:
+                                max:
+                                  description: The highest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: The lowest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                query:
+                                  description: An instant query.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - query
+                              type: object
+                            role:
+                              description: Narrows pods to those with this role. No such pod is a failure.
+                              maxLength: 63
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs exactly one of http, exec, prometheus
+                            rule: "[has(self.http), has(self.exec), has(self.prometheus)].exists_one(set, set)"
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs exactly one of http, exec, job, prometheus, delay
+                        rule: "[has(self.http), has(self.exec), has(self.job), has(self.prometheus), has(self.delay)].exists_one(set, set)"
+                    maxItems: 16
+                    type: array
+                  cancelScaleDown:
+                    description: If its slot comes back after beforeScaleDown has begun.
+                    items:
+                      properties:
+                        deadline:
+                          description: The limit of the whole step. The default is progressDeadline.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        delay:
+                          description: Passes when this long has passed.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        exec:
+                          description: Runs a command in the pod. Needs run --allow-exec.
+                          properties:
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            command:
+                              description: The program and its arguments. No shell is started.
+                              items:
+                                maxLength: 16384
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                            container:
+                              description: The default is the pod's first container, or the one that kubectl would take.
+                              maxLength: 63
+                              type: string
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                exitCodes:
+                                  description: Exit codes. The default is 0.
+                                  items:
+                                    format: int32
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                              type: object
+                          required:
+                          - command
+                          type: object
+                        http:
+                          description: Sends a request to the pod's own IP address.
+                          properties:
+                            basicAuth:
+                              description: Basic authentication, from a Secret.
+                              properties:
+                                passwordKey:
+                                  description: The key that holds the password. The default is password.
+                                  maxLength: 253
+                                  type: string
+                                secretName:
+                                  description: A Secret in the policy's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                username:
+                                  description: The user. The default is the Secret's key username.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
+                            body:
+                              description: The body. One that looks like JSON is sent as application/json.
+                              maxLength: 16384
+                              type: string
+                            bodyFrom:
+                              description: Takes the body from a Secret, as it is.
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the policy's namespace.
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            capture:
+                              additionalProperties:
+                                maxLength: 1024
+                                type: string
+                              description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                              maxProperties: 8
+                              type: object
+                            expect:
+                              description: What a good answer looks like.
+                              properties:
+                                count:
+                                  description: How many values the path must yield.
+                                  properties:
+                                    max:
+                                      description: "The most: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: "The fewest: a number, or a variable."
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                equals:
+                                  description: Each value must be this string, number or boolean.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                jsonPath:
+                                  description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                  maxLength: 1024
+                                  type: string
+                                matches:
+                                  description: A regular expression that must be found in the text.
+                                  maxLength: 1024
+                                  type: string
+                                max:
+                                  description: Each value must be a number, and at most this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: Each value must be a number, and at least this.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                oneOf:
+                                  description: Each value must be one of these.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 32
+                                  type: array
+                                status:
+                                  description: HTTP status codes. The default is any 2xx.
+                                  items:
+                                    format: int32
+                                    maximum: 599.0
+                                    minimum: 100.0
+                                    type: integer
+                                  maxItems: 16
+                                  type: array
+                              type: object
+                            headers:
+                              description: Further headers.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header's name.
+                                    maxLength: 256
+                                    minLength: 1
+                                    type: string
+                                  value:
+                                    description: Its value.
+                                    maxLength: 4096
+                                    type: string
+                                  valueFrom:
+                                    description: Takes its value from a Secret.
+                                    properties:
+                                      secretKeyRef:
+                                        description: A key of a Secret in the policy's namespace.
+                                        properties:
+                                          key:
+                                            description: The key.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The Secret.
+                                            maxLength: 253
+                                            minLength: 1
+                                            type: string
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              maxItems: 16
+                              type: array
+                            method:
+                              description: The default is GET.
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                              - OPTIONS
+                              type: string
+                            path:
+                              description: The path, with any query. The default is /.
+                              maxLength: 2048
+                              type: string
+                            port:
+                              description: A number, or the name of a container's port.
+                              maxLength: 16
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: The default is HTTP, or HTTPS if tls is set.
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              - http
+                              - https
+                              type: string
+                            tls:
+                              description: How to check the server, and what to show it.
+                              properties:
+                                ca:
+                                  description: The certificates to trust, in PEM. The default is the system's.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                cert:
+                                  description: The client's certificate, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                insecureSkipVerify:
+                                  description: Accept any certificate.
+                                  type: boolean
+                                key:
+                                  description: The client's private key, in PEM.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                serverName:
+                                  description: >-
+                                    The name that the server's certificate must have. The default is the pod's IP
+                                    address.
+                                  maxLength: 253
+                                  type: string
+                              type: object
+                          required:
+                          - port
+                          type: object
+                        job:
+                          description: Runs a Job, and passes when it completes. Needs run --allow-jobs.
+                          properties:
+                            fromCronJob:
+                              description: A suspended CronJob that holds the Job's template.
+                              maxLength: 52
+                              minLength: 1
+                              type: string
+                          required:
+                          - fromCronJob
+                          type: object
+                        name:
+                          description: Unique in the policy; shown in status, Events and metrics.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        optional:
+                          description: A failure is a Warning, and the rollout goes on.
+                          type: boolean
+                        pods:
+                          description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                          enum:
+                          - Subject
+                          - Others
+                          - All
+                          - Any
+                          type: string
+                        prometheus:
+                          description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                          properties:
+                            max:
+                              description: The highest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: The lowest value that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            query:
+                              description: An instant query.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                        role:
+                          description: Narrows pods to those with this role. No such pod is a failure.
+                          maxLength: 63
+                          type: string
+                        timeout:
+                          description: The limit of one attempt. The default is 30s, and 10m for a Job.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration that is not negative, such as 90s or 1h30m
+                            rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h))+)$')
+                        until:
+                          description: >-
+                            Says that the hook has done its job. Asked before each attempt, and polled
+                            after it.
+                          properties:
+                            exec:
+                              description: Runs a command in the pod. Needs run --allow-exec.
+                              properties:
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                command:
+                                  description: The program and its arguments. No shell is started.
+                                  items:
+                                    maxLength: 16384
+                                    type: string
+                                  maxItems: 64
+                                  minItems: 1
+                                  type: array
+                                container:
+                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  maxLength: 63
+                                  type: string
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    exitCodes:
+                                      description: Exit codes. The default is 0.
+                                      items:
+                                        format: int32
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                  type: object
+                              required:
+                              - command
+                              type: object
+                            http:
+                              description: Sends a request to the pod's own IP address.
+                              properties:
+                                basicAuth:
+                                  description: Basic authentication, from a Secret.
+                                  properties:
+                                    passwordKey:
+                                      description: The key that holds the password. The default is password.
+                                      maxLength: 253
+                                      type: string
+                                    secretName:
+                                      description: A Secret in the policy's namespace.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    username:
+                                      description: The user. The default is the Secret's key username.
+                                      maxLength: 253
+                                      type: string
+                                  required:
+                                  - secretName
+                                  type: object
+                                body:
+                                  description: The body. One that looks like JSON is sent as application/json.
+                                  maxLength: 16384
+                                  type: string
+                                bodyFrom:
+                                  description: Takes the body from a Secret, as it is.
+                                  properties:
+                                    secretKeyRef:
+                                      description: A key of a Secret in the policy's namespace.
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: The Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secretKeyRef
+                                  type: object
+                                capture:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: "Makes variables from the reply, as NAME: JSONPath. They are kept in status, so they are not for secrets."
+                                  maxProperties: 8
+                                  type: object
+                                expect:
+                                  description: What a good answer looks like.
+                                  properties:
+                                    count:
+                                      description: How many values the path must yield.
+                                      properties:
+                                        max:
+                                          description: "The most: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        min:
+                                          description: "The fewest: a number, or a variable."
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    equals:
+                                      description: Each value must be this string, number or boolean.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    jsonPath:
+                                      description: An RFC 9535 path. It must yield a value, or as many as count says.
+                                      maxLength: 1024
+                                      type: string
+                                    matches:
+                                      description: A regular expression that must be found in the text.
+                                      maxLength: 1024
+                                      type: string
+                                    max:
+                                      description: Each value must be a number, and at most this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    min:
+                                      description: Each value must be a number, and at least this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    oneOf:
+                                      description: Each value must be one of these.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 32
+                                      type: array
+                                    status:
+                                      description: HTTP status codes. The default is any 2xx.
+                                      items:
+                                        format: int32
+                                        maximum: 599.0
+                                        minimum: 100.0
+                                        type: integer
+                                      maxItems: 16
+                                      type: array
+                                  type: object
+                                headers:
+                                  description: Further headers.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The header's name.
+                                        maxLength: 256
+                                        minLength: 1
+                                        type: string
+                                      value:
+                                        description: Its value.
+                                        maxLength: 4096
+                                        type: string
+                                      valueFrom:
+                                        description: Takes its value from a Secret.
+                                        properties:
+                                          secretKeyRef:
+                                            description: A key of a Secret in the policy's namespace.
+                                            properties:
+                                              key:
+                                                description: The key.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                              name:
+                                                description: The Secret.
+                                                maxLength: 253
+                                                minLength: 1
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        required:
+                                        - secretKeyRef
+                                        type: object
+                                    required:
+                                    - name
+                                    type: object
+                                  maxItems: 16
+                                  type: array
+                                method:
+                                  description: The default is GET.
+                                  enum:
+                                  - GET
+                                  - HEAD
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  - DELETE
+                                  - OPTIONS
+                                  type: string
+                                path:
+                                  description: The path, with any query. The default is /.
+                                  maxLength: 2048
+                                  type: string
+                                port:
+                                  description: A number, or the name of a container's port.
+                                  maxLength: 16
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: The default is HTTP, or HTTPS if tls is set.
+                                  enum:
+                                  - HTTP
+                                  - HTTPS
+                                  - http
+                                  - https
+                                  type: string
+                                tls:
+                                  description: How to check the server, and what to show it.
+                                  properties:
+                                    ca:
+                                      description: The certificates to trust, in PEM. The default is the system's.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    cert:
+                                      description: The client's certificate, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    insecureSkipVerify:
+                                      description: Accept any certificate.
+                                      type: boolean
+                                    key:
+                                      description: The client's private key, in PEM.
+                                      properties:
+                                        secretKeyRef:
+                                          description: A key of a Secret in the policy's namespace.
+                                          properties:
+                                            key:
+                                              description: The key.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                            name:
+                                              description: The Secret.
+                                              maxLength: 253
+                                              minLength: 1
+                                              type: string
+                                          required:
+                                          - key
+                                          - name
+                                          type: object
+                                      required:
+                                      - secretKeyRef
+                                      type: object
+                                    serverName:
+                                      description: >-
+                                        The name that the server's certificate must have. The default is the pod's IP
+                                        address.
+                                      maxLength: 253
+                                      type: string
+                                  type: object
+                              required:
+                              - port
+                              type: object
+                            pods:
+                              description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
+                              enum:
+                              - Subject
+                              - Others
+                              - All
+                              - Any
+                              type: string
+                            prometheus:
+                              description: Passes when a query has samples, all within bounds. Needs run --prometheus-url.
+                              properties:
+                                max:
+                                  description: The highest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                min:
+                                  description: The lowest value that passes.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                query:
+                                  description: An instant query.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - query
+                              type: object
+                            role:
+                              description: Narrows pods to those with this role. No such pod is a failure.
+                              maxLength: 63
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs exactly one of http, exec, prometheus
+                            rule: "[has(self.http), has(self.exec), has(self.prometheus)].exists_one(set, set)"
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs exactly one of http, exec, job, prometheus, delay
+                        rule: "[has(self.http), has(self.exec), has(self.job), has(self.prometheus), has(self.delay)].exists_one(set, set)"
+                    maxItems: 16
+                    type: array
                 type: object
               maxUnavailable:
                 default: 1
@@ -4790,7 +7172,7 @@ spec:
                 type: integer
               paused:
                 default: false
-                description: While true, no pod is removed, not even a broken one.
+                description: While true, the operator removes no pod, not even a broken one. Drains go on.
                 type: boolean
               progressDeadline:
                 default: 10m
@@ -5467,7 +7849,7 @@ spec:
                     format: date-time
                     type: string
                   cause:
-                    description: "The cause of that turn: Outdated if absent, Requested or LeftUnready."
+                    description: "The cause of that turn: Outdated if absent."
                     type: string
                   error:
                     description: Its last failure.
@@ -5482,6 +7864,86 @@ spec:
                 - at
                 - error
                 - step
+                type: object
+              newPods:
+                description: Which pods have had their hooks, while new pods are covered.
+                properties:
+                  arrivals:
+                    description: The pods whose hooks have yet to finish. Each counts as unavailable.
+                    items:
+                      properties:
+                        hooks:
+                          description: The progress of its hooks.
+                          properties:
+                            digest:
+                              description: A digest of the hooks as they were at the start, to notice an edit.
+                              type: string
+                            done:
+                              description: The hooks that need not run again.
+                              items:
+                                type: string
+                              type: array
+                            owed:
+                              description: Copies of the clean-up hooks that must still run.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            started:
+                              description: The hooks that have started and not passed.
+                              items:
+                                properties:
+                                  at:
+                                    description: When its first attempt began.
+                                    format: date-time
+                                    type: string
+                                  error:
+                                    description: Why its last attempt failed.
+                                    type: string
+                                  job:
+                                    description: The Job of its present attempt.
+                                    type: string
+                                  step:
+                                    description: The hook.
+                                    type: string
+                                required:
+                                - at
+                                - step
+                                type: object
+                              type: array
+                            variables:
+                              additionalProperties:
+                                type: string
+                              description: What the steps have captured.
+                              type: object
+                          type: object
+                        podUid:
+                          description: The pod.
+                          type: string
+                        restarted:
+                          description: Only its main container is new, so it gets afterStart alone.
+                          type: boolean
+                        slot:
+                          description: The slot.
+                          type: string
+                      required:
+                      - podUid
+                      - slot
+                      type: object
+                    type: array
+                  seen:
+                    additionalProperties:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    description: "By set and slot, the last start that has been dealt with: the pod's UID, and the run of its main container."
+                    type: object
+                  since:
+                    description: When the policy began to cover new pods.
+                    format: date-time
+                    type: string
+                required:
+                - since
                 type: object
               observedGeneration:
                 description: >-
@@ -5634,6 +8096,67 @@ spec:
                     - CleaningUp
                     type: string
                 type: object
+              scaleDowns:
+                description: The members of each set whose scale-downs are covered.
+                items:
+                  description: The members of one StatefulSet, as far as its scale-downs need them.
+                  properties:
+                    departures:
+                      description: >-
+                        The members that a scale-down has left without a slot, until their last hook
+                        has run.
+                      items:
+                        properties:
+                          cancel:
+                            description: Copies of the cancelScaleDown hooks, as they were when beforeScaleDown began.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          done:
+                            description: The hooks of beforeScaleDown that are through.
+                            items:
+                              type: string
+                            type: array
+                          podUid:
+                            description: Its pod's UID, or a stand-in if that pod was gone before it was seen to depart.
+                            type: string
+                          slot:
+                            description: The slot that it had.
+                            type: string
+                          stage:
+                            description: How far its hooks have come. Absent until beforeScaleDown begins.
+                            enum:
+                            - Begun
+                            - Finished
+                            type: string
+                          variables:
+                            additionalProperties:
+                              type: string
+                            description: What its turns have captured.
+                            type: object
+                        required:
+                        - podUid
+                        - slot
+                        type: object
+                      type: array
+                    firstOrdinal:
+                      description: Its lowest ordinal.
+                      format: int64
+                      type: integer
+                    members:
+                      description: How many slots from there on have had a pod, and are still within its replicas.
+                      format: int64
+                      type: integer
+                    set:
+                      description: The set's name.
+                      type: string
+                  required:
+                  - firstOrdinal
+                  - members
+                  - set
+                  type: object
+                type: array
               settledRevision:
                 description: >-
                   The revisions at which the policy was last Ready. Going back to them passes all
@@ -5701,7 +8224,11 @@ spec:
                       description: The pod that leaves was broken, so no gate was asked for it.
                       type: boolean
                     cause:
-                      description: "Why the pod must go: Outdated if absent, Requested or LeftUnready."
+                      description: "Why the pod must go: Outdated if absent, Requested, LeftUnready, Drain or ScaleDown."
+                      type: string
+                    grantedUntil:
+                      description: Until when the webhook admits a drainer's eviction of the pod.
+                      format: date-time
                       type: string
                     hooks:
                       description: The progress of its hooks.

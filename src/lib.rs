@@ -2,6 +2,7 @@
 //!
 //! The product is the `ondelete` binary. This library has no other interface than [`main`].
 
+mod admission;
 mod api;
 mod backoff;
 mod cli;

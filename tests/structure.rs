@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// Each may import only those before it.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "fuzz",
     "text",
     "backoff",
@@ -20,6 +20,7 @@ const LAYERS: [&str; 15] = [
     "telemetry",
     "runner",
     "operator",
+    "admission",
     "reload",
     "cli",
     "simulation",

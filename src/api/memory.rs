@@ -19,7 +19,7 @@ pub struct Turn {
     pub slot: String,
     /// The pod that leaves. Any other pod in the slot is its replacement.
     pub pod_uid: String,
-    /// Why the pod must go: Outdated if absent, Requested or LeftUnready.
+    /// Why the pod must go: Outdated if absent, Requested, LeftUnready, Drain or ScaleDown.
     #[serde(default, skip_serializing_if = "Cause::is_default")]
     #[schemars(with = "String")]
     pub cause: Cause,
@@ -27,6 +27,9 @@ pub struct Turn {
     pub revision: String,
     /// When the removal was last about to be sent; before that, when the turn last made progress.
     pub removal_at: Time,
+    /// Until when the webhook admits a drainer's eviction of the pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub granted_until: Option<Time>,
     /// The pod that leaves is itself a replacement of this turn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeated: bool,
@@ -71,6 +74,12 @@ pub enum Cause {
     Requested,
     /// The hooks of a turn that was given up have left it unready.
     LeftUnready,
+    /// A drainer keeps asking to evict it.
+    Drain,
+    /// Its set has been scaled down past it.
+    ScaleDown,
+    /// It need not go, but has come without a turn and needs its hooks.
+    NewPod,
 }
 
 impl Cause {
@@ -117,7 +126,7 @@ pub struct HookRun {
     pub variables: Variables,
 }
 
-fn copies(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+pub(super) fn copies(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}})
 }
 
@@ -160,7 +169,7 @@ pub struct HookFailure {
     /// The slot whose turn it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<String>,
-    /// The cause of that turn: Outdated if absent, Requested or LeftUnready.
+    /// The cause of that turn: Outdated if absent.
     #[serde(default, skip_serializing_if = "Cause::is_default")]
     #[schemars(with = "String")]
     pub cause: Cause,

@@ -7,6 +7,7 @@
 //! The doc comments of stored types and their fields become the descriptions of `kubectl explain`.
 
 mod actions;
+mod coverage;
 mod crd;
 mod memory;
 mod pacing;
@@ -17,6 +18,7 @@ mod steps;
 mod values;
 
 pub use actions::*;
+pub use coverage::*;
 pub use crd::{crd, crd_yaml};
 pub use memory::*;
 pub use pacing::*;
@@ -36,6 +38,8 @@ pub const SKIP_ANNOTATION: &str = "ondelete.dev/skip";
 pub const RESTART_ANNOTATION: &str = "ondelete.dev/restart";
 /// On a pod: keeps it from being removed.
 pub const HOLD_ANNOTATION: &str = "ondelete.dev/hold";
+/// On a policy, followed by a pod's UID: `<first refusal>,<last refusal>` of that pod's eviction.
+pub const DRAIN_ANNOTATION_PREFIX: &str = "drain.ondelete.dev/";
 /// Held while clean-up is owed.
 pub const FINALIZER: &str = "ondelete.dev/clean-up";
 /// On a policy: `<rollout id>/<checkpoint>`.

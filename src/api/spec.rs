@@ -4,7 +4,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AmountText, Checkpoint, DurationText, Hooks, PolicyStatus, Role, Selector, Step, StepList, Window};
+use super::{
+    AmountText, Checkpoint, Coverage, DurationText, Hooks, PolicyStatus, Role, Selector, Step, StepList, Window,
+};
 
 /// Which pods to replace, and how carefully.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,7 +55,11 @@ pub struct PolicySpec {
     pub windows: Vec<Window>,
     /// Manage removes outdated pods and corrects the set's status. StatusOnly only corrects the status. Observe only reports.
     pub mode: Mode,
-    /// While true, no pod is removed, not even a broken one.
+    /// What else gets a turn: evictions by others, pods that a scale-down drops, and pods that start without one. The first two need the admission webhook.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub covers: Vec<Coverage>,
+    /// While true, the operator removes no pod, not even a broken one. Drains go on.
     pub paused: bool,
     /// The order of removal, by ordinal, or for a DaemonSet by the node's name.
     pub order: Order,
@@ -117,6 +123,9 @@ impl PolicySpec {
             StepList::AfterStart => &self.hooks.after_start,
             StepList::AfterPod => &self.hooks.after_pod,
             StepList::AfterRollout => &self.hooks.after_rollout,
+            StepList::BeforeScaleDown => &self.hooks.before_scale_down,
+            StepList::AfterScaleDown => &self.hooks.after_scale_down,
+            StepList::CancelScaleDown => &self.hooks.cancel_scale_down,
         }
     }
 }
@@ -131,6 +140,7 @@ impl Default for PolicySpec {
             checkpoints: Vec::new(),
             windows: Vec::new(),
             mode: Mode::Manage,
+            covers: Vec::new(),
             paused: false,
             order: Order::Descending,
             max_unavailable: AmountText::Number(1),

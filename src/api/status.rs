@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{HookFailure, ReachedCheckpoint, RolloutHooks, SetKind, Time, Turn};
+use super::{
+    Arrival, Departure, HookFailure, Membership, NewPods, ReachedCheckpoint, RolloutHooks, SetKind, Time, Turn,
+};
 
 /// What the operator saw and did. It is also the operator's only memory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +45,12 @@ pub struct PolicyStatus {
     /// The revisions at which the policy was last Ready. Going back to them passes all checkpoints.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settled_revision: Option<String>,
+    /// The members of each set whose scale-downs are covered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scale_downs: Vec<Membership>,
+    /// Which pods have had their hooks, while new pods are covered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new_pods: Option<Box<NewPods>>,
 }
 
 impl PolicyStatus {
@@ -62,11 +70,23 @@ impl PolicyStatus {
     /// Whether it has a field that the first CRD lacks. Such a CRD would drop the field in silence.
     ///
     /// `waiting.stoppedAt` does not count. Without it the progress deadline starts afresh, which harms nothing.
-    /// Nor does `turns.beganStopped`: to refuse that turn would leave a stopped pod down.
+    /// Nor does `turns.beganStopped`: to refuse that turn would leave a stopped pod down. Only a turn with a
+    /// new cause has `turns.grantedUntil`.
     pub fn outgrows_first_format(&self) -> bool {
         let of_turns = self.turns.iter().map(|turn| turn.cause);
         let of_a_failure = self.hook_failure.iter().map(|failure| failure.cause);
-        of_turns.chain(of_a_failure).any(|cause| !cause.is_default())
+        let has_a_new_cause = of_turns.chain(of_a_failure).any(|cause| !cause.is_default());
+        has_a_new_cause || !self.scale_downs.is_empty() || self.new_pods.is_some()
+    }
+
+    /// The departing members of all its sets.
+    pub fn departures(&self) -> impl Iterator<Item = &Departure> {
+        self.scale_downs.iter().flat_map(|membership| &membership.departures)
+    }
+
+    /// The new pods whose hooks have yet to finish.
+    pub fn arrivals(&self) -> impl Iterator<Item = &Arrival> {
+        self.new_pods.iter().flat_map(|new_pods| &new_pods.arrivals)
     }
 
     /// The rollout, unless it has finished.

@@ -6,7 +6,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DurationText, Exec, Http, Job, Prometheus, Reading, Selector};
+use super::{Cause, DurationText, Exec, Http, Job, Prometheus, Reading, Selector};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -53,6 +53,18 @@ pub struct Hooks {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub after_rollout: Vec<Step>,
+    /// Before a pod leaves in a scale-down, after its hand-over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub before_scale_down: Vec<Step>,
+    /// Once that pod is gone. These have no subject.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub after_scale_down: Vec<Step>,
+    /// If its slot comes back after beforeScaleDown has begun.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub cancel_scale_down: Vec<Step>,
 }
 
 impl Hooks {
@@ -74,11 +86,23 @@ pub enum StepList {
     AfterStart,
     AfterPod,
     AfterRollout,
+    BeforeScaleDown,
+    AfterScaleDown,
+    CancelScaleDown,
 }
 
 impl StepList {
-    pub const ALL: [Self; 6] =
-        [Self::Gates, Self::BeforeRollout, Self::BeforePod, Self::AfterStart, Self::AfterPod, Self::AfterRollout];
+    pub const ALL: [Self; 9] = [
+        Self::Gates,
+        Self::BeforeRollout,
+        Self::BeforePod,
+        Self::AfterStart,
+        Self::AfterPod,
+        Self::AfterRollout,
+        Self::BeforeScaleDown,
+        Self::AfterScaleDown,
+        Self::CancelScaleDown,
+    ];
 
     /// The name of its field.
     pub fn name(self) -> &'static str {
@@ -89,6 +113,9 @@ impl StepList {
             Self::AfterStart => "afterStart",
             Self::AfterPod => "afterPod",
             Self::AfterRollout => "afterRollout",
+            Self::BeforeScaleDown => "beforeScaleDown",
+            Self::AfterScaleDown => "afterScaleDown",
+            Self::CancelScaleDown => "cancelScaleDown",
         }
     }
 
@@ -97,15 +124,21 @@ impl StepList {
         matches!(self, Self::BeforeRollout | Self::AfterRollout)
     }
 
+    pub fn is_for_scale_downs(self) -> bool {
+        matches!(self, Self::BeforeScaleDown | Self::AfterScaleDown | Self::CancelScaleDown)
+    }
+
     /// The fields of a step that this list does not take. The CRD leaves them out there.
     pub fn foreign_fields(self) -> &'static [&'static str] {
         match self {
             Self::Gates => &["whenRole", "until", "always", "job", "handOver"],
-            Self::BeforeRollout => &["stableFor", "each", "anyOf", "recheck", "always", "whenRole", "handOver"],
+            Self::BeforeRollout | Self::BeforeScaleDown | Self::AfterScaleDown | Self::CancelScaleDown => {
+                &["stableFor", "each", "anyOf", "recheck", "always", "whenRole", "handOver", "causes"]
+            }
             Self::BeforePod => &["stableFor", "each", "anyOf", "recheck", "always"],
             Self::AfterStart => &["stableFor", "each", "anyOf", "recheck", "always", "handOver"],
             Self::AfterPod => &["stableFor", "each", "anyOf", "recheck", "handOver"],
-            Self::AfterRollout => &["stableFor", "each", "anyOf", "recheck", "whenRole", "handOver"],
+            Self::AfterRollout => &["stableFor", "each", "anyOf", "recheck", "whenRole", "handOver", "causes"],
         }
     }
 }
@@ -125,6 +158,10 @@ pub struct Step {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
     pub when_role: Option<String>,
+    /// Only in turns with one of these causes. The default is all but ScaleDown, which a beforePod hook with whenRole gets too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 8))]
+    pub causes: Vec<StepCause>,
     /// The hook moves its whenRole to another pod. It is done only once the pod has lost that role and another has it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hand_over: bool,
@@ -164,7 +201,47 @@ pub struct Step {
     pub any_of: Vec<Check>,
 }
 
+/// A cause, as a step names it and as `$(CAUSE)` gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum StepCause {
+    Outdated,
+    Requested,
+    Drain,
+    ScaleDown,
+    NewPod,
+    Config,
+}
+
+impl From<Cause> for StepCause {
+    fn from(cause: Cause) -> Self {
+        match cause {
+            Cause::Outdated => Self::Outdated,
+            // Both replace a pod with one of the same revision.
+            Cause::Requested | Cause::LeftUnready => Self::Requested,
+            Cause::Drain => Self::Drain,
+            Cause::ScaleDown => Self::ScaleDown,
+            Cause::NewPod => Self::NewPod,
+        }
+    }
+}
+
 impl Step {
+    /// Whether a turn with this cause has the step, which is one of `list`.
+    pub fn is_for(&self, cause: StepCause, list: StepList) -> bool {
+        let is_named = self.causes.contains(&cause);
+        let by_default = self.causes.is_empty();
+        match (cause, list) {
+            _ if list.is_for_scale_downs() => cause == StepCause::ScaleDown,
+            (StepCause::ScaleDown, StepList::BeforePod) => is_named || (by_default && self.when_role.is_some()),
+            // No pod takes the slot, so only clean-up is left to run.
+            (StepCause::ScaleDown, StepList::AfterStart | StepList::AfterPod) => is_named && self.always,
+            (StepCause::ScaleDown, _) => is_named,
+            (StepCause::NewPod, StepList::Gates | StepList::BeforePod) => false,
+            (StepCause::NewPod, _) if self.always => false,
+            _ => is_named || by_default,
+        }
+    }
+
     pub fn mentions(&self, variable: &str) -> bool {
         serde_json::json!(self).to_string().contains(&format!("$({variable})"))
     }

@@ -10,11 +10,11 @@ use super::names::{self, Name};
 use super::policy_file::{self, FilePolicy};
 use super::report::Report;
 use super::{Failure, Session, output, render};
-use crate::api::{Cause, Mode};
+use crate::api::Mode;
 use crate::cluster::{Connection, read};
 use crate::model::{Policy, SetView, Snapshot};
 use crate::plan::preview::preview;
-use crate::plan::{Observations, Roles, notes, plan};
+use crate::plan::{Observations, Roles, Slot, Target, notes, plan};
 use crate::policy::Capabilities;
 use crate::runner::roles_by_label;
 
@@ -112,7 +112,8 @@ fn as_if_managed(snapshot: &Snapshot) -> Snapshot {
 }
 
 fn has_work(snapshot: &Snapshot) -> bool {
-    snapshot.members().any(|(set, pod)| !Cause::all_for(pod, set, snapshot.spec()).is_empty())
+    let targets = Target::survey_all(snapshot, &Observations::default(), Timestamp::now());
+    targets.iter().flat_map(|target| &target.slots).any(Slot::needs_removal)
 }
 
 fn outdate_every_pod(snapshot: &mut Snapshot) {

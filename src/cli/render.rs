@@ -2,7 +2,9 @@
 
 use jiff::ZonedDateTime;
 
-use crate::api::{AmountText, Cause, Checkpoint, Each, HOLD_ANNOTATION, PolicySpec, Removal, SetKind, Step, StepList};
+use crate::api::{
+    AmountText, Cause, Checkpoint, Each, HOLD_ANNOTATION, PolicySpec, Removal, SetKind, Step, StepCause, StepList,
+};
 use crate::model::Snapshot;
 use crate::plan::preview::{Preview, Stop};
 use crate::text::excerpt;
@@ -41,6 +43,10 @@ fn introduction(preview: &Preview, spec: &PolicySpec) -> Vec<String> {
     let in_one_set = if has_several_sets(preview) { ", in one set" } else { "" };
     let in_one_zone = if spec.topology_key.is_some() { ", in one zone" } else { "" };
     let mut lines: Vec<String> = vec![format!("At most {budget} unavailable at a time{in_one_set}{in_one_zone}.")];
+    if !spec.covers.is_empty() {
+        let covered: Vec<String> = spec.covers.iter().map(|coverage| format!("{coverage:?}")).collect();
+        lines.push(format!("It also covers {}.", covered.join(", ")));
+    }
     if let Some(opens) = &preview.next_window {
         lines.push(format!("The next window opens {}.", opening(opens)));
     }
@@ -75,22 +81,29 @@ fn headings(preview: &Preview, spec: &PolicySpec, stop: &Stop) -> Vec<String> {
 /// One removal with its gates and hooks. A broken pod goes without the steps before it.
 fn turn(snapshot: &Snapshot, stop: &Stop, number: usize) -> Vec<String> {
     let spec = &snapshot.policy.spec;
+    let cause = StepCause::from(stop.cause);
     let hooks = |list: StepList, hooks: &[Step]| -> Vec<String> {
         let line = |hook: &Step| match why_skipped(snapshot, stop, list, hook) {
             Some(why) => format!("       {} {}: skipped, {why}", list.name(), hook.name),
             None => step_line(list.name(), hook),
         };
-        hooks.iter().map(line).collect()
+        hooks.iter().filter(|hook| hook.is_for(cause, list)).map(line).collect()
     };
     let mut lines: Vec<String> = Vec::new();
     if !stop.broken {
-        lines.extend(steps("gate", spec.gates.iter().filter(|gate| !stop.skips_gates && is_asked(gate, stop))));
+        lines.extend(steps("gate", gates_for(spec, cause).filter(|gate| !stop.skips_gates && is_asked(gate, stop))));
     }
     lines.extend(hooks(StepList::BeforePod, &spec.hooks.before_pod));
+    lines.extend(hooks(StepList::BeforeScaleDown, &spec.hooks.before_scale_down));
     lines.push(format!("{number:>3}. {}", removal(stop)));
+    lines.extend(hooks(StepList::AfterScaleDown, &spec.hooks.after_scale_down));
     lines.extend(hooks(StepList::AfterStart, &spec.hooks.after_start));
     lines.extend(hooks(StepList::AfterPod, &spec.hooks.after_pod));
     lines
+}
+
+fn gates_for(spec: &PolicySpec, cause: StepCause) -> impl Iterator<Item = &Step> {
+    spec.gates.iter().filter(move |gate| gate.is_for(cause, StepList::Gates))
 }
 
 /// `None` if the hook runs in this turn, or may.
@@ -127,7 +140,7 @@ fn ending(preview: &Preview, spec: &PolicySpec, kind: SetKind) -> Vec<String> {
         return lines;
     }
     lines.extend(steps("afterRollout", &spec.hooks.after_rollout));
-    lines.extend(steps("gate", &spec.gates));
+    lines.extend(steps("gate", gates_for(spec, StepCause::Outdated)));
     if kind == SetKind::StatefulSet {
         lines.push("     correct currentRevision, once every pod is verified".into());
     }
@@ -176,7 +189,11 @@ pub fn pod(stop: &Stop) -> String {
 }
 
 fn removal(stop: &Stop) -> String {
-    let verb = if stop.by == Removal::Evict { "evict" } else { "delete" };
+    let verb = match stop.by {
+        _ if !stop.cause.answers().operator_removes => "let the drainer evict",
+        Removal::Evict => "evict",
+        Removal::Delete => "delete",
+    };
     let mut notes: Vec<String> = Vec::new();
     if !stop.cause.answers().scheduled {
         notes.push(cause(stop.cause, stop.skips_gates));
@@ -195,6 +212,9 @@ fn removal(stop: &Stop) -> String {
 /// Why a pod goes outside the rollout's schedule, as in "restart requested".
 pub fn cause(cause: Cause, skips_gates: bool) -> String {
     let answers = cause.answers();
+    if !answers.expects_replacement {
+        return format!("{} in a {}", answers.adjective, answers.noun);
+    }
     let how = if skips_gates { " without gates" } else { "" };
     format!("{} {}{how}", answers.noun, answers.adjective)
 }

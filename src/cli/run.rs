@@ -14,6 +14,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tracing::{info, warn};
 
 use super::{Failure, names};
+use crate::admission::{AdmissionOptions, Webhook};
 use crate::api::DurationText;
 use crate::cluster::cache::Change;
 use crate::cluster::watch::Watched;
@@ -22,6 +23,9 @@ use crate::operator::Operator;
 use crate::reload::{ReloadOptions, Reloader};
 use crate::runner::{StepOptions, StepRunner};
 use crate::telemetry::{self, LogOptions, Metrics};
+
+/// A Service goes on sending requests to a pod for a moment after that has been told to stop.
+const SERVE_AFTER_STOP: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -48,6 +52,12 @@ pub struct Args {
     lease_duration: Duration,
     #[command(flatten)]
     steps: StepOptions,
+    /// Serve the admission webhook here, over TLS
+    #[arg(long, env = "ONDELETE_ADMISSION_LISTEN", value_name = "ADDRESS", value_parser = address, requires = "reached_by")]
+    #[arg(help_heading = "Drains and scale-downs")]
+    admission_listen: Option<SocketAddr>,
+    #[command(flatten)]
+    admission: AdmissionOptions,
     #[command(flatten)]
     reload: ReloadOptions,
     #[command(flatten)]
@@ -73,7 +83,7 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
     let cluster = connection.open().await.map_err(Failure::error)?;
     let fence = if args.leader_elect { Fence::standby() } else { Fence::default() };
     let metrics = Arc::new(Metrics::new(fence.clone()).map_err(Failure::error)?);
-    let listener = listen(args.listen).await?;
+    let listener = listen(args.listen, "--listen").await?;
     let address = listener.local_addr().unwrap_or(args.listen);
 
     let (watched, changes) = Watched::new(cluster.clone());
@@ -89,6 +99,19 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         .leader_elect
         .then(|| Election::new(cluster.clone(), fence.clone(), home.clone(), args.lease_name, args.lease_duration));
     let writer = Writer::new(cluster.clone(), fence);
+    let is_behind_a_service = args.admission.admission_service.is_some();
+    if let Some(address) = args.admission_listen {
+        let webhook = Webhook {
+            options: args.admission,
+            cluster: cluster.clone(),
+            writer: writer.clone(),
+            watched: watched.clone(),
+            metrics: metrics.clone(),
+            home: home.clone(),
+            namespaces: scopes.iter().flatten().cloned().collect(),
+        };
+        tokio::spawn(webhook.run(listen(address, "--admission-listen").await?));
+    }
     if args.reload.auto_reload_all && !args.reload.reload {
         warn!("--auto-reload-all does nothing without --reload");
     }
@@ -103,7 +126,13 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         template_versions: Default::default(),
         recent: Default::default(),
     });
-    let runner = Arc::new(StepRunner::new(args.steps, cluster.clone(), writer.clone(), metrics.clone()));
+    let runner = Arc::new(StepRunner::new(
+        args.steps,
+        args.admission_listen.is_some(),
+        cluster.clone(),
+        writer.clone(),
+        metrics.clone(),
+    ));
     let operator = Operator {
         cluster,
         writer,
@@ -117,13 +146,16 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         Some(election) => lead(election, operator, reloader, changes, stop).await?,
         None => work(operator, reloader, changes, stop).await,
     }
+    if is_behind_a_service {
+        tokio::time::sleep(SERVE_AFTER_STOP).await;
+    }
     info!("stopped");
     Ok(())
 }
 
-async fn listen(address: SocketAddr) -> Result<TcpListener, Failure> {
+async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener, Failure> {
     TcpListener::bind(address).await.map_err(|error| {
-        Failure::Error(format!("can't listen on {address}: {error}\nchoose another address with --listen"))
+        Failure::Error(format!("can't listen on {address}: {error}\nchoose another address with {flag}"))
     })
 }
 
@@ -159,7 +191,14 @@ async fn lead(
     let mut stop = std::pin::pin!(stop);
     let fence = operator.writer.fence.clone();
     // A standby keeps its caches warm, and starts with a look at everything.
-    let ignore_changes = async { while changes.recv().await.is_some() {} };
+    let ignore_changes = async {
+        while let Some(change) = changes.recv().await {
+            // Its webhook needs the zones.
+            if operator.runner.capabilities.admission && matches!(change, Change::Policy { .. } | Change::Everything) {
+                operator.watched.watch_nodes_if_needed();
+            }
+        }
+    };
     let won = tokio::select! {
         () = election.win() => true,
         () = ignore_changes => false,

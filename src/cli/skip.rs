@@ -8,14 +8,14 @@ use serde_json::json;
 
 use super::names::{self, Name, NameOrPod};
 use super::{Failure, Session, output};
-use crate::api::{SKIP_ANNOTATION, Step, Turn};
+use crate::api::{SKIP_ANNOTATION, Started, Step};
 use crate::cluster::ApiError;
 use crate::model::{Policy, Snapshot};
-use crate::plan::{Observations, SkipScope, Target};
+use crate::plan::{Observations, SkipScope, Slot, Target};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    #[arg(help = format!("{}; or a pod that is being restarted, as pod/NAME", names::HELP))]
+    #[arg(help = format!("{}; or a pod that has a turn of its own, as pod/NAME", names::HELP))]
     name: NameOrPod,
     /// The name of a gate or hook
     step: String,
@@ -27,8 +27,10 @@ struct Candidate {
     /// The pod that the slot holds now.
     pod: Option<String>,
     scope: SkipScope,
-    /// `None` until it has begun.
-    turn: Option<Turn>,
+    /// Its hooks that have started and not passed.
+    started: Vec<Started>,
+    /// It has only these hooks, if that is known.
+    only: Option<Vec<String>>,
     /// It is not past its gates, and will not go without them.
     asks_gates: bool,
     /// It may yet ask those with `recheck`.
@@ -90,32 +92,82 @@ fn candidates(policy: &Policy, snapshot: Option<&Snapshot>) -> Vec<Candidate> {
             slot: turn.slot.clone(),
             pod: pod.map(|pod| pod.name.clone()),
             scope: SkipScope::of_turn(turn),
-            turn: Some(turn.clone()),
+            started: turn.hooks.started.clone(),
+            only: None,
             asks_gates: false,
             rechecks: slot.is_some_and(|slot| slot.awaits_removal()),
         });
     }
-    for slot in slots().filter(|slot| slot.needs_removal() && !slot.held() && !slot.awaits_removal()) {
+    candidates.extend(without_turns(policy, targets.as_deref().unwrap_or_default()));
+    // Departing pods leave one at a time, highest first.
+    let next_to_depart = targets.iter().flatten().find_map(|target| target.slots.last().filter(|slot| !slot.stays()));
+    let is_in_line = |slot: &Slot| slot.stays() || next_to_depart.is_some_and(|next| next.name == slot.name);
+    for slot in
+        slots().filter(|slot| slot.needs_removal() && !slot.held() && !slot.awaits_removal() && is_in_line(slot))
+    {
         candidates.push(Candidate {
             slot: slot.name.clone(),
             pod: slot.pod.map(|pod| pod.name.clone()),
             scope: SkipScope::of_slot(slot),
-            turn: None,
-            asks_gates: slot.can_answer() && !slot.skips_gates(),
+            started: Vec::new(),
+            only: None,
+            asks_gates: (slot.can_answer() || !slot.stays()) && !slot.skips_gates(),
             rechecks: slot.left_unready,
         });
     }
     candidates
 }
 
+/// The new pods, and the departing ones that have gone without their hooks.
+fn without_turns(policy: &Policy, targets: &[Target]) -> Vec<Candidate> {
+    let hooks = &policy.spec.hooks;
+    let slot_named = |name: &str| targets.iter().flat_map(|target| &target.slots).find(|slot| slot.name == name);
+    let candidate = |slot: &str, pod_uid: &str, started: &[Started], lists: [&[Step]; 2]| Candidate {
+        slot: slot.to_owned(),
+        pod: slot_named(slot).and_then(|slot| slot.pod).map(|pod| pod.name.clone()),
+        scope: SkipScope::Pod(pod_uid.to_owned()),
+        started: started.to_vec(),
+        only: Some(lists.into_iter().flatten().map(|step| step.name.clone()).collect()),
+        asks_gates: false,
+        rechecks: false,
+    };
+    let mut candidates: Vec<Candidate> = Vec::new();
+    for arrival in policy.status.arrivals() {
+        candidates.push(candidate(
+            &arrival.slot,
+            &arrival.pod_uid,
+            &arrival.hooks.started,
+            [&hooks.after_start, &hooks.after_pod],
+        ));
+    }
+    for departure in
+        policy.status.departures().filter(|departure| slot_named(&departure.slot).is_some_and(Slot::has_departed))
+    {
+        candidates.push(candidate(
+            &departure.slot,
+            &departure.pod_uid,
+            &[],
+            [&hooks.before_scale_down, &hooks.after_scale_down],
+        ));
+    }
+    candidates
+}
+
 impl Candidate {
     fn may_yet_run(&self, policy: &Policy, step: &str) -> bool {
+        if let Some(hooks) = &self.only {
+            return hooks.iter().any(|hook| hook == step);
+        }
         let gate = policy.spec.gates.iter().find(|gate| gate.name == step);
         gate.is_none_or(|gate| self.asks_gates || (gate.recheck && self.rechecks))
     }
 
+    fn skips(&self, policy: &Policy, step: &str) -> bool {
+        self.scope.entry(&policy.status, step).is_some_and(|entry| policy.skips.contains(&entry))
+    }
+
     fn has_started(&self, step: &str) -> bool {
-        self.turn.iter().flat_map(|turn| &turn.hooks.started).any(|started| started.step == step)
+        self.started.iter().any(|started| started.step == step)
     }
 }
 
@@ -138,6 +190,13 @@ fn waiting_for<'c>(candidates: &'c [Candidate], policy: &Policy, step: &str) -> 
         // These go before the rollout's pods.
         let unscheduled = candidates.iter().filter(|candidate| candidate.scope != SkipScope::Rollout);
         meant = unscheduled.filter(|candidate| candidate.may_yet_run(policy, step)).collect();
+    }
+    // The stall of a pod that has gone names one pod at a time, and no command can name that pod.
+    if let Some(gone) = meant
+        .iter()
+        .find(|candidate| candidate.pod.is_none() && candidate.only.is_some() && !candidate.skips(policy, step))
+    {
+        return Ok(Some(gone));
     }
     let Some(first) = meant.first() else { return Ok(None) };
     if meant.iter().all(|candidate| candidate.scope == first.scope) {

@@ -38,6 +38,18 @@ pub async fn nodes(cluster: &Cluster) -> Result<Nodes, ApiError> {
     Ok(nodes)
 }
 
+/// The names of the nodes that take no new pods.
+pub async fn cordoned_nodes(cluster: &Cluster) -> Result<Vec<String>, ApiError> {
+    let nodes: Vec<Slim<Node>> =
+        cluster.list(NODES.within(None).with("fieldSelector", "spec.unschedulable=true")).await?;
+    Ok(nodes.iter().map(|node| node.name().to_owned()).collect())
+}
+
+/// One policy. `None` if there is no such policy.
+pub async fn policy(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Policy>, ApiError> {
+    view(cluster, namespace, name).await
+}
+
 async fn view<T: View>(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<T>, ApiError> {
     let object: Option<Slim<T>> = cluster.get(T::RESOURCE.named(namespace, name)).await?;
     Ok(object.and_then(|object| object.view))

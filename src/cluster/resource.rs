@@ -31,6 +31,8 @@ pub const CONFIG_MAPS: &Resource = &resource("", "ConfigMap", "configmaps");
 pub const SECRETS: &Resource = &resource("", "Secret", "secrets");
 pub const JOBS: &Resource = &resource("batch", "Job", "jobs");
 pub const CRON_JOBS: &Resource = &resource("batch", "CronJob", "cronjobs");
+pub const WEBHOOK_CONFIGURATIONS: &Resource =
+    &resource("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
 pub const POLICIES: &Resource = &resource("ondelete.dev", "RolloutPolicy", "rolloutpolicies");
 
 /// The resource of a kind of set.
@@ -56,6 +58,11 @@ impl Resource {
             subresource: None,
             query: Vec::new(),
         }
+    }
+
+    /// One object that is in no namespace.
+    pub fn cluster_wide(&'static self, name: &str) -> Address {
+        Address { name: Some(name.to_owned()), ..self.within(None) }
     }
 
     /// One object.

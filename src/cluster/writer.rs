@@ -14,7 +14,7 @@ use super::resource::{Address, EVENTS, PODS, POLICIES, STATEFUL_SETS};
 use super::slim::Slim;
 use super::{ApiError, Cluster, Event, Fence};
 use crate::api::{API_VERSION, FINALIZER, POLICY_KIND, PolicyStatus, Removal, SKIP_ANNOTATION};
-use crate::model::{PodView, Policy, SetView};
+use crate::model::{DrainRequest, PodView, Policy, SetView};
 use crate::plan::PodRemoval;
 
 /// The name that our writes have in `managedFields`.
@@ -94,6 +94,12 @@ impl Writer {
         self.patch_metadata(policy, json!({"annotations": {SKIP_ANNOTATION: value}})).await
     }
 
+    /// Removes the annotations of these requests. Returns the policy as it is now stored.
+    pub async fn forget_drains(&self, policy: &Policy, drains: &[DrainRequest]) -> Result<Option<Policy>, ApiError> {
+        let annotations: Value = drains.iter().map(|drain| (drain.key(), Value::Null)).collect();
+        self.patch_metadata(policy, json!({"annotations": annotations})).await
+    }
+
     /// Fails with a conflict unless `policy` is the stored one.
     async fn patch_metadata(&self, policy: &Policy, mut metadata: Value) -> Result<Option<Policy>, ApiError> {
         metadata["resourceVersion"] = json!(policy.resource_version);
@@ -149,6 +155,18 @@ impl Writer {
             "status": {"currentRevision": set.update_revision, "currentReplicas": set.replicas},
         });
         self.patch(STATEFUL_SETS.named(&set.namespace, &set.name).sub("status"), &patch).await
+    }
+
+    /// Sends a dry run of an eviction, for a pod that need not exist.
+    pub async fn dry_run_eviction(&self, namespace: &str, name: &str) -> Result<(), ApiError> {
+        let pod = PodView { name: name.to_owned(), ..PodView::default() };
+        let address = PODS.named(namespace, name).sub("eviction");
+        self.send_ignoring_reply(Request::create(address, &post_params(true), &eviction(namespace, &pod, true))?).await
+    }
+
+    /// Applies our fields of an object on the server's side, and leaves those of others. Returns it as it is stored.
+    pub async fn apply<T: DeserializeOwned>(&self, address: Address, object: &Value) -> Result<T, ApiError> {
+        self.send(Request::patch(address, &patch_params().force(), &Patch::Apply(object))?).await
     }
 
     /// Applies a JSON merge patch.

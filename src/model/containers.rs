@@ -98,6 +98,34 @@ impl Containers {
     }
 }
 
+/// Tells one run of each running container from the next. Every pod in the cache has this, so it is one string.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Runs(pub Box<str>);
+
+impl Runs {
+    /// Takes each container's name, and any text without spaces that changes when it starts again. The container that
+    /// `kubectl.kubernetes.io/default-container` names is marked with a star, whether it runs or not.
+    pub fn of<'r>(running: impl Iterator<Item = (&'r str, String)>, default: Option<&str>) -> Self {
+        let mut entries: Vec<String> = running.map(|(name, run)| format!("{name}={run}")).collect();
+        entries.extend(default.map(|name| format!("*={name}")));
+        Self(entries.join(" ").into())
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.split(' ').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    /// The run of the main container. `known` is that container, which is only known of a pod that is not Ready.
+    pub fn of_main(&self, known: Option<MainContainer>, set: &SetView, in_spec: Option<&str>) -> Option<&str> {
+        if let Some(main) = known {
+            return self.get(&main.container.name);
+        }
+        let first = self.0.split_once('=').map(|(name, _)| name);
+        let names = [in_spec, self.get("*"), set.containers.first().map(String::as_str), first];
+        names.into_iter().flatten().find_map(|name| self.get(name))
+    }
+}
+
 #[cfg(test)]
 impl Container {
     /// A regular container that is ready, or else in this state.

@@ -5,12 +5,14 @@
 //! and its rivals, at one moment. It is all that a plan rests on, whether it came from the cache or from a live read.
 
 mod containers;
+mod drain;
 mod pod;
 mod policy;
 mod set;
 mod snapshot;
 
-pub use containers::{Container, ContainerKind, ContainerState, Containers};
+pub use containers::{Container, ContainerKind, ContainerState, Containers, Runs};
+pub use drain::DrainRequest;
 pub use pod::{Hold, NOT_STARTED, PodView, REVISION_LABEL, Restart, ordinal_in};
 pub use policy::{Compiled, InvalidSpec, Policy, Unreadable};
 pub use set::{Labels, SetView, Workload};

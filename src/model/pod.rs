@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::containers::MainContainer;
-use super::{Container, ContainerState, Containers, SetView};
+use super::{Container, ContainerState, Containers, Runs, SetView};
 use crate::text::excerpt;
 
 /// The trouble of a pod that has not started any container. Every new pod has it for a moment.
@@ -48,6 +48,7 @@ pub struct PodView {
     pub finalizers: Box<[String]>,
     /// Kept only while the pod is unready, once its kubelet has reported on any.
     pub containers: Option<Box<Containers>>,
+    pub runs: Runs,
     /// Its annotation `ondelete.dev/restart`.
     pub restart: Option<Restart>,
     /// Its annotation `ondelete.dev/hold`.
@@ -80,6 +81,11 @@ impl PodView {
     /// Whether the container that does the pod's work is ready, whatever its sidecars do.
     pub fn main_container_ready(&self, set: &SetView, in_spec: Option<&str>) -> bool {
         self.ready || self.main_container(set, in_spec).is_some_and(|main| main.container.ready)
+    }
+
+    /// Changes whenever the main container starts. `None` while it does not run.
+    pub fn main_container_run(&self, set: &SetView, in_spec: Option<&str>) -> Option<&str> {
+        self.runs.of_main(self.main_container(set, in_spec), set, in_spec)
     }
 
     /// Whether the main container has yet to be created.

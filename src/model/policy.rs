@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{SetView, Workload};
-use crate::api::{FINALIZER, Mode, PolicySpec, PolicyStatus, SetKind, TargetRef, Turn};
+use jiff::Timestamp;
+
+use super::{DrainRequest, SetView, Workload};
+use crate::api::{Coverage, FINALIZER, Mode, PolicySpec, PolicyStatus, SetKind, TargetRef, Turn};
 use crate::policy::{Capabilities, CompiledPolicy, SpecError, compile};
 
 /// A policy's spec as values, or what is wrong with it.
@@ -27,13 +29,16 @@ pub struct Policy {
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
+    pub created: Timestamp,
     pub deleting: bool,
     pub finalizers: Vec<String>,
     /// The entries of its skip annotation.
     pub skips: Vec<String>,
     /// Its approval annotation.
     pub approved: Option<String>,
-    /// Of an unreadable policy, only the target and the mode.
+    /// Its drain annotations, lapsed ones too.
+    pub drains: Vec<DrainRequest>,
+    /// Of an unreadable policy, only the target, the mode and what it covers.
     pub spec: PolicySpec,
     pub status: PolicyStatus,
     pub unreadable: Option<Box<Unreadable>>,
@@ -106,6 +111,39 @@ impl Policy {
             }
             (None, None) => false,
         }
+    }
+
+    /// An invalid policy goes on covering, so that a typo opens no way around its gates.
+    pub fn covers(&self, coverage: Coverage) -> bool {
+        self.spec.covers.contains(&coverage) && self.spec.mode == Mode::Manage && !self.deleting
+    }
+
+    /// Whether it needs the webhook.
+    pub fn covers_removals(&self) -> bool {
+        self.covers(Coverage::Drains) || self.covers(Coverage::ScaleDowns)
+    }
+
+    /// Whether it covers that in this set of its namespace.
+    pub fn covers_in(&self, coverage: Coverage, set: &SetView) -> bool {
+        let applies = match coverage {
+            Coverage::Drains => set.on_delete(),
+            // A held pod would own its claim, and could lose it after a cancel.
+            Coverage::ScaleDowns => {
+                set.on_delete() && set.kind == SetKind::StatefulSet && !set.deletes_claims_when_scaled
+            }
+            Coverage::NewPods => true,
+        };
+        self.covers(coverage) && applies && !set.deleting && self.targets(set)
+    }
+
+    /// Whether the set's departing pods stay until their hooks are through. A scale to zero is only a stop.
+    pub fn holds_departures_of(&self, set: &SetView) -> bool {
+        self.covers_in(Coverage::ScaleDowns, set) && set.replicas > 0
+    }
+
+    /// The request to evict this pod, unless it has been given up.
+    pub fn drain_of(&self, pod_uid: &str, now: Timestamp) -> Option<&DrainRequest> {
+        self.drains.iter().find(|drain| drain.pod_uid == pod_uid && drain.stands(now))
     }
 
     /// The name of a turn's set. A turn goes by that, since a set may be created again over its pods.

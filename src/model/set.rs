@@ -1,6 +1,7 @@
 //! A StatefulSet or DaemonSet. Both are called a set.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::PodView;
@@ -41,12 +42,30 @@ pub struct SetView {
     pub containers: Box<[String]>,
     /// Its pod template has the annotation `ondelete.dev/restart` with a value that asks for a restart.
     pub template_asks_restart: bool,
+    /// Its `persistentVolumeClaimRetentionPolicy` has `whenScaled: Delete`.
+    pub deletes_claims_when_scaled: bool,
 }
 
 impl SetView {
     /// Whether its update strategy leaves the pods to us.
     pub fn on_delete(&self) -> bool {
         self.strategy == "OnDelete"
+    }
+
+    /// The ordinals of a StatefulSet's slots.
+    pub fn ordinals(&self) -> Range<usize> {
+        self.first_ordinal..self.first_ordinal + self.replicas
+    }
+
+    /// The ordinal in the name of a pod or slot, if that is one of this StatefulSet's.
+    pub fn ordinal_of(&self, name: &str) -> Option<usize> {
+        let ordinal = name.strip_prefix(&self.name)?.strip_prefix('-')?;
+        ordinal.parse().ok().filter(|_| self.kind == SetKind::StatefulSet)
+    }
+
+    /// Whether a scale-down has left the pod of this name without a slot.
+    pub fn has_dropped(&self, name: &str) -> bool {
+        self.ordinal_of(name).is_some_and(|ordinal| !self.ordinals().contains(&ordinal))
     }
 
     /// Whether its controller has seen its present spec, so that `update_revision` can be believed.

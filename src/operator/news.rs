@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use tracing::{info, warn};
 
 use super::Operator;
-use crate::api::Removal;
+use crate::api::{Cause, Removal};
 use crate::cluster::Event;
 use crate::model::{Policy, SetView};
 use crate::plan::{BadAnnotation, Milestone, PodRemoval, Reason, RemovalOutcome};
@@ -26,6 +26,7 @@ pub async fn tell(operator: &Operator, policy: &Policy, news: News) {
             None
         }
         News::Milestone { milestone, reason } => Some(of_a_milestone(metrics, policy, milestone, &reason)),
+        News::TurnBegan { slot, cause } => of_a_turn(metrics, policy, &slot, cause),
         News::Removal { removal, outcome } => of_a_removal(metrics, policy, &removal, &outcome),
         News::Correction { set, outcome, repeated } => of_a_correction(metrics, policy, &set, outcome, repeated),
         News::BadAnnotation(bad) => Some(of_a_bad_annotation(policy, bad)),
@@ -45,12 +46,40 @@ fn of_a_milestone(metrics: &Metrics, policy: &Policy, milestone: Milestone, reas
         Milestone::StepPassedOver { step, why } => {
             Event::on_policy(policy, "StepPassedOver", format!("Went on without step {step}: {why}")).warning()
         }
+        Milestone::EvictionGranted { slot, updates: false } => {
+            Event::on_policy(policy, "EvictionGranted", format!("The drainer may evict {slot}"))
+        }
+        Milestone::EvictionGranted { slot, updates: true } => {
+            let message = format!(
+                "The drainer may evict {slot}, which is outdated: it will come back updated, past any checkpoint"
+            );
+            Event::on_policy(policy, "EvictionGranted", message)
+        }
+        Milestone::Drained { slot } => {
+            Event::on_policy(policy, "PodDrained", format!("The pod of {slot} has gone in its drain"))
+        }
+        Milestone::DrainGivenUp { slot } => {
+            Event::on_policy(policy, "DrainGivenUp", format!("Nobody asks to evict {slot} any more, so it stays"))
+        }
+        Milestone::ScaleDownCancelled { slot } => {
+            Event::on_policy(policy, "ScaleDownCancelled", format!("The slot {slot} is back in mid-scale-down"))
+        }
+        Milestone::ScaledDown { slot } => {
+            Event::on_policy(policy, "ScaledDown", format!("{slot} has left in a scale-down"))
+        }
         Milestone::Finished { id, took } => {
             metrics.rollout_duration.observe(took.as_secs_f64());
             let took = SignedDuration::from_secs(took.as_secs());
             Event::on_policy(policy, "RolloutFinished", format!("Rollout {id} finished in {took:#}"))
         }
     }
+}
+
+/// A rollout or a restart shows in the Events of its removals, which name the cause.
+fn of_a_turn(metrics: &Metrics, policy: &Policy, slot: &str, cause: Cause) -> Option<Event> {
+    metrics.count_turn(policy, cause);
+    let is_covered = matches!(cause, Cause::Drain | Cause::ScaleDown | Cause::NewPod);
+    is_covered.then(|| Event::on_policy(policy, "TurnBegan", format!("{slot} has its turn, with the cause {cause:?}")))
 }
 
 fn of_a_removal(metrics: &Metrics, policy: &Policy, removal: &PodRemoval, outcome: &RemovalOutcome) -> Option<Event> {

@@ -49,6 +49,7 @@ pub async fn send(
         }
         Request::SetFinalizer { policy, held } => patched(writer.set_finalizer(&policy, held).await?),
         Request::SetSkips { policy, skips } => patched(writer.set_skips(&policy, &skips).await?),
+        Request::ForgetDrains { policy, drains } => patched(writer.forget_drains(&policy, &drains).await?),
         Request::StartStep(request) => {
             steps.start(&operator.runner, request);
             Reply::Done

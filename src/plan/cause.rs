@@ -6,7 +6,10 @@ use crate::api::{Cause, Mode};
 use crate::model::{PodView, Restart, SetView};
 use crate::policy::CompiledPolicy;
 
-/// A pod that has several causes goes for the first. `LeftUnready` comes from its turn, and only when it has no other.
+/// The causes that a pod shows by itself. One that has several goes for the first.
+///
+/// The survey finds the others. `Drain` comes before these, `ScaleDown` takes their place, and `LeftUnready` counts
+/// only when there is no other.
 const BY_PRIORITY: [Cause; 2] = [Cause::Requested, Cause::Outdated];
 
 /// How the turns of one cause go.
@@ -20,6 +23,8 @@ pub struct CauseAnswers {
     pub scheduled: bool,
     /// The pod may go while it is unready and not broken.
     pub takes_unready_pods: bool,
+    /// A pause, a hold and a failing revision keep the pod. They can't keep one whose node is about to go.
+    pub can_be_held: bool,
     /// For messages, as in "the restart of db-1".
     pub noun: &'static str,
     /// For Events, as in "Evicted outdated pod db-1".
@@ -33,12 +38,12 @@ impl Cause {
     }
 
     /// Whether the pod must still go for this cause. A turn whose cause has ceased to hold is given up.
-    pub fn holds(self, pod: &PodView, set: &SetView, spec: &CompiledPolicy) -> bool {
+    fn holds(self, pod: &PodView, set: &SetView, spec: &CompiledPolicy) -> bool {
         match self {
             Self::Outdated => pod.is_outdated(set),
             // The request is on the pod, so it ends with that pod: `[restart-once]`.
             Self::Requested => spec.mode == Mode::Manage && pod.asks_restart(set),
-            Self::LeftUnready => false,
+            Self::LeftUnready | Self::Drain | Self::ScaleDown | Self::NewPod => false,
         }
     }
 
@@ -50,6 +55,7 @@ impl Cause {
                 expects_replacement: true,
                 scheduled: true,
                 takes_unready_pods: false,
+                can_be_held: true,
                 noun: "update",
                 adjective: "outdated",
             },
@@ -58,6 +64,7 @@ impl Cause {
                 expects_replacement: true,
                 scheduled: false,
                 takes_unready_pods: true,
+                can_be_held: true,
                 noun: "restart",
                 adjective: "requested",
             },
@@ -66,8 +73,36 @@ impl Cause {
                 expects_replacement: true,
                 scheduled: false,
                 takes_unready_pods: false,
+                can_be_held: true,
                 noun: "replacement",
                 adjective: "unready",
+            },
+            Self::Drain => CauseAnswers {
+                operator_removes: false,
+                expects_replacement: true,
+                scheduled: false,
+                takes_unready_pods: true,
+                can_be_held: false,
+                noun: "drain",
+                adjective: "requested",
+            },
+            Self::ScaleDown => CauseAnswers {
+                operator_removes: true,
+                expects_replacement: false,
+                scheduled: false,
+                takes_unready_pods: true,
+                can_be_held: true,
+                noun: "scale-down",
+                adjective: "departing",
+            },
+            Self::NewPod => CauseAnswers {
+                operator_removes: false,
+                expects_replacement: false,
+                scheduled: false,
+                takes_unready_pods: true,
+                can_be_held: false,
+                noun: "start",
+                adjective: "new",
             },
         }
     }
@@ -75,8 +110,8 @@ impl Cause {
     /// Whether the pod's owner has waived the gates. If the pod is not serving, that waives the budget too.
     pub fn skips_gates(self, pod: &PodView) -> bool {
         match self {
-            Self::Outdated | Self::LeftUnready => false,
-            Self::Requested => pod.restart == Some(Restart::SkipGates),
+            Self::Outdated | Self::LeftUnready | Self::ScaleDown | Self::NewPod => false,
+            Self::Requested | Self::Drain => pod.restart == Some(Restart::SkipGates),
         }
     }
 }

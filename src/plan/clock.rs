@@ -30,12 +30,19 @@ pub fn bring_back(status: &mut PolicyStatus, now: Timestamp) {
         times.extend(rollout.checkpoint.as_mut().map(|checkpoint| &mut checkpoint.reached_at));
     }
     for turn in &mut status.turns {
+        // Such a grant would stand for as long as that clock was ahead.
+        if is_future(turn.removal_at.0, now) {
+            turn.granted_until = None;
+        }
         times.push(&mut turn.removal_at);
         times.extend(&mut turn.vanished_at);
         times.extend(turn.hooks.started.iter_mut().map(|started| &mut started.at));
     }
     if let Some(run) = &mut status.rollout_hooks {
         times.extend(run.hooks.started.iter_mut().map(|started| &mut started.at));
+    }
+    for arrival in status.new_pods.iter_mut().flat_map(|new_pods| &mut new_pods.arrivals) {
+        times.extend(arrival.hooks.started.iter_mut().map(|started| &mut started.at));
     }
     times.extend(status.hook_failure.as_mut().map(|failure| &mut failure.at));
     for time in times.into_iter().filter(|time| is_future(time.0, now)) {

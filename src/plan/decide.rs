@@ -8,8 +8,11 @@ use super::rollout::{self, correction};
 use super::slots::all_slots;
 use super::steps::{checks, finalizer, gates, hooks, skips, subject};
 use super::turn::{self, PolicyState};
-use super::{Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, old_crd, progress, report, safety};
-use crate::api::Mode;
+use super::{
+    Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, disruption, drains, new_pods, old_crd, progress, report,
+    safety, scale_down,
+};
+use crate::api::{Cause, Coverage, Mode};
 use crate::backoff::after;
 use crate::model::Rival;
 
@@ -26,10 +29,13 @@ pub fn decide(draft: &mut Draft) -> Reason {
     }
 
     // What has begun goes on, whatever keeps the policy from beginning more.
+    scale_down::track(draft, policy_state);
+    new_pods::advance(draft, &mut targets);
     turn::advance(draft, &mut targets, policy_state);
+    disruption::note_abandoned_drains(draft, &targets);
     targets.retain(|target| target.selected);
     rollout::hooks::advance(draft, &targets, policy_state);
-    if policy_state == PolicyState::Active {
+    if matches!(policy_state, PolicyState::Active | PolicyState::Paused) {
         subject::probe_unready_pods(draft, &targets);
     }
     checks::evaluate(draft, &targets);
@@ -40,10 +46,12 @@ pub fn decide(draft: &mut Draft) -> Reason {
         }
         None => {
             let reason = roll(draft, &mut targets, policy_state);
-            with_hooks(draft, &targets, reason)
+            let reason = with_hooks(draft, &targets, reason);
+            scale_down::incomplete(draft, &targets).unwrap_or(reason)
         }
     };
     turn::give_up_unsent_removals(draft, &targets);
+    scale_down::note_progress(draft, &targets);
     skips::drop_those_of_ended_turns(draft);
 
     report::targets(draft, &targets);
@@ -51,7 +59,9 @@ pub fn decide(draft: &mut Draft) -> Reason {
     let reason = awaited_release(draft, &targets).unwrap_or(reason);
     let reason = progress::bound(draft, &targets, reason);
     close_the_rollout(draft, &targets, &reason);
-    old_crd::overrule(draft, &targets, reason)
+    drains::forget_those_that_are_over(draft);
+    let reason = old_crd::overrule(draft, &targets, reason);
+    disruption::name_the_cause(draft, &targets, reason)
 }
 
 /// A spec that can't be used stops everything but the clean-up: `[clean-up-is-owed]`.
@@ -60,6 +70,7 @@ pub fn only_clean_up(draft: &mut Draft) {
     if draft.snapshot.denied.is_some() || status_is_unreadable {
         return;
     }
+    scale_down::track(draft, PolicyState::Invalid);
     if draft.status.owes_clean_up() {
         let mut targets = survey(draft);
         turn::advance(draft, &mut targets, PolicyState::Invalid);
@@ -85,6 +96,17 @@ fn obstacle(draft: &mut Draft, targets: &[Target]) -> Option<Reason> {
     }
     if let Some(set) = sets().find(|set| set.deleting) {
         return Some(Reason::TargetNotFound { target: format!("{:?} {}", set.kind, set.name), deleting: true });
+    }
+    let policy = &draft.snapshot.policy;
+    // This is not left to the compiler, so that a pod that has gone still gets its after-hooks.
+    if !policy.spec.covers.is_empty() && draft.spec.mode != Mode::Manage {
+        return Some(Reason::InvalidSpec("covers needs mode Manage".to_owned()));
+    }
+    if let Some(set) = sets().find(|set| set.deletes_claims_when_scaled && policy.covers(Coverage::ScaleDowns)) {
+        return Some(Reason::InvalidSpec(format!(
+            "ScaleDowns can't be covered while {} has whenScaled: Delete, since a held pod could lose its claim; set that to Retain",
+            set.name
+        )));
     }
     // [one-policy-per-set]
     let (finishing, claiming): (Vec<Rival>, _) =
@@ -117,7 +139,11 @@ fn policy_state(draft: &Draft, obstacle: Option<&Reason>) -> PolicyState {
     }
     // A set is unobserved for a moment after each edit, which is not worth giving up a turn for.
     let lasting_obstacle = obstacle.is_some_and(|obstacle| !matches!(obstacle, Reason::NotObserved { .. }));
-    if draft.spec.paused || lasting_obstacle { PolicyState::Suspended } else { PolicyState::Active }
+    match draft.spec.paused {
+        _ if lasting_obstacle => PolicyState::Suspended,
+        true => PolicyState::Paused,
+        false => PolicyState::Active,
+    }
 }
 
 /// A policy that only corrects does so for each set that it can, whatever is amiss with another.
@@ -222,10 +248,10 @@ fn last_steps(draft: &mut Draft, targets: &[Target], policy_state: PolicyState) 
 
 fn manage(draft: &mut Draft, targets: &mut [Target]) -> Reason {
     if draft.spec.paused || draft.snapshot.policy.deleting {
-        return Reason::Paused(Backlog::of(targets));
+        return drain_while_paused(draft, targets).unwrap_or_else(|| Reason::Paused(Backlog::of(targets)));
     }
     if let Some(stall) = rollout::replacement_loop(draft, targets) {
-        removals::schedule(draft, targets, Admit::WithoutGates);
+        removals::schedule(draft, targets, Admit::DespiteALoop);
         return stall;
     }
     let Some(wait) = removals::schedule(draft, targets, Admit::All) else {
@@ -234,9 +260,18 @@ fn manage(draft: &mut Draft, targets: &mut [Target]) -> Reason {
     if turns_are_the_news(targets, &wait) { turn::replacing_reason(draft, targets).unwrap_or(wait) } else { wait }
 }
 
+/// `None` if there is no drain.
+fn drain_while_paused(draft: &mut Draft, targets: &mut [Target]) -> Option<Reason> {
+    let wait = removals::schedule(draft, targets, Admit::Drains);
+    let has_a_drain =
+        all_slots(targets).any(|slot| slot.busy() && slot.turn.is_some_and(|turn| turn.cause == Cause::Drain));
+    wait.or_else(|| turn::replacing_reason(draft, targets).filter(|_| has_a_drain))
+}
+
 /// Whether the turns under way say more about the policy than the wait of the next pod does.
 fn turns_are_the_news(targets: &[Target], wait: &Reason) -> bool {
     match wait {
+        Reason::PodUnavailable(Blocker::AskedOnce { .. }) => false,
         Reason::PodUnavailable(Blocker::BehindSchedule { schedule, .. }) => turns_are_the_news(targets, schedule),
         // A pod that is prepared and held back is not being replaced.
         Reason::PodUnavailable(_) => !all_slots(targets).any(Slot::prepared),
@@ -268,10 +303,16 @@ fn names_to_remove(targets: &[Target]) -> Vec<String> {
 /// What is still to wait for once no pod may be removed.
 fn unfinished(draft: &Draft, targets: &[Target]) -> Option<Reason> {
     let blocker = |target: &Target| match target.unavailable() {
-        0 => safety::nobody_departing(target).err(),
+        0 => safety::nobody_departing(target).err().or_else(|| held_member(target)),
         _ => Some(Blocker::Unavailable(target.downs())),
     };
     turn::replacing_reason(draft, targets).or_else(|| targets.iter().find_map(blocker).map(Reason::PodUnavailable))
+}
+
+/// The rollout does not end while a departing pod awaits its turn.
+fn held_member(target: &Target) -> Option<Blocker> {
+    let highest = target.slots.last().filter(|slot| !slot.stays() && !slot.held())?;
+    Some(Blocker::Departing { pod: highest.name.clone(), finalizers: Vec::new() })
 }
 
 /// Every pod that must still go is held: `[held-pods-stay]`.

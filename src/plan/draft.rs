@@ -21,6 +21,10 @@ pub struct Draft<'a> {
     pub wanted: Vec<String>,
     /// What the turns under way are waiting for.
     pub hook_waits: Vec<Reason>,
+    /// The UIDs of the pods whose grants stand.
+    pub upheld_grants: Vec<String>,
+    /// They follow the reason in the message.
+    pub remarks: Vec<String>,
     timer: Option<Timestamp>,
 }
 
@@ -42,6 +46,8 @@ impl<'a> Draft<'a> {
             milestones: Vec::new(),
             wanted: Vec::new(),
             hook_waits: Vec::new(),
+            upheld_grants: Vec::new(),
+            remarks: Vec::new(),
             timer: None,
         }
     }
@@ -73,8 +79,9 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Whether it sends a removal, or lets a drainer send one.
     pub fn removes_a_pod(&self) -> bool {
-        self.actions.iter().any(|action| matches!(action, Action::Remove(_)))
+        !self.upheld_grants.is_empty() || self.actions.iter().any(|action| matches!(action, Action::Remove(_)))
     }
 
     pub fn into_plan(self, reason: Reason) -> Plan {

@@ -8,11 +8,18 @@
 //! is next, `safety` whether it may go, and `removals` puts the two together. The turns of outdated pods make up a
 //! *rollout* (`rollout`). Whatever holds things up is a [`Reason`]. `decide` calls all of these in order, and they
 //! write into one `Draft`.
+//!
+//! A policy may cover more than its rollouts. `drains` and `scale_down` give a pod a cause for which someone else wants
+//! it gone, and `admission` answers that someone. `new_pods` runs the hooks of pods that have come without a turn.
 
+pub mod admission;
 mod cause;
 mod clock;
 mod decide;
+mod disruption;
 mod draft;
+mod drains;
+mod new_pods;
 mod notes;
 mod observations;
 mod old_crd;
@@ -25,6 +32,7 @@ mod removals;
 mod report;
 mod rollout;
 mod safety;
+mod scale_down;
 mod sightings;
 mod slots;
 mod steps;
@@ -59,6 +67,7 @@ pub fn plan(snapshot: &Snapshot, observations: &Observations, now: Timestamp) ->
         (Ok(_), Some(access)) => Reason::Forbidden(access.clone()),
         (Ok(_), None) => decide::decide(&mut draft),
     };
+    turn::grant::withdraw_the_rest(&mut draft);
     steps::hooks::keep_results(&mut draft);
     report::conditions(&mut draft, &reason);
     draft.into_plan(reason)

@@ -1,5 +1,5 @@
 //! The order in which pods go: broken ones, turns under way, pods that a turn has left half-way, impaired ones, pods
-//! outside the rollout's schedule, and then the rest by set, zone, role and ordinal.
+//! outside the rollout's schedule, departing ones, and then the rest by set, zone, role and ordinal.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -59,6 +59,10 @@ enum Position<'t> {
         role: usize,
         set: usize,
         ordinal: Ordinal,
+    },
+    Departing {
+        set: usize,
+        highest_first: Reverse<usize>,
     },
     Scheduled(InSchedule<'t>),
 }
@@ -125,6 +129,8 @@ impl<'t> Sorter<'t> {
             Position::Broken { set: place.set, slot: place.slot }
         } else if slot.awaits_removal() {
             Position::UnderWay(self.in_schedule(place))
+        } else if !slot.stays() {
+            Position::Departing { set: place.set, highest_first: Reverse(place.slot) }
         } else if slot.unfinished() {
             Position::Unfinished(self.in_schedule(place))
         } else if slot.impaired() && !slot.unscheduled() {

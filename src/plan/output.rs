@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Reason, StepRequest};
 use crate::api::{Cause, PolicyStatus, READY, Removal};
-use crate::model::{PodView, SetView};
+use crate::model::{DrainRequest, PodView, SetView};
 
 /// What to store, and what to do after that: `[status-before-action]`.
 #[derive(Clone, Debug)]
@@ -42,6 +42,8 @@ pub enum Action {
     },
     /// Leaves only these entries in the skip annotation.
     SetSkips(Vec<String>),
+    /// Removes their annotations from the policy.
+    ForgetDrains(Vec<DrainRequest>),
 }
 
 /// The removal of one pod.
@@ -58,15 +60,38 @@ pub struct PodRemoval {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Milestone {
     Stalled,
-    StepPassedOver { step: String, why: String },
-    Finished { id: i64, took: SignedDuration },
+    StepPassedOver {
+        step: String,
+        why: String,
+    },
+    /// `updates` if the pod is outdated, and so comes back on another revision.
+    EvictionGranted {
+        slot: String,
+        updates: bool,
+    },
+    Drained {
+        slot: String,
+    },
+    DrainGivenUp {
+        slot: String,
+    },
+    ScaleDownCancelled {
+        slot: String,
+    },
+    ScaledDown {
+        slot: String,
+    },
+    Finished {
+        id: i64,
+        took: SignedDuration,
+    },
 }
 
 impl Action {
     /// Whether it needs `[act-on-a-live-read]`.
     pub fn changes_the_cluster(&self) -> bool {
         match self {
-            Self::Remove(_) | Self::Correct(_) | Self::SetSkips(_) => true,
+            Self::Remove(_) | Self::Correct(_) | Self::SetSkips(_) | Self::ForgetDrains(_) => true,
             Self::RunStep(request) => request.task.changes_something(),
             Self::DryRunRemoval(_) | Self::DryRunStatus(_) | Self::ReadCreateFailure(_) => false,
             // The finalizer follows the stored status alone, and is written by compare-and-swap.
@@ -89,7 +114,9 @@ impl Plan {
         let remembers = self.status.turns != stored.turns
             || self.status.rollout != stored.rollout
             || self.status.rollout_hooks != stored.rollout_hooks
-            || self.status.hook_failure != stored.hook_failure;
+            || self.status.hook_failure != stored.hook_failure
+            || self.status.scale_downs != stored.scale_downs
+            || self.status.new_pods != stored.new_pods;
         let claims_ready = self.status.holds(READY) && self.status != *stored;
         let claims_no_progress = matches!(self.reason, Reason::ProgressDeadlineExceeded { .. })
             && self.milestones.contains(&Milestone::Stalled);

@@ -128,7 +128,7 @@ impl<'t> Walk<'t> {
         // A set with nothing to replace counts only if the rollout before was cut short in it.
         let counts = |set: &String| !untouched.contains(set) || group.is_some_and(|last| last.set == set);
         for target in targets.iter().filter(|target| counts(&target.set.name)) {
-            for slot in target.slots.iter().filter(|slot| !slot.held()) {
+            for slot in target.slots.iter().filter(|slot| slot.stays() && !slot.held()) {
                 for group in groups_of(target, slot) {
                     *walk.left.entry(group).or_default() += usize::from(slot.needs_update());
                 }
@@ -136,8 +136,8 @@ impl<'t> Walk<'t> {
         }
         for target in targets.iter().filter(|target| !untouched.contains(&target.set.name)) {
             let slots = target.stuck_behind(target.first_in_the_way());
-            walk.total += target.slots.len();
-            walk.replaced += target.count(|slot| !slot.needs_update());
+            walk.total += target.count(Slot::stays);
+            walk.replaced += target.count(|slot| slot.stays() && !slot.needs_update());
             walk.stuck += slots.filter(|(slot, stuck)| *stuck && !slot.needs_update()).count();
         }
         walk

@@ -8,8 +8,10 @@ use super::rollout::{self, checkpoints};
 use super::slots::{Place, Route, all_slots};
 use super::steps::request::{ANY_AGE, FRESH};
 use super::steps::{gates, hooks, preflight, roles, subject};
-use super::turn::{self, begin, last_word};
-use super::{Action, Draft, PodRemoval, Reason, ReasonClass, Refusal, RemovalOutcome, Slot, Target, order, safety};
+use super::turn::{self, begin, grant, last_word};
+use super::{
+    Action, Draft, PodRemoval, Reason, ReasonClass, Refusal, RemovalOutcome, Slot, Target, drains, order, safety,
+};
 use crate::api::Removal;
 use crate::policy::CompiledPolicy;
 
@@ -25,7 +27,9 @@ pub enum Admit {
     All,
     OutOfLine,
     Unscheduled,
-    WithoutGates,
+    /// Those that would not bring a pod of the rollout back, or whose owner or drainer wants them gone all the same.
+    DespiteALoop,
+    Drains,
 }
 
 impl Admit {
@@ -34,7 +38,8 @@ impl Admit {
             Self::All => true,
             Self::OutOfLine => slot.out_of_line(),
             Self::Unscheduled => slot.unscheduled(),
-            Self::WithoutGates => slot.skips_gates(),
+            Self::DespiteALoop => slot.skips_gates() || slot.awaits_a_drainer() || !slot.stays(),
+            Self::Drains => slot.awaits_a_drainer(),
         }
     }
 }
@@ -84,6 +89,13 @@ fn with_schedule(unscheduled: Reason, schedule: Reason) -> Reason {
 
 /// How this pod is removed.
 pub fn method(spec: &CompiledPolicy, slot: &Slot) -> Removal {
+    if slot.awaits_a_drainer() {
+        return Removal::Evict;
+    }
+    // The set's controller would ask no PodDisruptionBudget either, and one that counts on this pod never lets it go.
+    if !slot.stays() {
+        return Removal::Delete;
+    }
     let is_down = slot.goes_as_broken() && slot.is_known_to_be_down();
     if safety::has_nothing_to_lose(slot) || is_down { Removal::Delete } else { spec.removal }
 }
@@ -182,6 +194,7 @@ fn begin_turn(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result
         turn::none_astray(draft, targets)?;
         preflight::evaluate(draft, targets, place, ANY_AGE)?;
     }
+    drains::is_repeated_if_it_has_hooks(draft, &targets[place])?;
     let waits_on_this_pod = targets[place].is_stopped_by_hooks() && rollout::hooks::cannot_be_paid(draft);
     if (targets[place].outdated || rollout::hooks::at_work(draft)) && !waits_on_this_pod {
         before_rollout(draft, targets, place)?;
@@ -192,8 +205,8 @@ fn begin_turn(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result
     let passed = gates::evaluate(draft, targets, place)?;
     preflight::evaluate(draft, targets, place, PREFLIGHT_COUNTS_FOR)?;
     begin::earlier_attempts_have_ended(draft, &targets[place.set], place.slot)?;
-    let prepares = !spec.hooks.before_pod.is_empty();
-    if prepares {
+    let prepares = !spec.steps_for(removal.cause).before.is_empty();
+    if prepares || !removal.cause.answers().operator_removes {
         dry_run_has_passed(draft, &removal, &targets[place])?;
     }
 
@@ -229,16 +242,46 @@ fn remove(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<(),
     safety::may_remove(targets, place).map_err(Reason::PodUnavailable)?;
     let removal = removal_of(draft.spec, &targets[place])?;
     no_setback(draft, targets, place, &removal)?;
-    if removal.broken {
-        subject::has_just_been_probed(draft, targets, place)?;
-    } else if targets[place].cleared() {
-        last_word::ask(draft, targets, place)?;
+    if !removal.cause.answers().operator_removes {
+        return leave_to_the_drainer(draft, targets, place, &removal);
     }
+    ask_once_more(draft, targets, place, &removal)?;
     begin::record_removal(draft, &mut targets[place.set], place.slot, &removal);
-    if removal.cause.answers().operator_removes {
-        draft.actions.push(Action::Remove(removal));
-    }
+    draft.actions.push(Action::Remove(removal));
     Ok(())
+}
+
+fn ask_once_more(draft: &mut Draft, targets: &mut [Target], place: Place, removal: &PodRemoval) -> Result<(), Reason> {
+    if removal.broken {
+        return subject::has_just_been_probed(draft, targets, place);
+    }
+    if targets[place].cleared() { last_word::ask(draft, targets, place) } else { Ok(()) }
+}
+
+/// Grants the eviction, or renews that grant. One that is not upheld here is withdrawn: `[grants-are-short]`.
+fn leave_to_the_drainer(
+    draft: &mut Draft,
+    targets: &mut [Target],
+    place: Place,
+    removal: &PodRemoval,
+) -> Result<(), Reason> {
+    let pod_uid = &removal.pod.uid;
+    if grant::is_recent(draft, pod_uid) {
+        grant::uphold(draft, pod_uid);
+        return Ok(());
+    }
+    let answers = dry_run_has_passed(draft, removal, &targets[place])
+        .and_then(|()| ask_once_more(draft, targets, place, removal));
+    match answers {
+        Ok(()) => {
+            begin::record_removal(draft, &mut targets[place.set], place.slot, removal);
+            grant::give(draft, &targets[place], pod_uid);
+            Ok(())
+        }
+        // It stands while the questions are out.
+        Err(Reason::Checking { .. }) if grant::uphold(draft, pod_uid) => Ok(()),
+        Err(wait) => Err(wait),
+    }
 }
 
 /// An earlier try that was refused, or that failed a moment ago, holds the next one back.

@@ -40,7 +40,7 @@ fn target_status(target: &Target) -> TargetStatus {
         update_revision: target.set.update_revision.clone(),
         replicas: number(target.total),
         updated_replicas: number(target.count(Slot::updated)),
-        available_replicas: number(target.count(Slot::available)),
+        available_replicas: number(target.available()),
     }
 }
 
@@ -54,6 +54,7 @@ pub fn conditions(draft: &mut Draft, reason: &Reason) {
 
     let mut parts: Vec<String> = vec![reason.to_string()];
     parts.extend(hidden_approval(draft, reason));
+    parts.append(&mut draft.remarks);
     if !matches!(reason, Reason::ProgressDeadlineExceeded { diagnosis, .. } if diagnosis.quotes_earlier) {
         parts.extend(notes(draft.snapshot));
     }

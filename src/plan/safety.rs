@@ -10,6 +10,7 @@ pub fn may_remove(targets: &[Target], place: Place) -> Result<(), Blocker> {
     let target = &targets[place.set];
     let slot = &targets[place];
     revision_does_not_fail(target, slot)?;
+    highest_departs_first(targets, place)?;
     if has_nothing_to_lose(slot) {
         return Ok(());
     }
@@ -34,14 +35,31 @@ fn counts_against(other: &Slot, subject: &Slot) -> bool {
     // Pods that still serve don't count against each other, or a fix could never reach them.
     let shares_its_fault = other.impaired() && !other.moves_on() && !subject.ready();
     let waits_like_it = other.makes_way() && (other.available() || other.impaired()) && subject.goes_again();
-    other.down() && !std::ptr::eq(other, subject) && !shares_its_fault && !waits_like_it
+    // The pods of a scale-up that has failed would otherwise keep each other for good.
+    let departs_like_it = !other.stays() && !subject.stays() && !subject.symptoms.main_ready && !other.moves_on();
+    other.down() && !std::ptr::eq(other, subject) && !shares_its_fault && !waits_like_it && !departs_like_it
+}
+
+/// Members leave one at a time, whatever the budget: `[departing-pods-are-members]`.
+fn highest_departs_first(targets: &[Target], place: Place) -> Result<(), Blocker> {
+    let slot = &targets[place];
+    if slot.stays() || slot.awaits_removal() {
+        return Ok(());
+    }
+    let higher = targets[place.set].slots[place.slot + 1..].last();
+    let is_leaving = |other: &&Slot| !other.stays() && (other.has_departed() || other.awaits_removal());
+    match all_slots(targets).find(is_leaving).or(higher) {
+        Some(other) => Err(Blocker::NextToDepart { next: slot.name.clone(), first: other.name.clone() }),
+        None => Ok(()),
+    }
 }
 
 /// No old pod that serves, or may yet start, is replaced by one that would not run: `[no-failing-revision]`.
 fn revision_does_not_fail(target: &Target, slot: &Slot) -> Result<(), Blocker> {
     // Members may need each other to start.
     let is_past_hope = slot.broken() && (slot.symptoms.crash_loops || slot.failed_replacement);
-    if !slot.outdated || is_past_hope || slot.skips_gates() {
+    let can_be_held = slot.cause().is_none_or(|cause| cause.answers().can_be_held);
+    if !slot.outdated || is_past_hope || slot.skips_gates() || !can_be_held {
         return Ok(());
     }
     let Some(failing) = target.slots.iter().find(|other| other.fails_on_the_update()) else { return Ok(()) };
@@ -68,9 +86,10 @@ pub fn earlier_removals_have_landed(targets: &[Target], place: Place) -> Result<
 /// What the steps ask of a new turn, beyond the budget.
 pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -> Result<(), Blocker> {
     let slot = &targets[place];
-    let has_hooks = spec.hooks.around_a_pod().next().is_some();
+    let has_hooks = spec.hooks.around_a_pod().next().is_some() || !slot.stays();
     // Hooks that work on other pods could undo each other's work.
     let one_at_a_time = spec.hooks.around_a_pod().any(|step| step.asks_other_pods()) && !slot.waives_budget();
+    let changes_the_members = |other: &Slot| !slot.stays() || !other.stays();
     let has_steps = slot.route() == Route::WithSteps;
     let comes_first = |other: &&Slot| {
         if std::ptr::eq(*other, slot) {
@@ -83,7 +102,8 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
         // [order-by-role] An unavailable pod's role can't be read, unless its turn has it on record.
         let has_an_earlier_role = !other.held() && other.rank < slot.rank && !slot.left_unready;
         let is_broken = (other.broken() && !other.held()) || other.turn.is_some_and(|turn| turn.broken);
-        (other.busy() && one_at_a_time) || (has_steps && has_an_earlier_role) || (slot.impaired() && is_broken)
+        let must_not_overlap = one_at_a_time || (has_steps && changes_the_members(other));
+        (other.busy() && must_not_overlap) || (has_steps && has_an_earlier_role) || (slot.impaired() && is_broken)
     };
     let blocking = all_slots(targets).find(comes_first).or(overtaken(&targets[place.set], place.slot));
     match blocking {
@@ -127,21 +147,18 @@ fn holds_up_the_scale_down(target: &Target, slot: &Slot) -> bool {
 }
 
 fn holds_up_its_set(target: &Target, slot: &Slot) -> bool {
-    target.set.ordered_ready && slot.has_unready_pod()
+    target.set.ordered_ready && slot.has_unready_pod() && slot.stays()
 }
 
 /// After the removal, unavailable slots number at most `maxUnavailable`: `[within-budget]`.
 fn within_budget(target: &Target, index: usize) -> Result<(), Blocker> {
     let slot = &target.slots[index];
     // An OrderedReady set whose first pod never turned Ready has no other, and gets none until that is mended.
-    let is_the_only_pod = holds_up_its_set(target, slot) && target.count(|other| other.pod.is_some()) == 1;
-    let others = unlisted(target) + target.count(|other| counts_against(other, slot));
+    let is_the_only_pod = holds_up_its_set(target, slot)
+        && target.count(|other| other.pod.is_some() && other.stays()) == 1
+        && !target.slots.iter().any(|other| !other.stays() && other.symptoms.main_ready);
+    let others = target.unlisted() + target.count(|other| counts_against(other, slot));
     if others < target.budget || is_the_only_pod { Ok(()) } else { Err(over_budget(target, slot)) }
-}
-
-/// Slots that are too many to list are all empty.
-fn unlisted(target: &Target) -> usize {
-    target.total.saturating_sub(target.slots.len())
 }
 
 /// No pod goes while another set has an unavailable slot, or is scaling down: `[one-set-at-a-time]`.
@@ -182,21 +199,21 @@ fn one_zone_at_a_time(target: &Target, slot: &Slot) -> Result<(), Blocker> {
 fn within_budget_for_broken(target: &Target, index: usize) -> Result<(), Blocker> {
     let slot = &target.slots[index];
     let counts = |(position, other): &(usize, &Slot)| {
-        let still_waits = (other.broken() || other.impaired()) && !other.awaits_removal();
+        let still_waits = (other.broken() || other.impaired() || !other.stays()) && !other.awaits_removal();
         // An OrderedReady set won't fill it until this very pod is mended.
         let is_stuck_behind = target.set.ordered_ready && *position > index && other.pod.is_none();
         *position != index && other.absent() && !still_waits && !is_stuck_behind
     };
-    let others = unlisted(target) + target.slots.iter().enumerate().filter(counts).count();
+    let others = target.unlisted() + target.slots.iter().enumerate().filter(counts).count();
     if others < target.budget { Ok(()) } else { Err(over_budget(target, slot)) }
 }
 
 /// An `OrderedReady` set re-creates a pod only when every lower slot is available: `[lower-slots-first]`.
 fn lower_slots_available(target: &Target, index: usize) -> Result<(), Blocker> {
-    if !target.set.ordered_ready {
+    let slot = &target.slots[index];
+    if !target.set.ordered_ready || !slot.stays() {
         return Ok(());
     }
-    let slot = &target.slots[index];
     let serves_nobody = slot.route() == Route::WithoutSteps;
     let in_the_way = |lower: &&Slot| if serves_nobody { lower.absent() } else { lower.down() };
     match target.slots[..index].iter().find(in_the_way) {

@@ -8,6 +8,7 @@ pub struct Capabilities {
     pub exec: bool,
     pub jobs: bool,
     pub prometheus: bool,
+    pub admission: bool,
 }
 
 /// One field of [`Capabilities`]. It displays as the advice to give when it is missing.
@@ -16,17 +17,19 @@ pub enum Capability {
     Exec,
     Jobs,
     Prometheus,
+    Admission,
 }
 
 impl Capabilities {
     /// For code that runs no step, or does not know how the operator was started.
-    pub const ALL: Self = Self { exec: true, jobs: true, prometheus: true };
+    pub const ALL: Self = Self { exec: true, jobs: true, prometheus: true, admission: true };
 
     pub fn has(self, capability: Capability) -> bool {
         match capability {
             Capability::Exec => self.exec,
             Capability::Jobs => self.jobs,
             Capability::Prometheus => self.prometheus,
+            Capability::Admission => self.admission,
         }
     }
 }
@@ -37,6 +40,7 @@ impl fmt::Display for Capability {
             Self::Exec => "exec needs the operator to run with --allow-exec",
             Self::Jobs => "job needs the operator to run with --allow-jobs",
             Self::Prometheus => "prometheus needs the operator to run with --prometheus-url",
+            Self::Admission => "covering Drains or ScaleDowns needs the operator to run with --admission-listen",
         })
     }
 }

@@ -57,6 +57,11 @@ impl Check {
             let needs_subject = matches!(check.pods, Some(Pods::Subject | Pods::Others));
             require(!needs_subject, "a rollout-wide hook has no subject: pods must be Any or All")?;
         }
+        let mut pods = check.pods;
+        if list == Some(StepList::AfterScaleDown) {
+            require(pods != Some(Pods::Subject), "the pod is gone by afterScaleDown: pods must be Any or All")?;
+            pods = pods.or(Some(Pods::Any));
+        }
         context.require_role(check.role.as_deref())?;
         require(check.readings().all(|reading| reading.deny.is_none()), "deny is for roles only")?;
         let action = if let Some(query) = &check.prometheus {
@@ -68,7 +73,7 @@ impl Check {
         } else {
             return Ok(None);
         };
-        Ok(Some(Self { pods: check.pods, role: check.role.clone(), action }))
+        Ok(Some(Self { pods, role: check.role.clone(), action }))
     }
 }
 

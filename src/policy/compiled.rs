@@ -10,9 +10,12 @@ use serde_json::json;
 
 use super::context::Context;
 use super::error::require;
-use super::template::{POD_VARIABLES, SUCCESSOR_VARIABLES};
-use super::{Capabilities, Checkpoint, Role, RoleTest, Span, SpecError, Step, Windows, checkpoints, digest};
-use crate::api::{self, Amount, Mode, Order, PolicySpec, Removal, SetKind, StepList};
+use super::template::{CAUSE_VARIABLE, POD_VARIABLES, SUCCESSOR_VARIABLES};
+use super::turn_steps::{CAUSES, TurnSteps};
+use super::{
+    Capabilities, Capability, Checkpoint, Role, RoleTest, Span, SpecError, Step, Windows, checkpoints, digest,
+};
+use crate::api::{self, Amount, Cause, Coverage, Mode, Order, PolicySpec, Removal, SetKind, StepCause, StepList};
 
 /// A valid spec, with its text turned into values.
 #[derive(Debug)]
@@ -41,13 +44,15 @@ pub struct CompiledPolicy {
     pub successor_role: Option<String>,
     pub gates: Vec<Arc<Step>>,
     pub hooks: Hooks,
+    /// In the order of [`CAUSES`].
+    by_cause: [TurnSteps; CAUSES.len()],
     /// Every name that any step captures.
     pub captured_names: BTreeSet<String>,
     /// Those that only `beforeRollout` captures.
     pub names_of_the_rollout: BTreeSet<String>,
 }
 
-/// The five lists of hooks, in the order in which they run.
+/// The lists of hooks, for all causes together.
 #[derive(Debug, Default)]
 pub struct Hooks {
     pub before_rollout: Vec<Arc<Step>>,
@@ -55,6 +60,9 @@ pub struct Hooks {
     pub after_start: Vec<Arc<Step>>,
     pub after_pod: Vec<Arc<Step>>,
     pub after_rollout: Vec<Arc<Step>>,
+    pub before_scale_down: Vec<Arc<Step>>,
+    pub after_scale_down: Vec<Arc<Step>>,
+    pub cancel_scale_down: Vec<Arc<Step>>,
 }
 
 /// Compiles a spec, or names its first mistake.
@@ -78,7 +86,10 @@ fn compile_apart_from_target(spec: &PolicySpec, capabilities: Capabilities) -> R
     require(spec.min_ready_seconds >= 0, "minReadySeconds must not be negative")?;
     let context = Context::of_policy(spec, capabilities);
     let roles = compile_roles(spec, context.clone())?;
+    check_coverage(spec, &context)?;
     let Steps { gates, hooks } = compile_steps(spec, context)?;
+    let by_cause = CAUSES.map(|cause| TurnSteps::of(cause, &gates, &hooks));
+    check_captures(spec, &by_cause)?;
     let progress_deadline = Span::limit("progressDeadline", &spec.progress_deadline)?;
     let max_unavailable = compile_max_unavailable(spec)?;
     let partition = usize::try_from(spec.partition).map_err(|_| SpecError::rule("partition must not be negative"))?;
@@ -108,9 +119,45 @@ fn compile_apart_from_target(spec: &PolicySpec, capabilities: Capabilities) -> R
         successor_role: spec.successor_role.clone(),
         gates,
         hooks,
+        by_cause,
         captured_names: captured_names(spec.steps()),
         names_of_the_rollout: names_of_the_rollout(spec),
     })
+}
+
+fn check_coverage(spec: &PolicySpec, context: &Context) -> Result<(), SpecError> {
+    let covers_scale_downs = spec.covers.contains(&Coverage::ScaleDowns);
+    if covers_scale_downs {
+        let is_a_daemon_set = spec.target_ref.as_ref().is_some_and(|target| target.kind == SetKind::DaemonSet);
+        require(!is_a_daemon_set, "a DaemonSet has no ScaleDowns")?;
+        let has_a_gate = spec.gates.iter().any(|gate| gate.is_for(StepCause::ScaleDown, StepList::Gates));
+        require(
+            has_a_gate || spec.gates.is_empty(),
+            "no gate guards ScaleDowns; list ScaleDown in the causes of at least one",
+        )?;
+    }
+    if covers_scale_downs || spec.covers.contains(&Coverage::Drains) {
+        context.require_capability(Capability::Admission)?;
+    }
+    Ok(())
+}
+
+/// `causes` may leave out the step that captures a value, and keep one that needs it.
+fn check_captures(spec: &PolicySpec, by_cause: &[TurnSteps]) -> Result<(), SpecError> {
+    let of_turns = captured_names(spec.gates.iter().chain(&spec.hooks.before_pod));
+    let mut names = &of_turns - &captured_names(spec.hooks.before_rollout.iter());
+    names.remove(CAUSE_VARIABLE);
+    for (cause, steps) in CAUSES.into_iter().zip(by_cause) {
+        let can_arise = match cause {
+            StepCause::Drain => spec.covers.contains(&Coverage::Drains),
+            StepCause::ScaleDown => spec.covers.contains(&Coverage::ScaleDowns),
+            _ => true,
+        };
+        if can_arise {
+            steps.check_captures(cause, &names)?;
+        }
+    }
+    Ok(())
 }
 
 fn compile_max_unavailable(spec: &PolicySpec) -> Result<Amount, SpecError> {
@@ -141,6 +188,7 @@ struct Steps {
 /// Compiles the lists in the order in which they run, so that a step knows what those before it capture.
 fn compile_steps(spec: &PolicySpec, mut rollout: Context) -> Result<Steps, SpecError> {
     require_unique("steps", spec.steps().map(|step| step.name.as_str()))?;
+    rollout.learn([CAUSE_VARIABLE]);
     let before_rollout = compile_list(spec, StepList::BeforeRollout, &mut rollout)?;
 
     // What a turn captures ends with that turn.
@@ -149,11 +197,25 @@ fn compile_steps(spec: &PolicySpec, mut rollout: Context) -> Result<Steps, SpecE
     turn.learn(SUCCESSOR_VARIABLES);
     let gates = compile_list(spec, StepList::Gates, &mut turn)?;
     let before_pod = compile_list(spec, StepList::BeforePod, &mut turn)?;
+    let mut scale_down = turn.clone();
+    let before_scale_down = compile_list(spec, StepList::BeforeScaleDown, &mut scale_down)?;
+    let cancel_scale_down = compile_list(spec, StepList::CancelScaleDown, &mut scale_down.clone())?;
+    let after_scale_down = compile_list(spec, StepList::AfterScaleDown, &mut scale_down)?;
     let after_start = compile_list(spec, StepList::AfterStart, &mut turn)?;
     let after_pod = compile_list(spec, StepList::AfterPod, &mut turn)?;
 
     let after_rollout = compile_list(spec, StepList::AfterRollout, &mut rollout)?;
-    Ok(Steps { gates, hooks: Hooks { before_rollout, before_pod, after_start, after_pod, after_rollout } })
+    let hooks = Hooks {
+        before_rollout,
+        before_pod,
+        after_start,
+        after_pod,
+        after_rollout,
+        before_scale_down,
+        after_scale_down,
+        cancel_scale_down,
+    };
+    Ok(Steps { gates, hooks })
 }
 
 fn compile_list(spec: &PolicySpec, list: StepList, context: &mut Context) -> Result<Vec<Arc<Step>>, SpecError> {
@@ -175,11 +237,12 @@ fn require_unique<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> Resul
 }
 
 fn names_of_the_rollout(spec: &PolicySpec) -> BTreeSet<String> {
-    let of_a_turn = captured_names(spec.gates.iter().chain(spec.hooks.around_a_pod()));
+    let of_a_turn =
+        captured_names(spec.gates.iter().chain(spec.hooks.around_a_pod()).chain(&spec.hooks.before_scale_down));
     &captured_names(spec.hooks.before_rollout.iter()) - &of_a_turn
 }
 
-fn captured_names<'s>(steps: impl Iterator<Item = &'s api::Step>) -> BTreeSet<String> {
+pub(super) fn captured_names<'s>(steps: impl Iterator<Item = &'s api::Step>) -> BTreeSet<String> {
     let checks = steps.flat_map(api::Step::checks);
     let readings = checks.flat_map(api::Check::readings);
     readings.flat_map(|reading| reading.capture.keys().cloned()).collect()
@@ -204,6 +267,12 @@ impl CompiledPolicy {
     pub fn role_name(&self, rank: usize) -> Option<&str> {
         let role = self.roles.get(rank.checked_sub(1)?)?;
         Some(&role.name)
+    }
+
+    /// The gates and hooks of a turn with this cause.
+    pub fn steps_for(&self, cause: Cause) -> &TurnSteps {
+        let position = CAUSES.iter().position(|known| *known == StepCause::from(cause));
+        &self.by_cause[position.unwrap_or_default()]
     }
 
     /// Whether any role is read by asking the pods.
@@ -239,17 +308,20 @@ impl Hooks {
     }
 
     /// Each list, in the order in which they run.
-    pub fn lists(&self) -> [(StepList, &[Arc<Step>]); 5] {
+    pub fn lists(&self) -> [(StepList, &[Arc<Step>]); 8] {
         [
             (StepList::BeforeRollout, &self.before_rollout),
             (StepList::BeforePod, &self.before_pod),
             (StepList::AfterStart, &self.after_start),
             (StepList::AfterPod, &self.after_pod),
             (StepList::AfterRollout, &self.after_rollout),
+            (StepList::BeforeScaleDown, &self.before_scale_down),
+            (StepList::AfterScaleDown, &self.after_scale_down),
+            (StepList::CancelScaleDown, &self.cancel_scale_down),
         ]
     }
 
     fn all(&self) -> impl Iterator<Item = &Arc<Step>> {
-        self.before_rollout.iter().chain(self.around_a_pod()).chain(&self.after_rollout)
+        self.lists().into_iter().flat_map(|(_, steps)| steps)
     }
 }

@@ -32,6 +32,7 @@ mod step;
 mod template;
 #[cfg(test)]
 mod tests;
+mod turn_steps;
 mod windows;
 
 pub use capabilities::{Capabilities, Capability};
@@ -49,5 +50,6 @@ pub use probe::{Content, ExecProbe, HttpProbe, Port, Probe, Reading};
 pub use reply::{Code, Verdict};
 pub use role::{Role, RoleTest, compile_role_for_clean_up};
 pub use step::{Action, DEFAULT_TIMEOUT, Step, compile_stored_step};
-pub use template::{SUCCESSOR_VARIABLES, VariableError, looks_like_json};
+pub use template::{CAUSE_VARIABLE, SUCCESSOR_VARIABLES, VariableError, looks_like_json};
+pub use turn_steps::TurnSteps;
 pub use windows::{WindowState, Windows};

@@ -8,6 +8,8 @@ use crate::text::escape_for_url;
 
 /// The variables that every step has.
 pub const ROLLOUT_VARIABLES: [&str; 4] = ["NAMESPACE", "SET_NAME", "REPLICAS", "REVISION"];
+/// Why the pod has its turn. A step may capture a value of this name, which then takes its place.
+pub const CAUSE_VARIABLE: &str = "CAUSE";
 /// The variables that describe the pod in turn, or the pod whose role is read.
 pub const POD_VARIABLES: [&str; 4] = ["POD_NAME", "POD_IP", "POD_ORDINAL", "NODE_NAME"];
 /// The variables that describe the pod that takes over.

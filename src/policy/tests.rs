@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-const NO_CAPABILITIES: Capabilities = Capabilities { exec: false, jobs: false, prometheus: false };
+const NO_CAPABILITIES: Capabilities = Capabilities { exec: false, jobs: false, prometheus: false, admission: false };
 
 /// Compiles these fields, together with a target.
 fn compile_json(mut spec: Value, capabilities: Capabilities) -> Result<CompiledPolicy, SpecError> {

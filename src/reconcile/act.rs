@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 
 use super::memory::Memory;
 use super::{Cache, Flow, News, Now, Reply, Request, RequestError, Response, Run, Stage, last_look};
-use crate::api::{FINALIZER, SKIP_ANNOTATION};
+use crate::api::{DRAIN_ANNOTATION_PREFIX, FINALIZER, SKIP_ANNOTATION};
 use crate::model::{Policy, SetView};
 use crate::plan::{Action, PodRemoval, Refusal, RemovalOutcome, record};
 
@@ -52,6 +52,7 @@ fn request_for(action: &Action, policy: Arc<Policy>) -> Request {
         Action::RunStep(request) => Request::StartStep(request),
         Action::SetFinalizer { held } => Request::SetFinalizer { policy, held },
         Action::SetSkips(skips) => Request::SetSkips { policy, skips },
+        Action::ForgetDrains(drains) => Request::ForgetDrains { policy, drains },
     }
 }
 
@@ -97,6 +98,7 @@ pub fn receive(memory: &mut Memory, run: &mut Run, index: usize, response: Respo
         Action::RunStep(request) => memory.steps.started(request.clone(), &mut memory.observations),
         Action::SetFinalizer { .. } => note_patch(memory, FINALIZER, response, now),
         Action::SetSkips(_) => note_patch(memory, SKIP_ANNOTATION, response, now),
+        Action::ForgetDrains(_) => note_patch(memory, DRAIN_ANNOTATION_PREFIX, response, now),
     }
     Flow::Go(Stage::Act(index + 1))
 }

@@ -4,9 +4,10 @@
 //! has brought meanwhile can stop one. That costs no request.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::{Cache, Run};
-use crate::model::{PodView, Snapshot};
+use crate::model::{PodView, Policy, Snapshot};
 use crate::plan::{Action, PodRemoval};
 
 /// The UIDs of the pods that are Ready and not on their way out.
@@ -23,6 +24,17 @@ pub fn speaks_against(removal: &PodRemoval, run: &Run, cache: &impl Cache) -> bo
     if let (Some(then), Some(now)) = (find(earlier, removal), find(&cached, removal))
         && (then.hold != now.hold || then.restart != now.restart)
     {
+        return true;
+    }
+
+    // [drainer-removes]
+    let is_awaited = |policy: Arc<Policy>| {
+        policy
+            .drains
+            .iter()
+            .any(|drain| drain.pod_uid == removal.pod.uid && !run.snapshot.policy.drains.contains(drain))
+    };
+    if cache.policy().is_some_and(is_awaited) {
         return true;
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::{Condition, PolicyStatus};
-use crate::model::{Compiled, Policy, Rival, SetView, Snapshot, Workload};
+use crate::api::{Cause, Condition, PolicyStatus};
+use crate::model::{Compiled, DrainRequest, Policy, Rival, SetView, Snapshot, Workload};
 use crate::plan::{BadAnnotation, Milestone, Plan, PodRemoval, Reason, RemovalOutcome, StepRequest};
 
 /// A moment on two clocks. The steady one may stand still while a machine sleeps, and the other may be set back.
@@ -105,6 +105,11 @@ pub enum Request {
         policy: Arc<Policy>,
         skips: Vec<String>,
     },
+    /// Takes `Stored`. It removes their annotations, unless `policy` has changed.
+    ForgetDrains {
+        policy: Arc<Policy>,
+        drains: Vec<DrainRequest>,
+    },
     /// Starts it in the background. Its result goes to `Reconciler::step_ended`.
     StartStep(Arc<StepRequest>),
     /// Takes `CreateFailure`.
@@ -198,6 +203,11 @@ pub enum News {
     Milestone {
         milestone: Milestone,
         reason: Box<Reason>,
+    },
+    /// A turn has been stored for the first time, or with another cause.
+    TurnBegan {
+        slot: String,
+        cause: Cause,
     },
     Removal {
         removal: PodRemoval,

@@ -2,7 +2,7 @@
 
 use super::memory::Memory;
 use super::{Flow, News, Notice, Now, Reply, Request, RequestError, Response, Run, Stage};
-use crate::api::READY;
+use crate::api::{Cause, PolicyStatus, READY};
 use crate::model::{Policy, Snapshot};
 use crate::plan::{BadAnnotation, Plan, bad_annotations};
 
@@ -44,6 +44,10 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
     };
     memory.latest = Some(stored);
     memory.tell(&run.snapshot.policy, news_of(&run.snapshot.policy, &run.plan));
+    let earlier = open_turns(&run.snapshot.policy.status);
+    for turn in open_turns(&run.plan.status).into_iter().filter(|turn| !earlier.contains(turn)) {
+        run.news.push(News::TurnBegan { slot: turn.slot.to_owned(), cause: turn.cause });
+    }
     if run.plan.acts() && !run.policies_proven { Flow::Go(Stage::Confirm(now)) } else { Flow::Go(Stage::Act(0)) }
 }
 
@@ -59,6 +63,25 @@ fn news_of(before: &Policy, plan: &Plan) -> Vec<News> {
         news.push(News::Milestone { milestone: milestone.clone(), reason: Box::new(plan.reason.clone()) });
     }
     news
+}
+
+#[derive(PartialEq)]
+struct OpenTurn<'s> {
+    slot: &'s str,
+    pod_uid: &'s str,
+    cause: Cause,
+}
+
+fn open_turns(status: &PolicyStatus) -> Vec<OpenTurn<'_>> {
+    // A turn that has gone back to waiting for its replacement names no pod.
+    let turns = status.turns.iter().filter(|turn| !turn.is_given_up() && !turn.pod_uid.is_empty());
+    let of_turns = turns.map(|turn| OpenTurn { slot: &turn.slot, pod_uid: &turn.pod_uid, cause: turn.cause });
+    let of_arrivals = status.arrivals().map(|arrival| OpenTurn {
+        slot: &arrival.slot,
+        pod_uid: &arrival.pod_uid,
+        cause: Cause::NewPod,
+    });
+    of_turns.chain(of_arrivals).collect()
 }
 
 /// Each gets one Warning, however many reconciles see it.

@@ -118,7 +118,7 @@ fn reconciler() -> Reconciler {
 #[test]
 fn a_removal_is_read_for_then_stored_then_sent_and_only_then_told_of() {
     let requests = Cluster::with_a_pod_of("a").reconcile(&mut reconciler());
-    assert_eq!(requests, ["ReadLive", "StoreStatus", "Remove", "Removal"]);
+    assert_eq!(requests, ["ReadLive", "StoreStatus", "Remove", "TurnBegan", "Removal"]);
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn a_live_read_expires_on_either_clock() {
             }
             Ok(())
         });
-        assert_eq!(requests, ["ReadLive", "StoreStatus", "LiveReadExpired"]);
+        assert_eq!(requests, ["ReadLive", "StoreStatus", "TurnBegan", "LiveReadExpired"]);
     }
 }
 
@@ -191,7 +191,7 @@ fn a_restart_waits_for_a_crd_that_can_record_it() {
     assert_eq!(cluster.reconcile_with(&mut reconciler, old_crd), ["DryRunStatus"]);
     cluster.pass(10);
     assert_eq!(cluster.reconcile(&mut reconciler), ["DryRunStatus"]);
-    assert_eq!(cluster.reconcile(&mut reconciler), ["ReadLive", "StoreStatus", "Remove", "Removal"]);
+    assert_eq!(cluster.reconcile(&mut reconciler), ["ReadLive", "StoreStatus", "Remove", "TurnBegan", "Removal"]);
 }
 
 #[test]

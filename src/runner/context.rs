@@ -9,13 +9,16 @@ use super::StepRunner;
 use super::error::StepError;
 use super::pods::{self, LivePod};
 use super::roles::{RoleTable, Unclear};
-use crate::api::Variables;
-use crate::cluster::ApiError;
+use crate::api::{Coverage, StepCause, Variables};
+use crate::cluster::{ApiError, read};
 use crate::plan::{Member, StepResult, StepScope};
-use crate::policy::{SUCCESSOR_VARIABLES, Step};
+use crate::policy::{CAUSE_VARIABLE, SUCCESSOR_VARIABLES, Step};
 
 /// How many pods are probed at one time.
 pub const PODS_AT_ONCE: usize = 8;
+
+/// The hooks after a scale-down have no pod to take these from, so its turn keeps them.
+const OUTLAST_THE_POD: [&str; 3] = ["SET_NAME", "POD_IP", "NODE_NAME"];
 
 /// The state of one request while it runs.
 pub struct StepContext<'a> {
@@ -35,15 +38,27 @@ impl<'a> StepContext<'a> {
     /// Reads the pods, and gives the variables their values.
     pub async fn read(runner: &'a StepRunner, scope: &'a StepScope) -> Result<Self, ApiError> {
         let pods = pods::read(&runner.cluster, scope).await?;
-        let mut variables = Variables::from([("NAMESPACE".into(), scope.policy.namespace.clone())]);
+        let mut variables = Variables::from([
+            ("NAMESPACE".into(), scope.policy.namespace.clone()),
+            (CAUSE_VARIABLE.into(), format!("{:?}", StepCause::from(scope.cause))),
+        ]);
+        variables.extend(scope.captured.clone());
+        let mut result = StepResult::default();
         if let Some(subject) = scope.subject {
             variables.extend(pods[subject].variables());
-        } else if let Some(first) = pods.first() {
-            variables.extend(first.rollout_variables());
+        } else {
+            let of_its_set = pods.iter().find(|pod| scope.captured.get("SET_NAME") == Some(&pod.member.set.name));
+            variables.extend(of_its_set.or(pods.first()).map(LivePod::rollout_variables).unwrap_or_default());
         }
-        variables.extend(scope.captured.clone());
+        if scope.subject.is_some_and(|subject| pods[subject].member.departing) {
+            result.captured = variables
+                .iter()
+                .filter(|(name, _)| OUTLAST_THE_POD.contains(&name.as_str()))
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect();
+        }
         let role_table = RoleTable::new(&scope.compiled.roles, &scope.policy.spec.roles);
-        Ok(Self { runner, scope, pods, role_table, variables, asked_at: Instant::now(), result: StepResult::default() })
+        Ok(Self { runner, scope, pods, role_table, variables, asked_at: Instant::now(), result })
     }
 
     /// Labels and addresses may have changed.
@@ -72,7 +87,7 @@ impl<'a> StepContext<'a> {
     }
 
     /// Chooses another available pod, an updated one if any, or else an impaired one. An earlier choice stands for as
-    /// long as it qualifies.
+    /// long as it qualifies. A pod that is about to be drained itself is the last choice.
     pub async fn choose_successor(&mut self) -> Result<(), StepError> {
         let mut qualified = self.qualified_successors(|member| member.serving).await;
         if !qualified.as_ref().is_ok_and(|pods| !pods.is_empty()) {
@@ -80,7 +95,13 @@ impl<'a> StepContext<'a> {
         }
         let qualified = qualified.map_err(|error| StepError::NoSuccessorWithRole(Box::new(error)))?;
 
-        let candidates: Vec<&LivePod> = qualified.into_iter().map(|index| &self.pods[index]).collect();
+        let mut candidates: Vec<&LivePod> = qualified.into_iter().map(|index| &self.pods[index]).collect();
+        let cordoned = self.cordoned_nodes().await;
+        let goes_next =
+            |pod: &LivePod| pod.member.draining || cordoned.iter().any(|node| pod.node_name() == Some(node));
+        if !candidates.iter().all(|pod| goes_next(pod)) {
+            candidates.retain(|pod| !goes_next(pod));
+        }
         let earlier_choice = candidates.iter().find(|pod| Some(pod.name()) == self.successor_name());
         let updated = candidates.iter().find(|pod| pod.member.updated);
         let successor = earlier_choice.or(updated).or(candidates.first()).ok_or(StepError::NoSuccessor)?;
@@ -91,8 +112,16 @@ impl<'a> StepContext<'a> {
         Ok(())
     }
 
+    /// The right to list nodes is optional, and the choice is safe without it.
+    async fn cordoned_nodes(&self) -> Vec<String> {
+        if !self.scope.policy.covers(Coverage::Drains) {
+            return Vec::new();
+        }
+        read::cordoned_nodes(&self.runner.cluster).await.unwrap_or_default()
+    }
+
     async fn qualified_successors(&self, wanted: fn(&Member) -> bool) -> Result<Vec<usize>, StepError> {
-        let mut others = self.pods_where(|pod| wanted(pod.member) && pod.address().is_some());
+        let mut others = self.pods_where(|pod| wanted(pod.member) && !pod.member.departing && pod.address().is_some());
         others.retain(|index| !self.is_subject(*index));
         // This comes from the spec because the clean-up of an invalid policy needs it too.
         let role = self.scope.policy.spec.successor_role.as_deref();

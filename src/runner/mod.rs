@@ -66,11 +66,13 @@ pub struct StepRunner {
 }
 
 impl StepRunner {
-    pub fn new(options: StepOptions, cluster: Cluster, writer: Writer, metrics: Arc<Metrics>) -> Self {
+    /// `admission` says whether the process serves the webhook.
+    pub fn new(options: StepOptions, admission: bool, cluster: Cluster, writer: Writer, metrics: Arc<Metrics>) -> Self {
         let capabilities = Capabilities {
             exec: options.allow_exec,
             jobs: options.allow_jobs,
             prometheus: options.prometheus_url.is_some(),
+            admission,
         };
         Self {
             capabilities,

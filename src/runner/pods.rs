@@ -167,7 +167,7 @@ impl LivePod<'_> {
         Variables::from([
             ("NAMESPACE".into(), set.namespace.clone()),
             ("SET_NAME".into(), set.name.clone()),
-            ("REPLICAS".into(), set.replicas.to_string()),
+            ("REPLICAS".into(), self.member.replicas.to_string()),
             ("REVISION".into(), set.update_revision.clone()),
         ])
     }
@@ -195,7 +195,7 @@ impl LivePod<'_> {
         }
     }
 
-    fn node_name(&self) -> Option<&str> {
+    pub fn node_name(&self) -> Option<&str> {
         match self.member.set.kind {
             SetKind::StatefulSet => self.pod.as_ref()?.spec.node_name.as_deref(),
             // The slots of a DaemonSet are named after their nodes.

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
-use crate::api::{READY, SetKind};
+use crate::api::{Coverage, READY, SetKind};
 use crate::cluster::cache::{Cache, Namespace};
 use crate::cluster::resource::PODS;
 use crate::cluster::watch::Watched;
@@ -35,13 +35,15 @@ impl CacheCollector {
 
 impl Collector for CacheCollector {
     fn desc(&self) -> Vec<&Desc> {
-        let Scrape { stale_revision, revision_mismatch, outdated_pods, outdated_daemons, policy_state } = &self.empty;
+        let Scrape { stale_revision, revision_mismatch, outdated_pods, outdated_daemons, policy_state, drain_waiting } =
+            &self.empty;
         vec![
             &stale_revision.desc,
             &revision_mismatch.desc,
             &outdated_pods.desc,
             &outdated_daemons.desc,
             &policy_state.desc,
+            &drain_waiting.desc,
         ]
     }
 
@@ -59,6 +61,7 @@ struct Scrape {
     outdated_pods: Family<2>,
     outdated_daemons: Family<2>,
     policy_state: Family<3>,
+    drain_waiting: Family<2>,
 }
 
 impl Scrape {
@@ -89,6 +92,11 @@ impl Scrape {
                 "1 for the policy's current reason.",
                 ["namespace", "policy", "reason"],
             )?,
+            drain_waiting: Family::new(
+                "ondelete_drain_waiting_seconds",
+                "How long the oldest eviction that is still asked for has been refused.",
+                ["namespace", "policy"],
+            )?,
         })
     }
 
@@ -99,6 +107,11 @@ impl Scrape {
             for policy in held.policies() {
                 if let Some(ready) = policy.status.condition(READY) {
                     self.policy_state.add([&policy.namespace, &policy.name, &ready.reason], 1);
+                }
+                if policy.covers(Coverage::Drains) {
+                    let oldest = policy.drains.iter().filter(|drain| drain.stands(now)).map(|drain| drain.first).min();
+                    let seconds = oldest.map_or(0, |first| now.duration_since(first).as_secs());
+                    self.drain_waiting.add([&policy.namespace, &policy.name], seconds.try_into().unwrap_or_default());
                 }
             }
             let policies = policies_by_set(held);
@@ -135,6 +148,7 @@ impl Scrape {
             self.outdated_pods.finish(),
             self.outdated_daemons.finish(),
             self.policy_state.finish(),
+            self.drain_waiting.finish(),
         ]
     }
 }

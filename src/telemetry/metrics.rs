@@ -3,17 +3,25 @@
 use std::collections::HashMap;
 
 use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
+use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 
+use crate::api::Cause;
 use crate::cluster::Fence;
 use crate::cluster::cache::Cache;
+use crate::model::Policy;
 
 const REMOVAL_RESULTS: [&str; 3] = ["removed", "refused", "error"];
+const CAUSES: [Cause; 6] =
+    [Cause::Outdated, Cause::Requested, Cause::LeftUnready, Cause::Drain, Cause::ScaleDown, Cause::NewPod];
 
 /// The metrics of one process.
 pub struct Metrics {
     registry: Registry,
     pod_removals: IntCounterVec,
+    turns: IntCounterVec,
+    pub admission_requests: IntCounterVec,
+    /// It has no labels, and is a vector so that it can be absent.
+    pub admission_reachable: IntGaugeVec,
     pub step_attempts: IntCounterVec,
     pub config_restarts: IntCounterVec,
     pub status_corrections: IntCounterVec,
@@ -43,6 +51,19 @@ impl Metrics {
                 "ondelete_pod_removals_total",
                 "Attempts to remove a pod.",
                 &["namespace", "policy", "result"],
+            )?,
+            turns: counter("ondelete_turns_total", "Turns that have begun.", &["namespace", "policy", "cause"])?,
+            admission_requests: counter(
+                "ondelete_admission_requests_total",
+                "Requests to the admission webhook.",
+                &["entry", "result"],
+            )?,
+            admission_reachable: add(
+                &registry,
+                IntGaugeVec::new(
+                    Opts::new("ondelete_admission_reachable", "1 if the API server has just reached the webhook."),
+                    &[],
+                )?,
             )?,
             step_attempts: counter(
                 "ondelete_step_attempts_total",
@@ -87,6 +108,14 @@ impl Metrics {
         }
     }
 
+    /// Counts one turn. The series of the other causes are created too, at zero.
+    pub fn count_turn(&self, policy: &Policy, cause: Cause) {
+        for each in CAUSES {
+            let labels = [policy.namespace.as_str(), &policy.name, &format!("{each:?}")];
+            self.turns.with_label_values(&labels).inc_by(u64::from(each == cause));
+        }
+    }
+
     /// Adds a collector that could not be built when the metrics were.
     pub(super) fn register(&self, collector: impl Collector + 'static) -> prometheus::Result<()> {
         self.registry.register(Box::new(collector))
@@ -94,7 +123,7 @@ impl Metrics {
 
     /// Removes the series of each policy that the cache no longer has.
     pub(super) fn forget_deleted_policies(&self, cache: &Cache) {
-        for counter in [&self.pod_removals, &self.step_attempts] {
+        for counter in [&self.pod_removals, &self.turns, &self.step_attempts] {
             for series in counter.collect().iter().flat_map(|family| family.get_metric()) {
                 let labels: HashMap<&str, &str> =
                     series.get_label().iter().map(|label| (label.name(), label.value())).collect();

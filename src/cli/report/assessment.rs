@@ -81,7 +81,9 @@ impl<'a> Assessment<'a> {
         if planner_knows && !may_know_more {
             return None;
         }
-        if self.plan.actions.is_empty() && !stopped_early(stored) {
+        let is_covered =
+            ready.reason == self.plan.reason.code() && matches!(self.plan.reason, Reason::Disruption { .. });
+        if self.plan.actions.is_empty() && !stopped_early(stored) && !is_covered {
             return None;
         }
         Some(Explanation { reason: ready.reason.clone(), message: ready.message.clone() })

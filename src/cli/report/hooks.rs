@@ -30,6 +30,11 @@ pub fn under_way(snapshot: &Snapshot, set_name: &str) -> Vec<StepReport> {
     for turn in policy.status.turns.iter().filter(|turn| policy.set_of(turn) == set_name) {
         steps.extend(of_turn(snapshot, turn, |name| is_skipped(&SkipScope::of_turn(turn), name)));
     }
+    let has_the_pod = |uid: &str| snapshot.members().any(|(set, pod)| set.name == set_name && pod.uid == uid);
+    for arrival in policy.status.arrivals().filter(|arrival| has_the_pod(&arrival.pod_uid)) {
+        let scope = SkipScope::Pod(arrival.pod_uid.clone());
+        steps.extend(of_run(&arrival.hooks, Some(&arrival.slot), |name| is_skipped(&scope, name)));
+    }
     steps
 }
 

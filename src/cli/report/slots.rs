@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::api::Cause;
 use crate::cli::inventory::FoundSet;
 use crate::cli::render;
 use crate::model::{PodView, SetView};
@@ -23,6 +24,9 @@ pub struct PodReport {
     pub state: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub restart_requested: bool,
+    /// Drain, ScaleDown or NewPod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     /// By its annotation.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub held: bool,
@@ -57,10 +61,12 @@ fn summarize(target: &Target) -> SlotSummary {
         match slot.pod {
             Some(pod) => pods.push(PodReport {
                 available: slot.available(),
+                cause: cause(slot),
                 zone: slot.zone.as_deref().map(printable),
                 ..pod_report(pod, target.set, &state(slot))
             }),
-            None => empty.push(slot.name.clone()),
+            None if slot.stays() => empty.push(slot.name.clone()),
+            None => {}
         }
     }
     for pod in &target.departing {
@@ -70,10 +76,17 @@ fn summarize(target: &Target) -> SlotSummary {
         verified: target.verified(),
         total: target.total,
         updated: target.count(Slot::updated),
-        available: target.count(Slot::available),
+        available: target.available(),
         pods,
         empty,
     }
+}
+
+/// An outdated pod and a requested restart have fields of their own.
+fn cause(slot: &Slot) -> Option<Cause> {
+    let of_its_turn = slot.turn.filter(|_| slot.busy()).map(|turn| turn.cause);
+    let causes = [slot.cause(), of_its_turn, slot.arriving.map(|_| Cause::NewPod)];
+    causes.into_iter().flatten().find(|cause| matches!(cause, Cause::Drain | Cause::ScaleDown | Cause::NewPod))
 }
 
 /// The pod's health, and then why it must go or may not.
@@ -81,6 +94,9 @@ fn state(slot: &Slot) -> String {
     let mut parts: Vec<String> = vec![health(slot)];
     if let Some(cause) = slot.cause().filter(|_| slot.unscheduled()) {
         parts.push(render::cause(cause, slot.skips_gates()));
+    }
+    if slot.arriving.is_some() {
+        parts.push("new".into());
     }
     match slot.held_by {
         Some(HeldBy::Partition) if slot.available() && slot.needs_removal() => parts.push("held by partition".into()),
@@ -114,6 +130,7 @@ fn pod_report(pod: &PodView, set: &SetView, state: &str) -> PodReport {
         zone: None,
         state: printable(state),
         restart_requested: pod.asks_restart(set),
+        cause: None,
         held: pod.hold.is_some(),
         created: pod.created,
     }

@@ -206,6 +206,12 @@ impl Namespace {
         with_pods.map(|turn| policy.set_of(turn).to_owned()).collect()
     }
 
+    /// The set that a pod of this name belongs to. That of a StatefulSet need not be in the cache yet.
+    pub fn set_of_pod(&self, name: &str) -> Option<&Arc<SetView>> {
+        let known = self.pods.owner_of(name).and_then(|owner| self.owner_of(name, owner));
+        known.or_else(|| self.stateful_sets.get(name.rsplit_once('-')?.0).filter(|set| set.ordinal_of(name).is_some()))
+    }
+
     /// The set with this UID that controls a pod.
     fn owner_of(&self, pod: &str, uid: &str) -> Option<&Arc<SetView>> {
         // A StatefulSet owns only pods that are named after it, which saves a search.

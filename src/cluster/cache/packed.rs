@@ -12,7 +12,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::api::SetKind;
-use crate::model::{Containers, Hold, PodView, Restart, SetView};
+use crate::model::{Containers, Hold, PodView, Restart, Runs, SetView};
 
 /// Parts the strings of a pod. No name, UID or label value can hold it.
 const SEPARATOR: &str = "\n";
@@ -22,7 +22,7 @@ const SEPARATOR: &str = "\n";
 pub struct Pods(BTreeSet<Packed>);
 
 struct Packed {
-    /// Name, owner, UID, resource version, revision and node.
+    /// Name, owner, UID, resource version, revision, node and runs.
     text: Box<str>,
     name_length: u16,
     /// Seconds, which is all that the API server stores.
@@ -54,6 +54,11 @@ impl Pods {
         let Some(view) = view else { return old.map(|old| old.owner().to_owned()) };
         self.0.insert(Packed::new(&view));
         Some(view.owner)
+    }
+
+    /// The UID of a pod's owner.
+    pub fn owner_of(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(Packed::owner)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -94,8 +99,9 @@ impl Packed {
             restart: pod.restart.clone(),
             hold: pod.hold.clone(),
         };
+        let parts: [&str; 7] = [name, owner, uid, resource_version, revision, node, &pod.runs.0];
         Self {
-            text: [name, owner, uid, resource_version, revision, node].map(String::as_str).join(SEPARATOR).into(),
+            text: parts.join(SEPARATOR).into(),
             name_length: u16::try_from(name.len()).unwrap_or_default(),
             created: pod.created.as_second(),
             ready_changed: pod.ready_changed.as_second(),
@@ -118,7 +124,7 @@ impl Packed {
 
     fn view(&self) -> PodView {
         let mut parts = self.text.split(SEPARATOR);
-        let [name, owner, uid, resource_version, revision, node] =
+        let [name, owner, uid, resource_version, revision, node, runs] =
             std::array::from_fn(|_| parts.next().unwrap_or_default().to_owned());
         let time = |seconds: i64| Timestamp::from_second(seconds).unwrap_or_default();
         let Rare { trouble, restarted_at, finalizers, containers, restart, hold } =
@@ -140,6 +146,7 @@ impl Packed {
             terminating: self.terminating,
             finalizers,
             containers,
+            runs: Runs(runs.into()),
             restart,
             hold,
         }

@@ -55,6 +55,12 @@ impl ContainerStatus {
         self.state.running.is_some()
     }
 
+    /// Tells its present run from any other. The count alone would not, since a reboot may reset it.
+    pub fn run(&self) -> Option<String> {
+        let started_at = self.state.running.as_ref()?.started_at.unwrap_or_default();
+        Some(format!("{}@{}", self.restart_count, started_at.as_second()))
+    }
+
     /// After its node's reboot, a container shows as ended for an unknown reason until it is created again.
     pub fn is_starting(&self) -> bool {
         let waits = |detail: &Detail| matches!(detail.reason.as_str(), "" | "ContainerCreating" | "PodInitializing");

@@ -7,7 +7,7 @@ use super::container::{ContainerStatus, InitContainer};
 use super::{Metadata, Owner, View};
 use crate::api::{HOLD_ANNOTATION, RESTART_ANNOTATION, SetKind};
 use crate::cluster::resource::{PODS, Resource};
-use crate::model::{ContainerKind, Containers, Hold, NOT_STARTED, PodView, REVISION_LABEL, Restart};
+use crate::model::{ContainerKind, Containers, Hold, NOT_STARTED, PodView, REVISION_LABEL, Restart, Runs};
 use crate::text::excerpt;
 
 const DEFAULT_CONTAINER_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
@@ -71,6 +71,7 @@ impl View for PodView {
         let containers = if ready { None } else { status.containers(&spec, default_container, ready_changed) };
         let trouble = if ready { None } else { status.trouble(&spec) };
         let restarted_at = status.statuses(&spec).filter_map(|(container, _)| container.restarted_at()).max();
+        let runs = status.runs(&spec, default_container);
         Some(Self {
             name: metadata.name,
             uid: metadata.uid,
@@ -87,6 +88,7 @@ impl View for PodView {
             restarted_at: restarted_at.filter(|_| ready),
             terminating,
             containers,
+            runs,
             restart: annotations.get(RESTART_ANNOTATION).and_then(|value| Restart::parse(value)),
             hold: annotations.get(HOLD_ANNOTATION).and_then(|value| Hold::parse(value)),
             finalizers: if terminating { metadata.finalizers.into() } else { Box::default() },
@@ -145,6 +147,13 @@ impl PodStatus {
             false => (status, ContainerKind::Init),
         });
         init.chain(self.container_statuses.iter().map(|status| (status, ContainerKind::Regular)))
+    }
+
+    fn runs(&self, spec: &PodSpec, default: Option<&String>) -> Runs {
+        let sidecars = self.init_container_statuses.iter().filter(|status| spec.is_native_sidecar(&status.name));
+        let lasting = self.container_statuses.iter().chain(sidecars);
+        let default = default.filter(|name| lasting.clone().any(|status| status.name == **name));
+        Runs::of(lasting.filter_map(|status| Some((status.name.as_str(), status.run()?))), default.map(String::as_str))
     }
 
     /// A Ready pod runs, whatever its kubelet has left out.

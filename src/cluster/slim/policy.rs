@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Metadata, View};
-use crate::api::{APPROVED_ANNOTATION, PolicySpec, PolicyStatus, SKIP_ANNOTATION};
+use crate::api::{APPROVED_ANNOTATION, Coverage, PolicySpec, PolicyStatus, SKIP_ANNOTATION};
 use crate::cluster::resource::{POLICIES, Resource};
-use crate::model::{Policy, Unreadable};
+use crate::model::{DrainRequest, Policy, Unreadable};
 use crate::text::excerpt;
 
 /// Never fails: one policy that can't be read must not fail the list that it is in.
@@ -24,7 +24,10 @@ impl View for Policy {
             Some(skips) => skips.split(',').map(|skip| skip.trim().to_owned()).collect(),
             None => Default::default(),
         };
+        let drains = metadata.annotations.iter().filter_map(|(key, value)| DrainRequest::from_annotation(key, value));
         Some(Self {
+            drains: drains.collect(),
+            created: metadata.creation_timestamp.unwrap_or_default(),
             namespace: metadata.namespace,
             name: metadata.name,
             uid: metadata.uid,
@@ -76,10 +79,12 @@ fn decode(stored_spec: &Value, stored_status: &Value) -> Decoded {
 
 /// `[one-policy-per-set]` An unreadable policy still claims its sets, so the fields that say which are read alone.
 fn claim(spec: &Value) -> PolicySpec {
+    let covers: Vec<Value> = field(spec, "covers");
     PolicySpec {
         target_ref: field(spec, "targetRef"),
         selector: field(spec, "selector"),
         mode: field(spec, "mode"),
+        covers: covers.iter().filter_map(|coverage| Coverage::deserialize(coverage).ok()).collect(),
         ..PolicySpec::default()
     }
 }
@@ -101,6 +106,7 @@ mod tests {
     /// The same goes for these.
     const REQUESTED_RESTART: &str = include_str!("requested-restart.json");
     const LEFT_UNREADY: &str = include_str!("left-unready.json");
+    const COVERED: &str = include_str!("covered.json");
 
     /// Defaults may be added, and nothing may be lost.
     fn assert_within(stored: &Value, read: &Value, path: &str) {
@@ -156,6 +162,28 @@ mod tests {
         assert!(policy.status.outgrows_first_format());
     }
 
+    #[test]
+    fn a_drain_a_scale_down_and_a_new_pod_are_read_whole() {
+        let stored: Value = serde_json::from_str(COVERED).unwrap();
+        let policy = serde_json::from_str::<Slim<Policy>>(COVERED).unwrap().view.unwrap();
+        assert_within(&stored["spec"], &json!(policy.spec), "spec");
+        assert_eq!(json!(policy.status), stored["status"]);
+        let [drain] = policy.drains.as_slice() else { panic!("one drain") };
+        assert_eq!(json!({drain.key(): drain.value()}), stored["metadata"]["annotations"]);
+        assert!(drain.is_repeated() && policy.status.turns[0].grants(&drain.pod_uid, drain.last));
+
+        let without_turns = PolicyStatus { turns: Vec::new(), ..policy.status };
+        assert!(PolicyStatus { new_pods: None, ..without_turns.clone() }.outgrows_first_format());
+        assert!(PolicyStatus { scale_downs: Vec::new(), ..without_turns }.outgrows_first_format());
+    }
+
+    #[test]
+    fn a_policy_of_a_later_release_still_covers_what_this_one_knows() {
+        let later = COVERED.replace(r#""ScaleDowns", "NewPods""#, r#""Reboots""#);
+        let policy = serde_json::from_str::<Slim<Policy>>(&later).unwrap().view.unwrap();
+        assert!(policy.unreadable.is_some() && policy.covers(Coverage::Drains));
+    }
+
     /// The path of each field of an object, or of each property of a schema. Free-form fields are not entered.
     fn paths(value: &Value, is_schema: bool) -> BTreeSet<String> {
         let item = if is_schema { value.get("items") } else { value.get(0) };
@@ -179,8 +207,21 @@ mod tests {
         let crd = json!(crate::api::crd());
         let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
         let first: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
-        let new: Vec<String> = paths(schema, true).difference(&paths(&first["status"], false)).cloned().collect();
-        // `outgrows_first_format` says why only the causes are checked.
-        assert_eq!(new, ["hookFailure.cause", "turns.beganStopped", "turns.cause", "waiting.stoppedAt"]);
+        let mut new: Vec<String> = paths(schema, true).difference(&paths(&first["status"], false)).cloned().collect();
+        // These two are checked for as a whole.
+        new.retain(|path| !path.starts_with("newPods.") && !path.starts_with("scaleDowns."));
+        // `outgrows_first_format` says why some are not checked.
+        assert_eq!(
+            new,
+            [
+                "hookFailure.cause",
+                "newPods",
+                "scaleDowns",
+                "turns.beganStopped",
+                "turns.cause",
+                "turns.grantedUntil",
+                "waiting.stoppedAt"
+            ]
+        );
     }
 }

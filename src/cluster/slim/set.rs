@@ -24,6 +24,13 @@ pub struct SetSpec {
     min_ready_seconds: i64,
     ordinals: Ordinals,
     template: Template,
+    persistent_volume_claim_retention_policy: ClaimRetention,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct ClaimRetention {
+    when_scaled: String,
 }
 
 /// Of the pod template, only one annotation and the names of the containers are built.
@@ -122,6 +129,7 @@ impl View for StatefulSet {
             misscheduled: 0,
             containers: spec.template.container_names(),
             template_asks_restart: spec.template.asks_restart(),
+            deletes_claims_when_scaled: spec.persistent_volume_claim_retention_policy.when_scaled == "Delete",
             counts_short: status.updated_replicas.min(status.available_replicas) < spec.replicas.unwrap_or(1),
             release: metadata.annotations.remove(RELEASE_ANNOTATION),
         }))

@@ -76,7 +76,10 @@ fn remedies(draft: &Draft, targets: &[Target], wait: &Reason) -> Vec<String> {
             let suspects =
                 || all_slots(targets).filter(|slot| slot.abandoned || (slot.unfinished() && slot.needs_removal()));
             let suspect = suspects().find(|slot| before.as_ref() == Some(&slot.name)).or(suspects().next());
+            let is_for_another =
+                |slot: &Slot| before.as_ref() == Some(&slot.name) && (slot.awaits_a_drainer() || !slot.stays());
             match suspect.filter(|slot| !slot.held() && !slot.skips_gates()) {
+                _ if all_slots(targets).any(is_for_another) => vec!["mend what the gate checks".to_owned(), skip(gate)],
                 Some(slot) => vec!["mend what the gate checks".to_owned(), past_the_gates(draft, slot)],
                 None if draft.status.open_rollout().is_some_and(|rollout| rollout.last_slot.is_some()) => {
                     vec!["mend what the gate checks".to_owned(), FIX_THE_TEMPLATE.to_owned(), skip(gate)]
@@ -88,6 +91,7 @@ fn remedies(draft: &Draft, targets: &[Target], wait: &Reason) -> Vec<String> {
         Reason::RoleUnknown { .. } => only("mend that pod, or the role's probe"),
         Reason::DisruptionBudget { pod, .. } => for_a_refusal(draft, targets, pod),
         Reason::PodUnavailable(Blocker::Astray { .. }) => only("mend that slot's pod, or bring back its set"),
+        Reason::PodUnavailable(Blocker::AskedOnce { .. }) => only("drain with a tool that tries again"),
         Reason::PodUnavailable(Blocker::TurnOfAnother(_)) => only("do what the status of that policy says"),
         Reason::Replacing { .. } | Reason::PodUnavailable(_) => for_pods(draft, targets),
         Reason::Checking { .. } => only("let the steps answer, or raise progressDeadline if they need longer"),
@@ -142,6 +146,9 @@ fn for_pods(draft: &Draft, targets: &[Target]) -> Vec<String> {
         remedies.push("raise maxUnavailable".to_owned());
         remedies.push(format!("if {} is past help, delete it", slot.name));
     }
+    if let Some(slot) = all_slots(targets).find(|slot| !slot.stays() && slot.held()) {
+        remedies.push(format!("take the hold off {}", slot.name));
+    }
     if remedies.is_empty() {
         remedies.push("mend what keeps the pod from being removed".to_owned());
     }
@@ -165,7 +172,7 @@ fn for_each_pod(draft: &Draft, targets: &[Target]) -> Vec<String> {
     if let Some(slot) = first(|slot| slot.pod.is_some() && slot.occupant().is_none()) {
         remedies.push(format!("let {} finish terminating", slot.name));
     }
-    if let Some(slot) = first(|slot| slot.pod.is_none()) {
+    if let Some(slot) = first(|slot| slot.pod.is_none() && slot.stays()) {
         remedies.push(format!("mend what keeps {} from being created", slot.name));
     }
     remedies

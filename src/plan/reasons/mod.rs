@@ -25,6 +25,23 @@ pub enum Reason {
         own: Vec<OwnTurn>,
         others: Vec<Down>,
     },
+    /// A drain or a scale-down is under way for these slots, and this is where it stands.
+    Disruption {
+        cause: Cause,
+        slots: Vec<String>,
+        wait: Box<Reason>,
+    },
+    /// The eviction of this slot's pod will be admitted.
+    Granted {
+        slot: String,
+    },
+    /// A departing pod has gone without these hooks.
+    ScaleDownIncomplete {
+        slot: String,
+        hooks: Vec<String>,
+        policy: String,
+        namespace: String,
+    },
     /// Roles or gates are being asked. `soak` is how long a gate must hold.
     Checking {
         before: Option<String>,
@@ -144,6 +161,14 @@ pub enum Blocker {
         pod: String,
         finalizers: Vec<String>,
     },
+    /// Its drainer has yet to show that it tries again.
+    AskedOnce {
+        pod: String,
+    },
+    NextToDepart {
+        next: String,
+        first: String,
+    },
     Budget {
         next: String,
         budget: usize,
@@ -225,6 +250,8 @@ pub struct Down {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Absence {
     Missing,
+    /// Its pod has gone in a scale-down, and it has yet to be forgotten.
+    Departed,
     Terminating(Vec<String>),
     Trouble(String),
     /// A container of it has crashed, though none is down just now.
@@ -282,6 +309,10 @@ impl Reason {
         match self {
             Self::UpToDate => ("UpToDate", Done),
             Self::Replacing { .. } => ("Replacing", Waiting),
+            Self::Disruption { cause: Cause::ScaleDown, wait, .. } => ("ScalingDown", wait.class()),
+            Self::Disruption { wait, .. } => ("Draining", wait.class()),
+            Self::Granted { .. } => ("Draining", Waiting),
+            Self::ScaleDownIncomplete { .. } => ("ScaleDownIncomplete", Stalled),
             Self::Checking { .. } => ("Checking", Waiting),
             Self::SetsSettling => ("Checking", Asked),
             Self::PreflightFailed { .. } => ("PreflightFailed", Stalled),

@@ -21,6 +21,19 @@ impl fmt::Display for Reason {
         match self {
             Self::UpToDate => write!(f, "every pod is updated and available"),
             Self::Replacing { own, others } => write_replacing(f, own, others),
+            Self::Disruption { cause, slots, wait } => {
+                write!(f, "the {} of {}: {wait}", cause.answers().noun, some_of(slots, ", "))
+            }
+            Self::Granted { slot } => write!(f, "{slot} may go, at the drainer's next try"),
+            Self::ScaleDownIncomplete { slot, hooks, policy, namespace } => {
+                let first = hooks.first().map_or("", String::as_str);
+                write!(
+                    f,
+                    "{slot} has gone without its hooks {}, and may still be a member; scale back up, or do their work \
+                     by hand and skip each: ondelete skip rop/{policy} {first} -n {namespace}",
+                    some_of(hooks, ", ")
+                )
+            }
             Self::Checking { before: Some(pod), .. } => write!(f, "checking that {pod} may go"),
             Self::Checking { .. } => write!(f, "asking the pods"),
             Self::SetsSettling => write!(f, "waiting a moment, in case more sets change"),
@@ -180,6 +193,8 @@ impl fmt::Display for Blocker {
             Self::Departing { pod, finalizers } => {
                 write!(f, "{pod} has yet to leave in a scale-down{}", HeldBy(finalizers))
             }
+            Self::AskedOnce { pod } => write!(f, "the hooks for {pod} begin when its eviction is asked for again"),
+            Self::NextToDepart { next, first } => write!(f, "{next} leaves only after {first}"),
             Self::Budget { next, budget, down } => {
                 write!(f, "removing {next} would exceed maxUnavailable ({budget}): {}", some_of(down, "; "))
             }
@@ -207,6 +222,7 @@ impl fmt::Display for Absence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Missing => write!(f, "has not been created"),
+            Self::Departed => write!(f, "has gone, and has yet to be forgotten"),
             Self::Terminating(finalizers) => write!(f, "is terminating{}", HeldBy(finalizers)),
             Self::Trouble(trouble) => write!(f, "{trouble}"),
             Self::Crashing => write!(f, "has a container that keeps restarting"),

@@ -26,8 +26,8 @@ pub fn may_go_on(draft: &mut Draft, targets: &[Target], next: Place) -> Result<(
         draft.status.rollout = Some(rollout);
         verdict?;
     }
-    // Its turn began within a window, and it is out of service until it goes.
-    if targets[next].left_unready {
+    // Its turn began within a window, and it is out of service until it goes. A drain's turn needed no window.
+    if targets[next].left_unready && targets[next].turn.is_none_or(|turn| turn.cause.answers().operator_removes) {
         return Ok(());
     }
     let WindowState::Closed { opens } = draft.spec.windows.state(draft.now) else { return Ok(()) };
@@ -101,7 +101,7 @@ fn first_pods<'t, 'a>(
         if rollout.untouched.contains(&target.set.name) {
             continue;
         }
-        total += target.slots.len();
+        total += target.count(Slot::stays);
         for (slot, stuck) in slots_of(targets, set, next) {
             if !stuck && has_had_its_turn(slot) {
                 slots.push(slot);

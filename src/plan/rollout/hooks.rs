@@ -223,6 +223,8 @@ fn must_be_given_up(draft: &Draft, run: &RolloutHooks, targets: &[Target], polic
     // These matter only while pods are left. Once all are replaced, afterRollout runs to its end.
     let edited = run.hooks.digest != draft.spec.hooks_digest;
     let after_hooks_began = run.phase.is_none() && !run.hooks.started.is_empty();
-    let interrupted = policy_state == PolicyState::Suspended || edited || after_hooks_began;
+    let serves_a_drain = all_slots(targets).any(|slot| slot.outdated && slot.awaits_a_drainer());
+    let is_paused = policy_state == PolicyState::Paused && !serves_a_drain;
+    let interrupted = policy_state == PolicyState::Suspended || is_paused || edited || after_hooks_began;
     barred || (interrupted && all_slots(targets).any(Slot::needs_update))
 }

@@ -20,7 +20,7 @@ pub struct PodSighting {
     /// Its gates were waived while it served, and so not for a pod that is down.
     pub waived_while_serving: bool,
     pub failing: Vec<Failing>,
-    /// When it last had a turn whose before-hooks had worked on it.
+    /// When it last had a turn whose before-hooks had worked on it. A drain does not count: `[drainer-removes]`.
     touched_at: Option<Timestamp>,
 }
 
@@ -74,7 +74,8 @@ impl PodSighting {
         self.waived_while_serving = waived && (serves || self.waived_while_serving);
         self.note_containers(pod, set, spec.container.as_deref(), now);
 
-        if snapshot.policy.status.turns.iter().any(|turn| turn.has_touched(&pod.uid)) {
+        let mut own_turns = snapshot.policy.status.turns.iter().filter(|turn| turn.cause.answers().operator_removes);
+        if own_turns.any(|turn| turn.has_touched(&pod.uid)) {
             self.touched_at = Some(now);
         }
         let has_recovered = |touched_at: Timestamp| pod.ready && pod.ready_changed > touched_at;

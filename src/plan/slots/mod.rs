@@ -13,7 +13,7 @@ mod target;
 use std::ops::{Index, IndexMut};
 
 pub use layout::NODE_LINGERS;
-pub use slot::{HeldBy, Route, Slot};
+pub use slot::{Arriving, HeldBy, Route, Slot};
 pub use target::Target;
 
 /// A slot, by the index of its target and its own.

@@ -9,7 +9,7 @@ use crate::api::{Cause, Turn};
 use crate::model::PodView;
 use crate::plan::reasons::{Absence, Down};
 use crate::plan::turn::TurnState;
-use crate::policy::CompiledPolicy;
+use crate::policy::{CompiledPolicy, TurnSteps};
 
 /// A place that should hold one pod.
 #[derive(Clone, Debug)]
@@ -28,6 +28,10 @@ pub struct Slot<'a> {
     pub failed_replacement: bool,
     /// Its pod is unready, and only a role's probe can tell whether it still serves.
     pub may_have_a_role: bool,
+    /// A scale-down has dropped it, and the policy keeps it as a member until its hooks are through.
+    pub departing: Option<Departing>,
+    /// Its pod has started without a turn, and still needs hooks for that.
+    pub arriving: Option<Arriving>,
     /// Its pod would go for this, if the installed CRD could store that.
     pub unstorable_cause: Option<Cause>,
     /// It is an empty slot of a DaemonSet. Those are known only by their number, so it may be another node's.
@@ -42,6 +46,20 @@ pub struct Slot<'a> {
     /// All that hold for its pod. The first is the one that it goes for.
     pub(super) causes: Vec<Cause>,
     pub(super) main_container: MainContainer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Departing {
+    Member,
+    /// `beforeScaleDown` is through, so the pod may have left its cluster.
+    Decommissioned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Arriving {
+    InProgress,
+    /// One of those hooks fails.
+    Stuck,
 }
 
 /// What a slot holds.
@@ -119,6 +137,8 @@ impl<'a> Slot<'a> {
             left_unready: false,
             failed_replacement: false,
             may_have_a_role: false,
+            departing: None,
+            arriving: None,
             unstorable_cause: None,
             may_be_elsewhere: false,
             held_by: None,
@@ -187,7 +207,7 @@ impl<'a> Slot<'a> {
 
     /// An earlier turn has left it half-way, so it goes before the pods that are whole.
     pub fn unfinished(&self) -> bool {
-        self.left_unready || self.makes_way()
+        self.left_unready || self.makes_way() || self.arriving == Some(Arriving::Stuck)
     }
 
     /// It does not wait behind a pod of the rollout that is held back.
@@ -232,7 +252,26 @@ impl<'a> Slot<'a> {
 
     /// It holds a pod of the update revision.
     pub fn updated(&self) -> bool {
-        self.occupant().is_some() && !self.outdated
+        self.occupant().is_some() && !self.outdated && self.stays()
+    }
+
+    /// It is within the set's replicas.
+    pub fn stays(&self) -> bool {
+        self.departing.is_none()
+    }
+
+    pub fn decommissioned(&self) -> bool {
+        self.departing == Some(Departing::Decommissioned)
+    }
+
+    /// It is departing, and its pod has gone or is on its way.
+    pub fn has_departed(&self) -> bool {
+        !self.stays() && self.occupant().is_none()
+    }
+
+    /// A drainer waits for its pod, so nobody else may remove that: `[drainer-removes]`.
+    pub fn awaits_a_drainer(&self) -> bool {
+        self.has_cause(Cause::Drain)
     }
 
     /// It holds a pod that the rollout has yet to remove.
@@ -242,7 +281,7 @@ impl<'a> Slot<'a> {
 
     /// It counts against the budget.
     pub fn down(&self) -> bool {
-        !self.available() || self.busy()
+        !self.available() || self.busy() || self.arriving.is_some()
     }
 
     /// It is out of service, or about to be. A turn that only waits for a hook is not.
@@ -257,8 +296,16 @@ impl<'a> Slot<'a> {
 
     /// Why its pod must go. A turn keeps the cause that it began for, as long as that holds.
     pub fn cause(&self) -> Option<Cause> {
+        if self.awaits_a_drainer() {
+            return Some(Cause::Drain);
+        }
         let of_its_turn = self.turn.filter(|turn| self.awaits_removal() && self.has_cause(turn.cause));
         of_its_turn.map(|turn| turn.cause).or(self.causes.first().copied())
+    }
+
+    /// The gates and hooks for that cause.
+    pub fn steps<'s>(&self, spec: &'s CompiledPolicy) -> &'s TurnSteps {
+        spec.steps_for(self.cause().unwrap_or_default())
     }
 
     pub fn has_cause(&self, cause: Cause) -> bool {
@@ -276,7 +323,8 @@ impl<'a> Slot<'a> {
     }
 
     pub fn skips_gates(&self) -> bool {
-        self.cause().zip(self.pod).is_some_and(|(cause, pod)| cause.skips_gates(pod))
+        self.has_cause(Cause::Requested)
+            && self.cause().zip(self.pod).is_some_and(|(cause, pod)| cause.skips_gates(pod))
     }
 
     fn goes_unready(&self) -> bool {
@@ -286,7 +334,8 @@ impl<'a> Slot<'a> {
     /// Its pod can be asked for its role. One that is merely unready is asked only if it is about to go.
     pub fn can_answer(&self) -> bool {
         let is_about_to_go = self.goes_unready() || self.left_unready || self.preparing();
-        self.ready() || self.impaired() || (is_about_to_go && self.main_container == MainContainer::Ready)
+        let serves = self.ready() || self.impaired() || (is_about_to_go && self.main_container == MainContainer::Ready);
+        serves && !self.decommissioned()
     }
 
     /// How its pod can go, if that must.
@@ -294,7 +343,12 @@ impl<'a> Slot<'a> {
         if self.can_answer() || self.prepared() || self.left_unready {
             return Route::WithSteps;
         }
-        if self.goes_unready() && self.main_container == MainContainer::JustFailed {
+        let has_just_failed = self.goes_unready() && self.main_container == MainContainer::JustFailed;
+        // A member that is down must still be taken out of its cluster: `[departing-pods-are-members]`.
+        if self.has_cause(Cause::ScaleDown) && (!has_just_failed || self.awaits_removal() || self.decommissioned()) {
+            return Route::WithSteps;
+        }
+        if has_just_failed {
             return Route::Wait;
         }
         // This may be the start that succeeds.
@@ -305,7 +359,7 @@ impl<'a> Slot<'a> {
 
     /// Hooks of ours have taken its main container out of service, so gates may fail for that very reason.
     pub fn is_stopped_by_hooks(&self) -> bool {
-        self.left_unready && !self.symptoms.main_ready
+        (self.left_unready && !self.symptoms.main_ready) || self.decommissioned()
     }
 
     /// Its main container is in trouble, and it is no guess which one that is.
@@ -378,7 +432,7 @@ impl<'a> Slot<'a> {
     }
 
     fn absence(&self) -> Absence {
-        let Some(pod) = self.pod else { return Absence::Missing };
+        let Some(pod) = self.pod else { return if self.stays() { Absence::Missing } else { Absence::Departed } };
         let waits = self.route() == Route::Wait && !self.awaits_removal();
         match (self.health, &pod.trouble) {
             (Health::Leaving, _) => Absence::Terminating(pod.finalizers.to_vec()),

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::slot::{Health, HeldBy, MainContainer, Slot};
+use super::slot::{Departing, Health, HeldBy, MainContainer, Slot};
 use super::symptoms::{Symptoms, Trouble};
-use crate::api::{Cause, Mode, SetKind, Turn};
+use crate::api::{Cause, Departure, DepartureStage, Mode, SetKind, Turn};
 use crate::backoff::after;
 use crate::model::{PodView, SetView};
 use crate::plan::steps::subject;
@@ -23,13 +23,15 @@ pub struct Survey<'s> {
     pub min_ready: SignedDuration,
     /// The revision that its pods ran before the first of the rollouts since, if that is known.
     pub settled_revision: Option<&'s str>,
+    /// The UIDs of the pods that a drainer waits for.
+    pub drains: Vec<&'s str>,
     pub now: Timestamp,
 }
 
 impl<'s> Survey<'s> {
     pub fn new(set: &'s SetView, spec: &'s CompiledPolicy, observations: &'s Observations, now: Timestamp) -> Self {
         let min_ready = SignedDuration::from_secs(set.min_ready_seconds).max(spec.min_ready);
-        Self { set, selected: true, spec, observations, min_ready, settled_revision: None, now }
+        Self { set, selected: true, spec, observations, min_ready, settled_revision: None, drains: Vec::new(), now }
     }
 
     /// The slot at `index`, counted from the set's lowest.
@@ -38,7 +40,25 @@ impl<'s> Survey<'s> {
         slot.pod = pod;
         slot.outdated = pod.is_some_and(|pod| pod.is_outdated(self.set));
         slot.held_by = (index < self.spec.partition).then_some(HeldBy::Partition);
-        match pod {
+        self.fill(slot, turn)
+    }
+
+    /// The slot of a member that a scale-down has dropped. Its revision no longer matters.
+    pub fn departing_slot<'a>(
+        &self,
+        departure: &Departure,
+        pod: Option<&'a Arc<PodView>>,
+        turn: Option<&Turn>,
+    ) -> Slot<'a> {
+        let mut slot = Slot::empty(departure.slot.clone());
+        slot.pod = pod;
+        let is_decommissioned = departure.stage == Some(DepartureStage::Finished) && !departure.done.is_empty();
+        slot.departing = Some(if is_decommissioned { Departing::Decommissioned } else { Departing::Member });
+        self.fill(slot, turn)
+    }
+
+    fn fill<'a>(&self, mut slot: Slot<'a>, turn: Option<&Turn>) -> Slot<'a> {
+        match slot.pod {
             Some(pod) if self.is_leaving(pod) => {
                 slot.health = Health::Leaving;
                 slot.symptoms.main_ready = pod.main_container_ready(self.set, self.spec.container.as_deref());
@@ -57,9 +77,12 @@ impl<'s> Survey<'s> {
     fn judge(&self, slot: &mut Slot, pod: &PodView, turn: Option<&Turn>) {
         (slot.symptoms, slot.changes_at) = Symptoms::of(pod, self);
         slot.abandoned = slot.outdated && self.settled_revision.is_some_and(|settled| settled != pod.revision);
-        slot.causes = Cause::all_for(pod, self.set, self.spec);
+        slot.causes = self.causes(slot, pod);
         if pod.hold.is_some() {
             slot.held_by.get_or_insert(HeldBy::Annotation);
+        }
+        if slot.cause().is_some_and(|cause| !cause.answers().can_be_held) {
+            slot.held_by = None;
         }
         if pod.ready {
             self.judge_ready(slot, pod);
@@ -75,6 +98,14 @@ impl<'s> Survey<'s> {
             slot.causes.retain(Cause::is_default);
         }
         self.judge_main_container(slot, pod);
+    }
+
+    fn causes(&self, slot: &Slot, pod: &PodView) -> Vec<Cause> {
+        if !slot.stays() {
+            return vec![Cause::ScaleDown];
+        }
+        let drain = self.drains.contains(&pod.uid.as_str()).then_some(Cause::Drain);
+        drain.into_iter().chain(Cause::all_for(pod, self.set, self.spec)).collect()
     }
 
     /// A container with no readiness probe is ready for a moment in each round of its crash loop.
@@ -157,7 +188,9 @@ impl<'s> Survey<'s> {
     /// If nothing else is wrong with it, it gets `brokenAfter` to recover from the clean-up.
     fn keep_as_ours(&self, slot: &mut Slot, pod: &PodView, own_turn: Option<&Turn>) {
         slot.left_unready = true;
-        if slot.needs_removal() || self.spec.mode != Mode::Manage {
+        // Anyone who can reach the webhook can begin a drain, so none may end in a removal of ours: `[drainer-removes]`.
+        let was_a_drain = own_turn.is_some_and(|turn| !turn.cause.answers().operator_removes);
+        if slot.needs_removal() || self.spec.mode != Mode::Manage || was_a_drain {
             return;
         }
         // A readiness probe may notice only when the turn is over.
@@ -192,7 +225,8 @@ impl<'s> Survey<'s> {
         if slot.skips_gates() {
             return self.observations.sightings.of(pod).is_some_and(|sighting| sighting.waived_while_serving);
         }
-        !self.spec.gates.is_empty() || !self.spec.hooks.before_pod.is_empty()
+        let steps = slot.steps(self.spec);
+        !steps.gates.is_empty() || !steps.before.is_empty()
     }
 
     /// An open turn is not proof enough: the pod may have served while the operator was down. Its own times tell.

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Slot;
 use super::layout::Layout;
 use super::survey::Survey;
-use crate::api::{SetKind, Turn};
+use super::{Arriving, Slot};
+use crate::api::{Coverage, Departure, SetKind, Turn};
 use crate::model::{PodView, SetView, Snapshot, Workload};
-use crate::plan::Observations;
 use crate::plan::reasons::Down;
+use crate::plan::{Observations, scale_down};
 use crate::policy::CompiledPolicy;
 
 /// A set that a policy is about.
@@ -20,13 +20,13 @@ pub struct Target<'a> {
     pub set: &'a Arc<SetView>,
     /// The policy names or selects the set. If not, it only finishes its turns there.
     pub selected: bool,
-    /// Lowest first.
+    /// Lowest first, and then the departing members, if the policy holds those.
     pub slots: Vec<Slot<'a>>,
-    /// The number of slots, listed or not.
+    /// The number of slots that stay, listed or not.
     pub total: usize,
     /// One of its empty slots may be that of a node that has left.
     pub overcounted: bool,
-    /// The pods that have no slot, as in a scale-down.
+    /// The pods that have no slot, as in a scale-down that the policy does not cover.
     pub departing: Vec<&'a PodView>,
     /// The policy has a `topologyKey`.
     pub zoned: bool,
@@ -44,12 +44,23 @@ impl<'a> Target<'a> {
         for workload in &snapshot.workloads {
             let own_turns = policy.status.turns.iter().filter(|turn| policy.set_of(turn) == workload.set.name);
             let turns: HashMap<&str, &Turn> = own_turns.map(|turn| (turn.slot.as_str(), turn)).collect();
+            let covers_drains = policy.covers_in(Coverage::Drains, &workload.set);
+            let drains = policy.drains.iter().filter(|drain| drain.stands(now));
             let survey = Survey {
                 selected: policy.targets(&workload.set),
                 settled_revision: settled_revision(workload, policy.status.settled_revision.as_deref()),
+                drains: drains.filter(|_| covers_drains).map(|drain| drain.pod_uid.as_str()).collect(),
                 ..Survey::new(&workload.set, spec, observations, now)
             };
             let mut target = Self::survey(workload, &survey, &turns);
+            if policy.holds_departures_of(&workload.set) {
+                target.keep_as_members(workload, &survey, &turns, &scale_down::departures(&policy.status, workload));
+            }
+            for arrival in policy.status.arrivals() {
+                if let Some(slot) = target.slots.iter_mut().find(|slot| slot.name == arrival.slot) {
+                    slot.arriving = Some(Arriving::InProgress);
+                }
+            }
             if let Some(key) = &spec.topology_key {
                 target.find_zones(snapshot, key, &turns);
             }
@@ -85,6 +96,22 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// Gives each departing member a slot, with or without its pod: `[departing-pods-are-members]`.
+    fn keep_as_members(
+        &mut self,
+        workload: &'a Workload,
+        survey: &Survey,
+        turns: &HashMap<&str, &Turn>,
+        departures: &[Departure],
+    ) {
+        for departure in departures.iter().filter(|departure| workload.set.has_dropped(&departure.slot)) {
+            let name = departure.slot.as_str();
+            let pod = workload.pods.iter().find(|pod| pod.name == name && pod.owner == workload.set.uid);
+            self.departing.retain(|pod| pod.name != name);
+            self.slots.push(survey.departing_slot(departure, pod, turns.get(name).copied()));
+        }
+    }
+
     /// A slot with no pod on a node has the zone that its turn has on record.
     fn find_zones(&mut self, snapshot: &Snapshot, key: &str, turns: &HashMap<&str, &Turn>) {
         for slot in &mut self.slots {
@@ -104,7 +131,22 @@ impl<'a> Target<'a> {
 
     /// How many slots count against the budget.
     pub fn unavailable(&self) -> usize {
-        self.total.saturating_sub(self.count(|slot| !slot.down()))
+        self.unlisted() + self.count(Slot::down)
+    }
+
+    /// Slots that are too many to list are all empty.
+    pub fn unlisted(&self) -> usize {
+        self.total.saturating_sub(self.count(Slot::stays))
+    }
+
+    /// How many slots that stay hold an available pod.
+    pub fn available(&self) -> usize {
+        self.count(|slot| slot.available() && slot.stays())
+    }
+
+    /// Whether a pod has yet to leave in a scale-down, or a member has yet to be forgotten.
+    pub fn is_scaling_down(&self) -> bool {
+        !self.departing.is_empty() || !self.slots.iter().all(Slot::stays)
     }
 
     /// Those slots, for a message.
@@ -128,10 +170,11 @@ impl<'a> Target<'a> {
         self.slots.iter().position(holds_up_the_set).into_iter().chain(self.first_in_the_way()).min()
     }
 
-    /// Each slot, and whether it can't get an updated pod until the one at `in_the_way` is mended.
+    /// Each slot that stays, and whether it can't get an updated pod until the one at `in_the_way` is mended.
     pub fn stuck_behind(&self, in_the_way: Option<usize>) -> impl Iterator<Item = (&Slot<'a>, bool)> {
         let above = move |index: usize| in_the_way.is_some_and(|lower| lower < index);
-        self.slots.iter().enumerate().map(move |(index, slot)| (slot, above(index) && !slot.updated()))
+        let staying = self.slots.iter().filter(|slot| slot.stays());
+        staying.enumerate().map(move |(index, slot)| (slot, above(index) && !slot.updated()))
     }
 
     /// Whether every slot holds an available pod of the update revision: `[correct-only-when-verified]`.
@@ -139,7 +182,7 @@ impl<'a> Target<'a> {
         self.set.on_delete()
             && self.set.observed()
             && !self.set.deleting
-            && self.departing.is_empty()
+            && !self.is_scaling_down()
             && self.count(|slot| slot.available() && slot.updated()) == self.total
     }
 }

@@ -1,4 +1,4 @@
-//! Runs the `beforePod` hooks of a turn.
+//! Runs the hooks that come before a turn's removal: `beforePod`, and in a scale-down `beforeScaleDown`.
 //!
 //! A hook with `whenRole` starts only if the subject has that role. One that does not apply leaves no record, so a
 //! hook that is on record may have been sent: `[hand-overs-are-confirmed]`.
@@ -15,7 +15,7 @@ use crate::policy::{Action, CompiledPolicy, SUCCESSOR_VARIABLES, Step};
 
 pub fn run(draft: &mut Draft, scope: &HookScope, place: Place, turn: &mut Turn) -> Progress {
     let spec = draft.spec;
-    for (position, step) in spec.hooks.before_pod.iter().enumerate() {
+    for (position, step) in spec.steps_for(turn.cause).before.iter().enumerate() {
         if turn.hooks.done.contains(&step.name) {
             continue;
         }
@@ -48,7 +48,7 @@ pub fn run(draft: &mut Draft, scope: &HookScope, place: Place, turn: &mut Turn) 
 /// Whether the hook at `position` is to run, or to go on running.
 fn applies(draft: &mut Draft, scope: &HookScope, place: Place, turn: &Turn, position: usize) -> Result<bool, Reason> {
     let spec = draft.spec;
-    let step = &spec.hooks.before_pod[position];
+    let step = &spec.steps_for(turn.cause).before[position];
     let Some(wanted) = step.when_role.as_deref() else { return Ok(true) };
     let had_it = turn.role.as_deref() == Some(wanted);
     // An earlier release put such a hook on record for every pod.
@@ -80,7 +80,7 @@ fn applies(draft: &mut Draft, scope: &HookScope, place: Place, turn: &Turn, posi
 /// Whether the turn has gone on to a later hook.
 fn was_passed_by(spec: &CompiledPolicy, turn: &Turn, position: usize) -> bool {
     let run = &turn.hooks;
-    let mut later = spec.hooks.before_pod[position + 1..].iter();
+    let mut later = spec.steps_for(turn.cause).before[position + 1..].iter();
     later.any(|step| run.done.contains(&step.name) || (step.when_role.is_none() && run.has_started(&step.name)))
 }
 
@@ -91,7 +91,7 @@ pub fn hooks_passed_by<'s>(spec: &'s CompiledPolicy, turn: &Turn) -> Vec<&'s str
         let has_no_record = !run.done.contains(&step.name) && !run.has_started(&step.name) && !run.owes(&step.name);
         step.when_role.is_some() && step.when_role != turn.role && has_no_record
     };
-    spec.hooks.around_a_pod().filter(is_for_another_role).map(|step| step.name.as_str()).collect()
+    spec.steps_for(turn.cause).hooks().filter(is_for_another_role).map(|step| step.name.as_str()).collect()
 }
 
 /// Debts follow the hooks that run, and not the role that the pod had at first: `[clean-up-is-owed]`.
@@ -100,7 +100,8 @@ pub fn note_role(spec: &CompiledPolicy, turn: &mut Turn, step: &Step) {
     if spec.rank(Some(role)) > spec.rank(turn.role.as_deref()) {
         turn.role = Some(role.clone());
     }
-    for debt in spec.hooks.after_pod.iter().filter(|debt| debt.always && debt.when_role.as_ref() == Some(role)) {
+    let debts = spec.steps_for(turn.cause).debts_of_roles.iter();
+    for debt in debts.filter(|debt| debt.when_role.as_ref().is_none_or(|own| own == role)) {
         if !turn.hooks.owes(&debt.name) {
             turn.hooks.owed.push(debt.source.clone());
         }

@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use super::preflight;
 use super::request::{PlannedHook, StepRequest, StepScope, Task, state_key};
-use crate::api::{CHECKS_PASSING, Variables};
+use crate::api::{CHECKS_PASSING, Coverage, Variables};
 use crate::plan::slots::{Place, places};
 use crate::plan::{Action, Draft, Target, order, report};
 
 /// A failure is asked again only when the pods have changed.
 pub fn evaluate(draft: &mut Draft, targets: &[Target]) {
-    let hooks = preflight::hooks_to_resolve(draft.spec);
+    let mut hooks = preflight::hooks_to_resolve(draft.spec);
+    if !draft.snapshot.policy.covers(Coverage::ScaleDowns) {
+        hooks.retain(|hook| !hook.list.is_for_scale_downs());
+    }
     if draft.spec.roles.is_empty() && draft.spec.gates.is_empty() && hooks.is_empty() {
         draft.status.conditions.retain(|condition| condition.kind != CHECKS_PASSING);
         return;

@@ -23,16 +23,21 @@ pub fn run(draft: &mut Draft, scope: &HookScope, run: &mut HookRun) -> Progress 
     }
 
     let slot_is_gone = scope.slot.is_some() && scope.subject.is_none();
-    if slot_is_gone {
-        drop_those_for_the_subject(draft, scope, run);
-    }
     let nobody_could_mend_it = draft.snapshot.policy.deleting || slot_is_gone;
-    match run_owed(draft, scope, run) {
+    match run_what_can(draft, scope, run) {
         Progress::Failed(Reason::HookFailed { hook, error, .. }) if nobody_could_mend_it => {
             write_off(draft, scope, run, hook, error)
         }
         progress => progress,
     }
+}
+
+/// Runs what is owed, except on a subject whose slot is gone.
+pub fn run_what_can(draft: &mut Draft, scope: &HookScope, run: &mut HookRun) -> Progress {
+    if scope.slot.is_some() && scope.subject.is_none() {
+        drop_those_for_the_subject(draft, scope, run);
+    }
+    run_owed(draft, scope, run)
 }
 
 /// Runs what is owed, beside whatever else has started.
@@ -88,8 +93,14 @@ fn drop_those_for_the_subject(draft: &mut Draft, scope: &HookScope, run: &mut Ho
         return;
     }
     for owed in run.owed.clone() {
-        if compiled(draft.spec, &owed).is_ok_and(|step| step.acts_on_the_subject()) {
+        if !compiled(draft.spec, &owed).is_ok_and(|step| step.acts_on_the_subject()) {
+            continue;
+        }
+        // A scale-down always ends so, and that is nothing to warn of.
+        if scope.cause.answers().expects_replacement {
             hooks::pass_over(draft, run, &owed.name, "its pod's slot is gone".to_owned());
+        } else {
+            hooks::finish(draft, run, &owed.name);
         }
     }
 }

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use super::request::{FRESH, StepFailure, StepResult, StepScope, Task, state_key};
 use super::roles;
 use super::skips::SkipScope;
-use crate::api::{Each, Variables};
+use crate::api::{Cause, Each, Variables};
 use crate::plan::slots::{Place, places};
 use crate::plan::{Draft, Milestone, Reason, Target, safety};
 use crate::policy::{self, Step};
@@ -20,7 +20,8 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], subject: Place) -> Result
     if slot.is_stopped_by_hooks() {
         gates.retain(|gate| gate.recheck);
     }
-    if gates.is_empty() && draft.spec.roles.is_empty() {
+    // The hooks after a scale-down need the address of its pod, which only a request can bring.
+    if gates.is_empty() && draft.spec.roles.is_empty() && slot.stays() {
         return Ok(StepResult::default());
     }
     if !gates.is_empty() {
@@ -35,7 +36,7 @@ pub fn due(draft: &Draft, targets: &[Target], subject: Place) -> Vec<Arc<Step>> 
     if slot.skips_gates() {
         return Vec::new();
     }
-    let mut gates = not_skipped(draft, &SkipScope::of_slot(slot));
+    let mut gates = not_skipped(draft, &slot.steps(draft.spec).gates, &SkipScope::of_slot(slot));
     if !slot.unscheduled() {
         gates.retain(|gate| is_first_of(gate.each, draft, targets, subject));
     }
@@ -51,7 +52,7 @@ pub fn evaluate_at_the_end(draft: &mut Draft, targets: &[Target]) -> Result<(), 
     }
     let last = places(targets).find(|place| Some(&targets[*place].name) == rollout.last_slot.as_ref());
     let Some(subject) = last.or(places(targets).next()) else { return Ok(()) };
-    let gates = not_skipped(draft, &SkipScope::Rollout);
+    let gates = not_skipped(draft, &draft.spec.steps_for(Cause::Outdated).gates, &SkipScope::Rollout);
     if !gates.is_empty() {
         let result = request(draft, targets, subject, gates, None)?;
         report_warnings(draft, &result);
@@ -69,8 +70,8 @@ pub fn report_warnings(draft: &mut Draft, result: &StepResult) {
     }
 }
 
-fn not_skipped(draft: &Draft, skips: &SkipScope) -> Vec<Arc<Step>> {
-    draft.spec.gates.iter().filter(|gate| !draft.is_skipped(skips, &gate.name)).cloned().collect()
+fn not_skipped(draft: &Draft, gates: &[Arc<Step>], skips: &SkipScope) -> Vec<Arc<Step>> {
+    gates.iter().filter(|gate| !draft.is_skipped(skips, &gate.name)).cloned().collect()
 }
 
 /// Whether this pod is the rollout's first of its set or zone. Each pod is the first of itself.
@@ -97,10 +98,11 @@ fn request(
 ) -> Result<StepResult, Reason> {
     let names: Vec<&str> = gates.iter().map(|gate| gate.name.as_str()).collect();
     let slot = before.as_deref().unwrap_or_default();
-    let key = format!("gates/{}/{slot}/{}", state_key(draft, targets), names.join(","));
+    let cause = targets[subject].cause().filter(|_| before.is_some()).unwrap_or_default();
+    let key = format!("gates/{}/{slot}/{cause:?}/{}", state_key(draft, targets), names.join(","));
     let build = |draft: &Draft| {
         let task = Task::Gates { gates: gates.clone(), roles_key: roles::key(draft, targets) };
-        (task, StepScope::new(draft, targets, Some(subject), &Variables::new()))
+        (task, StepScope { cause, ..StepScope::new(draft, targets, Some(subject), &Variables::new()) })
     };
     let Some(result) = draft.request_step(&key, FRESH, build) else {
         let soak = gates.iter().filter_map(|gate| soak_of(gate)).max().unwrap_or_default();

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use super::request::{ANY_AGE, StepScope, Task};
 use super::skips::SkipScope;
 use super::{clean_up, gates};
-use crate::api::{Cause, HookFailure, HookRun, SetKind, Started, Time, Variables};
+use crate::api::{Cause, HookFailure, HookRun, SetKind, Started, Time, Turn, Variables};
 use crate::backoff::after;
 use crate::model::ordinal_in;
 use crate::plan::slots::{Place, Route, all_slots};
@@ -51,7 +51,19 @@ enum Side {
     After,
 }
 
-impl HookScope<'_> {
+impl<'s> HookScope<'s> {
+    /// `place` is that of its slot, if it has one.
+    pub fn of_turn(targets: &'s [Target<'s>], place: Option<Place>, turn: &Turn) -> Self {
+        Self {
+            targets,
+            slot: Some(turn.slot.clone()),
+            subject: place.filter(|place| !targets[*place].has_departed()),
+            role: turn.role.clone(),
+            cause: turn.cause,
+            skips: SkipScope::of_turn(turn),
+        }
+    }
+
     pub fn running(&self, hook: &str, error: Option<String>) -> Progress {
         Progress::Running(Reason::HookRunning { hook: hook.to_owned(), slot: self.slot.clone(), error })
     }
@@ -88,6 +100,9 @@ pub fn keep_results(draft: &mut Draft) {
     for status in [&draft.snapshot.policy.status, &draft.status] {
         for turn in &status.turns {
             draft.wanted.extend(turn.hooks.started.iter().map(|started| key(Some(&turn.slot), started)));
+        }
+        for arrival in status.arrivals() {
+            draft.wanted.extend(arrival.hooks.started.iter().map(|started| key(Some(&arrival.slot), started)));
         }
         if let Some(rollout) = &status.rollout_hooks {
             draft.wanted.extend(rollout.hooks.started.iter().map(|started| key(None, started)));
@@ -235,6 +250,7 @@ fn attempt(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, position: us
     let task = Task::Hook { step: step.clone(), before_pod, job: started.job.clone() };
     draft.request_step(&key(slot, started), ANY_AGE, |draft| {
         let mut step_scope = StepScope::new(draft, scope.targets, scope.subject, &run.variables);
+        step_scope.cause = scope.cause;
         // The slot may be gone, and its clean-up still needs its name.
         if let Some(slot) = slot
             && scope.subject.is_none()

@@ -76,10 +76,10 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, turn: &Turn
         return Err(gates::failed(&gates, failure, Some(slot.name.clone())));
     }
     let verdict = match subject::answer(result, pod) {
-        Ok(Some(role)) => judge_role(draft, turn, role, &hooks, result, slot.left_unready),
+        Ok(Some(role)) => judge_role(draft, turn, role, &hooks, result, slot.left_unready || !slot.stays()),
         Ok(None) => Verdict::Go,
         // A pod that its hooks have stopped need not answer.
-        Err(_) if !slot.symptoms.main_ready && result.failure.is_none() => Verdict::Go,
+        Err(_) if (!slot.symptoms.main_ready || slot.decommissioned()) && result.failure.is_none() => Verdict::Go,
         Err(error) => {
             draft.ask_again_soon(&key, build);
             return Err(Reason::RoleUnknown { pod: slot.name.clone(), error: error.to_owned() });
@@ -97,7 +97,8 @@ fn gates_to_ask_again(draft: &Draft, targets: &[Target], place: Place, turn: &Tu
     let is_retry = turn.removal_is_on_record() || was_withdrawn;
     let no_hook_has_run = turn.hooks.done.iter().all(|hook| draft.is_skipped(&SkipScope::of_turn(turn), hook));
     let has_only_waited = no_hook_has_run && draft.now > after(turn.removal_at.0, FRESH);
-    let asks_all = (is_retry || has_only_waited) && !targets[place].is_stopped_by_hooks();
+    let is_a_renewal = turn.grants(&turn.pod_uid, draft.now);
+    let asks_all = (is_retry || has_only_waited) && !is_a_renewal && !targets[place].is_stopped_by_hooks();
     let mut gates = gates::due(draft, targets, place);
     gates.retain(|gate| gate.recheck || asks_all);
     gates
@@ -113,10 +114,10 @@ fn hooks_for_a_role(draft: &Draft, targets: &[Target], place: Place, turn: &Turn
             && !draft.is_skipped(&SkipScope::of_turn(turn), &step.name)
             && !before_pod::has_nobody_to_hand_over_to(spec, targets, place, step)
     };
-    spec.hooks.before_pod.iter().filter(counts).cloned().collect()
+    spec.steps_for(turn.cause).before.iter().filter(counts).cloned().collect()
 }
 
-/// A pod that our hooks have left unready goes first whatever its role.
+/// A pod that our hooks have left unready goes first whatever its role, and so does a departing one.
 fn judge_role(
     draft: &Draft,
     turn: &Turn,

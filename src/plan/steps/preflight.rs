@@ -26,11 +26,12 @@ pub fn hooks_to_resolve(spec: &CompiledPolicy) -> Vec<PlannedHook> {
 pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, good_for: SignedDuration) -> Result<(), Reason> {
     let slot = &targets[place];
     needs_no_value_of_the_rollout(draft, slot)?;
+    let cause = slot.cause().unwrap_or_default();
     let mut hooks = hooks_to_resolve(draft.spec);
     hooks.retain(|PlannedHook { step, list }| match list {
         StepList::BeforeRollout if draft.status.rollout_hooks.is_some() => false,
         _ if list.is_rollout_wide() => slot.outdated && !draft.is_skipped(&SkipScope::Rollout, &step.name),
-        _ => !draft.is_skipped(&SkipScope::of_slot(slot), &step.name),
+        _ => step.source.is_for(cause.into(), *list) && !draft.is_skipped(&SkipScope::of_slot(slot), &step.name),
     });
     let Some(pod) = slot.pod.filter(|_| !hooks.is_empty()) else { return Ok(()) };
     let names: Vec<&str> = hooks.iter().map(|hook| hook.step.name.as_str()).collect();
@@ -51,14 +52,14 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, good_for: S
     }
 }
 
-/// `beforeRollout` does not run for the restart of an updated pod. Only clean-up has nothing to do without its values.
+/// `beforeRollout` does not run for a pod that is not outdated. Only clean-up has nothing to do without its values.
 fn needs_no_value_of_the_rollout(draft: &Draft, slot: &Slot) -> Result<(), Reason> {
-    if slot.outdated || slot.cause() != Some(Cause::Requested) {
+    if slot.outdated || slot.cause() == Some(Cause::LeftUnready) {
         return Ok(());
     }
     let has_a_value =
         |name: &str| draft.status.rollout_hooks.as_ref().is_some_and(|run| run.hooks.variables.contains_key(name));
-    for step in draft.spec.hooks.around_a_pod() {
+    for step in slot.steps(draft.spec).hooks() {
         if step.optional || step.always || draft.is_skipped(&SkipScope::of_slot(slot), &step.name) {
             continue;
         }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::{StepList, Variables};
+use crate::api::{Cause, StepList, Variables};
 use crate::model::{Policy, SetView};
 use crate::plan::slots::{Place, all_slots};
-use crate::plan::{Action, Draft, Observed, Target};
+use crate::plan::{Action, Draft, Observed, Slot, Target};
 use crate::policy::{CompiledPolicy, Step, digest};
 
 /// How old an answer may be when a pod goes on it: `[evidence-is-fresh]`.
@@ -66,6 +66,7 @@ pub struct StepScope {
     pub members: Vec<Member>,
     /// The pod whose turn it is, as an index into `members`.
     pub subject: Option<usize>,
+    pub cause: Cause,
     /// What has been captured so far.
     pub captured: Variables,
 }
@@ -86,6 +87,12 @@ pub struct Member {
     /// It is not `serving`, but may be the successor if no other pod can.
     pub second_choice: bool,
     pub updated: bool,
+    /// It counts as a member, but is no successor.
+    pub departing: bool,
+    /// A drainer waits for it, so it is the last choice as successor.
+    pub draining: bool,
+    /// The number of members of its set, departing ones included.
+    pub replicas: usize,
 }
 
 /// By the pod's UID: its role if it has one, or why that is unclear.
@@ -146,7 +153,8 @@ impl StepScope {
     ) -> Self {
         let mut members: Vec<Member> = Vec::new();
         for target in targets {
-            members.extend(target.slots.iter().map(|slot| Member {
+            let replicas = target.set.replicas + target.count(|slot| !slot.stays() && !slot.has_departed());
+            members.extend(target.slots.iter().filter(|slot| !slot.has_departed()).map(|slot| Member {
                 slot: slot.name.clone(),
                 set: target.set.clone(),
                 uid: slot.occupant().map(|pod| pod.uid.clone()),
@@ -156,16 +164,21 @@ impl StepScope {
                 impaired: slot.impaired(),
                 second_choice: (slot.impaired() || slot.available()) && slot.free(),
                 updated: slot.updated(),
+                departing: !slot.stays(),
+                draining: slot.awaits_a_drainer(),
+                replicas,
             }));
         }
         let of_the_rollout = draft.status.rollout_hooks.as_ref().map(|run| run.hooks.variables.clone());
         let mut variables = of_the_rollout.unwrap_or_default();
         variables.extend(captured.clone());
+        let subject = subject.map(|place| &targets[place]);
         Self {
             policy: draft.snapshot.policy.clone(),
             compiled: draft.spec.clone(),
+            subject: subject.and_then(|slot| members.iter().position(|member| member.slot == slot.name)),
+            cause: subject.and_then(Slot::cause).unwrap_or_default(),
             members,
-            subject: subject.map(|place| all_slots(&targets[..place.set]).count() + place.slot),
             captured: variables,
         }
     }

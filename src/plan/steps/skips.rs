@@ -59,7 +59,10 @@ pub fn drop_those_of_ended_turns(draft: &mut Draft) {
         let causes = Cause::all_for(pod, set, draft.spec);
         let scope = SkipScope::Pod(uid.to_owned());
         let has_a_turn = draft.status.turns.iter().any(|turn| SkipScope::of_turn(turn) == scope);
-        causes.iter().all(|cause| cause.answers().scheduled) && !has_a_turn
+        let has_another_cause = draft.snapshot.policy.drain_of(uid, draft.now).is_some()
+            || draft.status.departures().any(|departure| departure.pod_uid == uid)
+            || draft.status.arrivals().any(|arrival| arrival.pod_uid == uid);
+        causes.iter().all(|cause| cause.answers().scheduled) && !has_a_turn && !has_another_cause
     };
     let kept: Vec<String> = skips.iter().filter(|entry| !has_ended(entry)).cloned().collect();
     if kept.len() < skips.len() {

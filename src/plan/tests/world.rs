@@ -320,6 +320,7 @@ impl World {
             },
             Action::DryRunStatus(status) => self.observations.note_refused_status(status.as_ref().clone(), self.now),
             Action::SetSkips(skips) => self.policy.skips.clone_from(skips),
+            Action::ForgetDrains(over) => self.policy.drains.retain(|drain| !over.contains(drain)),
             Action::RunStep(request) => self.ask(request),
             Action::SetFinalizer { held } => self.set_finalizer(*held),
             Action::ReadCreateFailure(set) => {

@@ -8,7 +8,7 @@ use crate::plan::reasons::FIX_THE_TEMPLATE;
 use crate::plan::slots::NODE_LINGERS;
 use crate::plan::steps::clean_up;
 use crate::plan::steps::hooks::{self, HookScope, Progress};
-use crate::plan::{Draft, Reason, rollout};
+use crate::plan::{Draft, Milestone, Reason, rollout};
 
 /// Waits for the new pod, and runs the after-hooks.
 pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Next {
@@ -17,7 +17,11 @@ pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
         rollout::note_removal(draft, slot, turn.cause);
         return Next::Move(Transition::RemovedByOthers);
     }
-    if !turn.cause.answers().expects_replacement {
+    if turn.granted_until.is_some() {
+        turn.apply(Transition::WithdrawGrant, draft.now);
+        draft.milestones.push(Milestone::Drained { slot: turn.slot.clone() });
+    }
+    if slot.has_departed() {
         return Next::Move(Transition::AbandonReplacement);
     }
     turn.apply(Transition::NodeMayBeGone(slot.pod.is_none() && context.target.overcounted), draft.now);
@@ -40,8 +44,9 @@ pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
     let progress = run_after_hooks(draft, context, turn);
     let missed_deadline = has_missed_deadline(draft, context, turn);
     // Another pod may be the cure, so it must not wait for a hook that this one fails.
+    let takes_steps = slot.can_answer() || !slot.stays();
     let wants_a_turn =
-        slot.needs_removal() && !slot.held() && slot.can_answer() && context.policy_state == PolicyState::Active;
+        slot.needs_removal() && !slot.held() && takes_steps && context.policy_state.lets_go(slot.cause());
     let is_stuck = match progress {
         Progress::Done if slot.available() => return Next::Over,
         // No fix reaches that set through this policy any more.
@@ -92,7 +97,7 @@ pub(super) fn cleaning_up(draft: &mut Draft, context: &Context, turn: &mut Turn)
     if !paid {
         // A pod that the hooks have stopped may never take its clean-up. Its replacement will.
         let is_in_vain = slot.is_stopped_by_hooks() && turn.hooks.clean_up_fails();
-        let goes_instead = is_in_vain && slot.needs_removal() && context.policy_state == PolicyState::Active;
+        let goes_instead = is_in_vain && slot.needs_removal() && context.policy_state.lets_go(slot.cause());
         return restore(turn, unconfirmed, if goes_instead { Next::Rests } else { Next::Wait });
     }
     if keeps_a_record && (slot.left_unready || !unconfirmed.is_empty()) {
@@ -138,8 +143,8 @@ fn note_replacement(draft: &mut Draft, context: &Context, turn: &mut Turn, pod: 
 
 /// No hook for the new pod runs while one for an earlier pod may land: `[attempts-end-with-their-pod]`.
 fn end_attempts_for_earlier_pods(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Result<(), Reason> {
-    let lists = &draft.spec.hooks;
-    let after_hooks = || lists.after_start.iter().chain(&lists.after_pod);
+    let steps = draft.spec.steps_for(turn.cause);
+    let after_hooks = || steps.after_hooks();
     let is_after_hook = |name: &str| after_hooks().any(|step| step.name == name);
     let newcomer = context.slot.occupant().filter(|pod| pod.uid != turn.replacement_uid);
     let follows_another = newcomer.is_some() && !turn.replacement_uid.is_empty();
@@ -159,7 +164,7 @@ fn end_attempts_for_earlier_pods(draft: &mut Draft, context: &Context, turn: &mu
 
 /// `Done` also while the new pod is not far enough for the next hook.
 fn run_after_hooks(draft: &mut Draft, context: &Context, turn: &mut Turn) -> Progress {
-    let lists = &draft.spec.hooks;
+    let lists = draft.spec.steps_for(turn.cause);
     let has_started = context.slot.occupant().is_some_and(|pod| pod.launched || pod.ready);
     if !has_started {
         return Progress::Done;

@@ -2,8 +2,8 @@
 
 use jiff::SignedDuration;
 
-use super::{Context, Next, PolicyState, Transition};
-use crate::api::Turn;
+use super::{Context, Next, Transition};
+use crate::api::{Cause, Turn};
 use crate::backoff::after;
 use crate::plan::slots::Route;
 use crate::plan::steps::hooks::Progress;
@@ -16,9 +16,20 @@ const REMOVAL_MAY_LAND_FOR: SignedDuration = SignedDuration::from_secs(30);
 
 /// Whether a turn that is `Prepared` or `Removing` has waited too long. Its gates and roles are old by then.
 pub(super) fn has_lapsed(draft: &mut Draft, turn: &Turn) -> bool {
-    let lapses_at = after(turn.removal_at.0, REMOVAL_MAY_LAND_FOR);
+    let last_chance = turn.granted_until.unwrap_or(turn.removal_at);
+    let lapses_at = after(last_chance.0, REMOVAL_MAY_LAND_FOR);
     draft.wake_at(lapses_at);
     draft.now >= lapses_at && !last_questions::are_at_work(draft, turn)
+}
+
+/// Whether a pod that is still there may yet go for a removal that this turn has on record.
+pub fn removal_may_land(draft: &mut Draft, turn: &Turn) -> bool {
+    turn.removal_is_on_record() && !is_unsent(draft, turn) && !has_lapsed(draft, turn)
+}
+
+/// Nothing is known of what a drainer has sent.
+fn is_unsent(draft: &Draft, turn: &Turn) -> bool {
+    turn.cause.answers().operator_removes && draft.observations.unsent.contains(&turn.pod_uid)
 }
 
 /// Runs the before-hooks.
@@ -56,7 +67,7 @@ pub(super) fn prepared(draft: &mut Draft, context: &Context, turn: &Turn) -> Nex
 
 /// Keeps the slot for as long as the removal may land. `removals` sends it again meanwhile.
 pub(super) fn removing(draft: &mut Draft, context: &Context, turn: &Turn) -> Next {
-    if draft.observations.unsent.contains(&turn.pod_uid) {
+    if is_unsent(draft, turn) {
         let refused = matches!(draft.observations.removal(&turn.pod_uid), Some(RemovalOutcome::Refused(_)));
         // A pod that its hooks have prepared keeps that work, if only the operator held the removal back.
         let resumes = !refused && turn.ran_before_hooks_on(&turn.pod_uid);
@@ -70,7 +81,7 @@ pub(super) fn removing(draft: &mut Draft, context: &Context, turn: &Turn) -> Nex
         return Next::Move(Transition::GiveUp);
     }
     // A pod that went for being broken and has recovered, or that only seemed to be gone, has not passed its steps.
-    let mut for_every_pod = draft.spec.hooks.before_pod.iter().filter(|step| step.when_role.is_none());
+    let mut for_every_pod = draft.spec.steps_for(turn.cause).before.iter().filter(|step| step.when_role.is_none());
     let has_passed = !turn.broken && for_every_pod.all(|step| turn.hooks.done.contains(&step.name));
     if has_passed && has_its_cause(context, turn) && !lacks_before_rollout(draft, context) {
         Next::Cleared
@@ -81,8 +92,8 @@ pub(super) fn removing(draft: &mut Draft, context: &Context, turn: &Turn) -> Nex
 
 fn is_still_wanted(draft: &Draft, context: &Context, turn: &Turn) -> bool {
     // Its gates were left out because it served nobody. Its next turn asks them.
-    let serves_again = turn.began_stopped && context.slot.symptoms.main_ready;
-    context.policy_state == PolicyState::Active
+    let serves_again = turn.began_stopped && context.slot.symptoms.main_ready && !context.slot.decommissioned();
+    context.policy_state.lets_go(Some(turn.cause))
         && !serves_again
         && !lacks_before_rollout(draft, context)
         && has_its_cause(context, turn)
@@ -93,7 +104,8 @@ fn is_still_wanted(draft: &Draft, context: &Context, turn: &Turn) -> bool {
 /// A new revision has had no approval and no `beforeRollout`: `[new-revision-new-rollout]`.
 fn has_its_cause(context: &Context, turn: &Turn) -> bool {
     let is_overtaken = context.slot.outdated && turn.revision != context.target.set.update_revision;
-    context.slot.has_cause(turn.cause) && !is_overtaken
+    let is_left_to_a_drainer = context.slot.awaits_a_drainer() && turn.cause != Cause::Drain;
+    context.slot.has_cause(turn.cause) && !is_overtaken && !is_left_to_a_drainer
 }
 
 /// A pod that its hooks have stopped has nothing left to lose by that.

@@ -1,17 +1,21 @@
 //! Opens a turn, and puts its removal on record.
 
 use super::{Transition, position_of};
-use crate::api::{HookRun, Time, Turn, Variables};
+use crate::api::{HookRun, Started, Time, Turn, Variables};
 use crate::model::SetView;
 use crate::plan::steps::request::FRESH;
 use crate::plan::steps::{clean_up, hooks};
-use crate::plan::{Draft, PodRemoval, Reason, Slot, Target, rollout};
+use crate::plan::{Draft, PodRemoval, Reason, Slot, Target, rollout, scale_down};
 
 /// A turn that makes way may still be trying its hook: `[attempts-end-with-their-pod]`.
 pub fn earlier_attempts_have_ended(draft: &mut Draft, target: &Target, index: usize) -> Result<(), Reason> {
-    let Some(position) = position_of(draft, target, index) else { return Ok(()) };
     let slot = &target.slots[index];
-    for started in draft.status.turns[position].hooks.started.clone() {
+    let of_its_turn = position_of(draft, target, index).map(|position| &draft.status.turns[position].hooks);
+    let of_its_arrival =
+        draft.status.arrivals().find(|arrival| arrival.slot == slot.name).map(|arrival| &arrival.hooks);
+    let attempts: Vec<Started> =
+        of_its_turn.into_iter().chain(of_its_arrival).flat_map(|run| run.started.clone()).collect();
+    for started in attempts {
         let job_runs = started.job.as_ref().is_some_and(|job| !clean_up::job_is_stopped(draft, job, FRESH));
         if job_runs || draft.is_in_flight(&hooks::key(Some(&slot.name), &started)) {
             return Err(Reason::checking(slot));
@@ -33,9 +37,10 @@ pub fn open(draft: &mut Draft, target: &mut Target, index: usize, removal: &PodR
     let role = spec.role_name(slot.rank);
     let mut turn = new_turn(draft, target.set, slot, removal);
     turn.role = role.map(str::to_owned);
-    if !spec.hooks.before_pod.is_empty() {
-        turn.hooks = hooks::open_run(spec, &spec.hooks.after_pod, role);
-        turn.began_stopped = slot.is_stopped_by_hooks() && !spec.gates.is_empty() && !slot.skips_gates();
+    let steps = spec.steps_for(removal.cause);
+    if !steps.before.is_empty() {
+        turn.hooks = hooks::open_run(spec, &steps.after_pod, role);
+        turn.began_stopped = slot.is_stopped_by_hooks() && !steps.gates.is_empty() && !slot.skips_gates();
         turn.apply(Transition::Prepare, draft.now);
     }
     if let Some(earlier) = earlier {
@@ -50,6 +55,7 @@ pub fn open(draft: &mut Draft, target: &mut Target, index: usize, removal: &PodR
         let still_owed: Vec<_> = earlier.hooks.owed.into_iter().filter(|owed| !turn.hooks.owes(&owed.name)).collect();
         turn.hooks.owed.extend(still_owed);
     }
+    scale_down::resume(&draft.status, slot, &mut turn.hooks);
     hooks::keep_captures(spec, &mut turn.hooks, &captured);
     slot.follow(Some(&turn), spec);
     draft.status.turns.push(turn);
@@ -59,7 +65,7 @@ pub fn open(draft: &mut Draft, target: &mut Target, index: usize, removal: &PodR
 fn go_on_from(draft: &Draft, slot: &Slot, earlier: &HookRun, run: &mut HookRun) {
     let before_pod = &draft.spec.hooks.before_pod;
     let was_cleaned_up = earlier.done.iter().any(|name| before_pod.iter().all(|step| step.name != *name));
-    for step in before_pod {
+    for step in slot.steps(draft.spec).before.iter().filter(|step| before_pod.contains(step)) {
         // A pod that is out of service may not be able to take a hook twice, or to tell its role.
         let still_counts = slot.left_unready && (!was_cleaned_up || step.must_be_confirmed());
         if earlier.has_started(&step.name) && step.must_be_confirmed() {
@@ -91,7 +97,7 @@ pub fn record_removal(draft: &mut Draft, target: &mut Target, index: usize, remo
     for started in &turn.hooks.started {
         draft.cancel_step(&hooks::key(Some(&turn.slot), started));
     }
-    turn.hooks.done.retain(|name| draft.spec.hooks.before_pod.iter().any(|step| step.name == *name));
+    turn.hooks.done.retain(|name| draft.spec.steps_for(removal.cause).before.iter().any(|step| step.name == *name));
     rollout::note_removal(draft, slot, removal.cause);
     if !removal.broken && !slot.impaired() && removal.cause.answers().scheduled {
         rollout::note_position(draft, set, slot);

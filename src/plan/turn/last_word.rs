@@ -15,6 +15,7 @@ pub fn ask(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<()
     let mut wait = Reason::checking(&targets[place]);
     match last_questions::evaluate(draft, targets, place, &turn)? {
         Verdict::Go => return Ok(()),
+        _ if turn.granted_until.is_some() => turn.apply(Transition::WithdrawGrant, draft.now),
         // An earlier try may still land, so the turn can only wait until that has lapsed.
         _ if turn.removal_is_on_record() => return Err(wait),
         Verdict::GainedRole => turn.apply(Transition::GiveUp, draft.now),
@@ -31,7 +32,7 @@ pub fn ask(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<()
 
 /// All the hooks of that role run again, since one may be what makes the next safe.
 fn start_again(draft: &Draft, targets: &[Target], place: Place, turn: &mut Turn, due: &Step) {
-    for step in draft.spec.hooks.before_pod.iter().filter(|step| step.when_role == due.when_role) {
+    for step in draft.spec.steps_for(turn.cause).before.iter().filter(|step| step.when_role == due.when_role) {
         if before_pod::has_nobody_to_hand_over_to(draft.spec, targets, place, step) {
             continue;
         }

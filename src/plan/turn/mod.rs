@@ -4,11 +4,13 @@
 //! [`TurnState`] is derived from what is stored. One function for each state says what comes [`Next`]: those in
 //! `before` while the pod is there, and those in `after` once it has gone or the turn was given up. A
 //! [`Transition`] is the only way to change it. `begin` opens turns and puts their removals on record,
-//! once they have had the `last_word`.
+//! once they have had the `last_word`. A drain's removal is a `grant`, and a scale-down ends in a `departure`.
 
 mod after;
 mod before;
 pub mod begin;
+mod departure;
+pub mod grant;
 pub mod last_word;
 mod state;
 mod transition;
@@ -18,10 +20,10 @@ use jiff::SignedDuration;
 use super::reasons::{Absence, Blocker, Down, OwnTurn};
 use super::slots::{Place, all_slots};
 use super::steps::hooks::HookScope;
-use super::steps::skips::SkipScope;
 use super::{Action, Draft, Reason, RemovalOutcome, Slot, Target};
-use crate::api::Turn;
+use crate::api::{Cause, Turn};
 use crate::backoff::after;
+pub use before::removal_may_land;
 pub use state::TurnState;
 pub use transition::Transition;
 
@@ -33,6 +35,8 @@ const LOOK_FOR_ORPHANS_EVERY: SignedDuration = SignedDuration::from_secs(2);
 pub enum PolicyState {
     /// Pods may go.
     Active,
+    /// Only drainers may take pods. Those that went get their after-hooks.
+    Paused,
     /// No pod goes, but those that went get their after-hooks.
     Suspended,
     /// The same, since it no longer manages. Of the rollout's hooks, only clean-up runs.
@@ -41,6 +45,17 @@ pub enum PolicyState {
     Leaving,
     /// Its spec is invalid. Clean-up runs, and the other hooks wait until they can be read.
     Invalid,
+}
+
+impl PolicyState {
+    /// Whether a pod may go for this cause.
+    pub fn lets_go(self, cause: Option<Cause>) -> bool {
+        match self {
+            Self::Active => true,
+            Self::Paused => cause.is_some_and(|cause| !cause.answers().can_be_held),
+            Self::Suspended | Self::Retired | Self::Leaving | Self::Invalid => false,
+        }
+    }
 }
 
 /// What the function of a state knows of its turn.
@@ -79,6 +94,9 @@ pub fn advance(draft: &mut Draft, targets: &mut [Target], policy_state: PolicySt
         let place = place_of(draft, targets, &turn);
         if let Some(place) = place {
             turn.apply(Transition::NewSet { uid: &targets[place.set].set.uid }, draft.now);
+            if becomes_a_drain(draft, &targets[place], &turn) {
+                turn.apply(Transition::BecomeDrain, draft.now);
+            }
         }
         let next = run(draft, targets, place, &mut turn, policy_state);
         let goes_on = !matches!(next, Next::Over);
@@ -98,6 +116,12 @@ pub fn advance(draft: &mut Draft, targets: &mut [Target], policy_state: PolicySt
     draft.status.turns = open;
 }
 
+/// A turn that lacks some step of a drain is given up instead, and the drain begins anew: `[drainer-removes]`.
+fn becomes_a_drain(draft: &Draft, slot: &Slot, turn: &Turn) -> bool {
+    let has_its_steps = draft.spec.steps_for(turn.cause) == draft.spec.steps_for(Cause::Drain);
+    slot.awaits_a_drainer() && slot.awaits_removal() && has_its_steps
+}
+
 /// Asks state after state, until one of them has no move to make.
 fn run(
     draft: &mut Draft,
@@ -106,14 +130,7 @@ fn run(
     turn: &mut Turn,
     policy_state: PolicyState,
 ) -> Next {
-    let hooks = HookScope {
-        targets,
-        slot: Some(turn.slot.clone()),
-        subject: place,
-        role: turn.role.clone(),
-        cause: turn.cause,
-        skips: SkipScope::of_turn(turn),
-    };
+    let hooks = HookScope::of_turn(targets, place, turn);
     let Some(place) = place else { return without_a_slot(draft, &hooks, turn) };
     let context = Context { policy_state, place, target: &targets[place.set], slot: &targets[place], hooks: &hooks };
     loop {
@@ -121,6 +138,9 @@ fn run(
             TurnState::Preparing => before::preparing(draft, &context, turn),
             TurnState::Prepared => before::prepared(draft, &context, turn),
             TurnState::Removing => before::removing(draft, &context, turn),
+            TurnState::Replacing if !turn.cause.answers().expects_replacement => {
+                departure::ending(draft, &context, turn)
+            }
             TurnState::Replacing => after::replacing(draft, &context, turn),
             TurnState::CleaningUp => after::cleaning_up(draft, &context, turn),
         };

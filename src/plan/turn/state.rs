@@ -30,7 +30,7 @@ impl TurnState {
     /// The state of the turn of this slot.
     pub fn of(turn: &Turn, slot: &Slot, spec: &CompiledPolicy) -> Self {
         let pod_stays = slot.occupant().is_some_and(|pod| pod.uid == turn.pod_uid);
-        let hooks_done = || spec.hooks.before_pod.iter().all(|step| turn.hooks.done.contains(&step.name));
+        let hooks_done = || spec.steps_for(turn.cause).before.iter().all(|step| turn.hooks.done.contains(&step.name));
         match turn.phase {
             Some(Phase::CleaningUp) => Self::CleaningUp,
             _ if !pod_stays => Self::Replacing,

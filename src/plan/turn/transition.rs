@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::{Cause, Phase, Time, Turn};
+use crate::api::{Cause, Phase, Step, Time, Turn};
 use crate::model::PodView;
 
 /// One change to a turn.
@@ -13,6 +13,14 @@ pub enum Transition<'t> {
     HookPassed,
     /// To `Removing`. If the pod is the turn's own replacement, it takes the turn over with all that is owed.
     Remove { pod: &'t PodView, revision: &'t str, zone: Option<&'t str>, cause: Cause, without_steps: bool },
+    /// The webhook may admit the eviction of a pod whose removal is on record.
+    Grant { until: Time },
+    /// An eviction that was admitted a moment ago may still land, so the wait for that begins anew.
+    WithdrawGrant,
+    /// A drainer waits for the pod, so the removal is left to it.
+    BecomeDrain,
+    /// To `CleaningUp`, with these hooks ahead of what is owed: the slot of a scale-down has come back.
+    Cancel { hooks: &'t [Step] },
     /// To `Replacing`: someone else has removed the pod during its before-hooks.
     RemovedByOthers,
     /// The slot of a DaemonSet may be that of a node that has left, or turns out not to be.
@@ -49,8 +57,19 @@ impl Turn {
                 self.zone = zone.map(str::to_owned);
                 self.cause = cause;
                 self.broken = without_steps;
+                self.granted_until = None;
                 self.phase = None;
                 self.removal_at = Time(now);
+            }
+            Transition::Grant { until } => self.granted_until = Some(until),
+            Transition::WithdrawGrant => {
+                self.granted_until = None;
+                self.removal_at = Time(now);
+            }
+            Transition::BecomeDrain => self.cause = Cause::Drain,
+            Transition::Cancel { hooks } => {
+                self.hooks.owed.splice(..0, hooks.iter().cloned());
+                self.phase = Some(Phase::CleaningUp);
             }
             Transition::RemovedByOthers => {
                 self.phase = None;

@@ -124,6 +124,7 @@ impl Worker {
             }
             Request::DryRunStatus { .. } => return Err("the world has no old CRD".into()),
             Request::SetSkips { policy, skips } => response_to(server.set_skips(&policy, skips), Reply::Stored),
+            Request::ForgetDrains { .. } => return Err("the world has no drainer".into()),
             // A watch that is not frozen has delivered already.
             Request::AwaitPolicies(_) => Ok(Reply::TimedOut),
             Request::Remove { policy, removal } => {

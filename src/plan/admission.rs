@@ -1,0 +1,111 @@
+//! What the webhook answers, for a pod of a set that some policy covers.
+//!
+//! The answer rests on a live snapshot, and any replica gives the same one. It begins nothing: at most it asks for a
+//! request to be put on record, which a later plan finds.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::slots::places;
+use super::{Observations, Target, safety};
+use crate::api::{Coverage, READY};
+use crate::backoff::after;
+use crate::model::{DrainRequest, PodView, Policy, SetView, Snapshot};
+
+/// A drainer in a tight loop must not keep the status from being written.
+const RECORD_AT_MOST_EVERY: SignedDuration = SignedDuration::from_secs(2);
+/// A policy's annotations have 256 KiB in all. Further pods wait until some of these have gone.
+const MOST_DRAINS: usize = 256;
+
+/// Who wants to remove a pod, and how.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Attempt {
+    Eviction,
+    /// An eviction that says it is the operator's. Anyone can say so, and it passes only if it is on record.
+    OwnEviction,
+    /// By the set's controller.
+    Delete,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Admit,
+    Refuse {
+        /// What is being waited for.
+        why: String,
+        /// To be stored on the policy.
+        record: Option<DrainRequest>,
+    },
+}
+
+/// Whether the operator has put a removal of its own on record for this pod.
+pub fn is_own_removal(policy: &Policy, pod_uid: &str) -> bool {
+    policy.status.turns.iter().any(|turn| turn.is_removing(pod_uid) && turn.cause.answers().operator_removes)
+}
+
+/// `pod_uid` is the request's precondition, if it has one.
+pub fn judge(snapshot: &Snapshot, attempt: Attempt, pod_name: &str, pod_uid: Option<&str>, now: Timestamp) -> Verdict {
+    let policy = &snapshot.policy;
+    let is_meant = |pod: &PodView| pod.name == pod_name && pod_uid.is_none_or(|uid| uid == pod.uid);
+    let Some((set, pod)) = snapshot.members().find(|(_, pod)| is_meant(pod) && !pod.terminating) else {
+        return Verdict::Admit;
+    };
+    if attempt == Attempt::OwnEviction && is_own_removal(policy, &pod.uid) {
+        return Verdict::Admit;
+    }
+    // A scale to zero drops every pod, and holds none.
+    if set.has_dropped(&pod.name) {
+        return judge_departing(policy, set, pod);
+    }
+    let runs = pod.own_container_runs(set, policy.spec.container.as_deref());
+    if attempt == Attempt::Delete || !runs || !policy.covers_in(Coverage::Drains, set) {
+        return Verdict::Admit;
+    }
+    match has_a_grant(snapshot, set, pod, now) {
+        Ok(()) => Verdict::Admit,
+        // The turn has become a drain, or has lapsed, since the operator sent this.
+        Err(why) if attempt == Attempt::OwnEviction => Verdict::Refuse { why, record: None },
+        Err(why) => Verdict::Refuse { why, record: to_record(policy, pod, now) },
+    }
+}
+
+/// `[departing-pods-are-members]`
+fn judge_departing(policy: &Policy, set: &SetView, pod: &PodView) -> Verdict {
+    let is_through = is_own_removal(policy, &pod.uid) && super::scale_down::has_finished(&policy.status, &pod.name);
+    if is_through || !policy.holds_departures_of(set) {
+        return Verdict::Admit;
+    }
+    let why = format!("{} leaves in a scale-down, once its hooks are through{}", pod.name, news_of(policy));
+    Verdict::Refuse { why, record: None }
+}
+
+/// The grant may be seconds old, so the rules are applied to the pods as they are now: `[grants-are-short]`.
+fn has_a_grant(snapshot: &Snapshot, set: &SetView, pod: &PodView, now: Timestamp) -> Result<(), String> {
+    let policy = &snapshot.policy;
+    let waits = || format!("{} waits for its turn{}", pod.name, news_of(policy));
+    let turn = policy.status.turns.iter().find(|turn| turn.grants(&pod.uid, now)).ok_or_else(waits)?;
+    let has_recovered = turn.broken && pod.main_container_ready(set, policy.spec.container.as_deref());
+    let is_current =
+        policy.status.observed_generation == Some(policy.generation) && policy.drain_of(&pod.uid, now).is_some();
+    let is_overtaken = !set.observed() || (pod.is_outdated(set) && turn.revision != set.update_revision);
+    if has_recovered || !is_current || is_overtaken {
+        return Err(waits());
+    }
+    let targets = Target::survey_all(snapshot, &Observations::default(), now);
+    let place =
+        places(&targets).find(|place| targets[place.set].slots[place.slot].name == turn.slot).ok_or_else(waits)?;
+    safety::may_remove(&targets, place).map_err(|blocker| blocker.to_string())
+}
+
+fn news_of(policy: &Policy) -> String {
+    let ready = policy.status.condition(READY).filter(|ready| ready.status != "True");
+    ready.map(|ready| format!(" ({}: {})", ready.reason, ready.message)).unwrap_or_default()
+}
+
+fn to_record(policy: &Policy, pod: &PodView, now: Timestamp) -> Option<DrainRequest> {
+    match policy.drain_of(&pod.uid, now) {
+        Some(earlier) if earlier.is_repeated() && now < after(earlier.last, RECORD_AT_MOST_EVERY) => None,
+        Some(earlier) => Some(DrainRequest { last: now, ..earlier.clone() }),
+        None if policy.drains.len() >= MOST_DRAINS => None,
+        None => Some(DrainRequest { pod_uid: pod.uid.clone(), first: now, last: now }),
+    }
+}

@@ -1,0 +1,206 @@
+//! Pods that a scale-down drops.
+
+use super::*;
+
+fn five() -> World {
+    let hand_over = call("hand-over", json!({"whenRole": "leader", "handOver": true}));
+    let resume = call("resume", json!({"always": true, "pods": "Others"}));
+    let mut world = World::up_to_date(5).with_steps(json!({
+        "covers": ["ScaleDowns"],
+        "roles": [role("leader")],
+        "gates": [call("green", json!({"causes": ["ScaleDown"]})), plain("for-the-rest")],
+        "hooks": {
+            "beforePod": [plain("drain"), hand_over],
+            "afterPod": [resume, plain("warm")],
+            "beforeScaleDown": [plain("move-data"), call("leave", json!({"deadline": "2h"}))],
+            "afterScaleDown": [plain("forget")],
+            "cancelScaleDown": [plain("rejoin")],
+        },
+    }));
+    world.app.successor = Some("db-0");
+    world.settle().says("UpToDate", &[]);
+    world
+}
+
+#[test]
+fn members_leave_one_at_a_time_highest_first_and_a_leader_hands_over() {
+    let mut world = five().with(json!({"maxUnavailable": 3, "order": "Ascending", "partition": 5}));
+    world.app.roles = vec![("db-4", "leader")];
+    world.scale(3);
+    world.attempt(Attempt::Delete, 4).unwrap_err();
+    world.settle().says("ScalingDown", &["db-4"]);
+    assert_eq!(world.acts(), ["hand-over db-4", "db-4 steps down", "move-data db-4", "leave db-4", "remove db-4"]);
+    world.evict(3).unwrap_err();
+
+    world.vanish(4);
+    world.settle();
+    assert_eq!(world.acts(), ["forget", "resume", "move-data db-3", "leave db-3", "remove db-3"]);
+    world.vanish(3);
+    world.settle().says("UpToDate", &[]);
+    assert_eq!(world.acts(), ["forget"]);
+    assert!(world.milestones.iter().all(|milestone| !matches!(milestone, Milestone::StepPassedOver { .. })));
+}
+
+#[test]
+fn departing_pods_count_as_members() {
+    let mut world = five();
+    world.app.hanging = vec!["leave"];
+    world.scale(3);
+    world.wait(3600).says("ScalingDown", &["running hook leave for db-4"]);
+    let members = &world.app.unanswered[0].scope.members;
+    assert_eq!(
+        members.iter().map(|member| (member.replicas, member.departing)).collect::<Vec<_>>(),
+        [(5, false), (5, false), (5, false), (5, true), (5, true)]
+    );
+    assert_eq!(world.policy.status.targets[0].available_replicas, 3);
+}
+
+#[test]
+fn a_member_that_is_down_holds_a_scale_down_but_one_that_departs_gets_its_hooks() {
+    let mut world = five();
+    world.turn(1, Unready);
+    world.scale(4);
+    world.settle().says("ScalingDown", &["would exceed maxUnavailable"]);
+
+    let mut world = five();
+    world.turn(3, Unschedulable);
+    world.turn(4, Crashing);
+    world.scale(3);
+    world.attempt(Attempt::Delete, 4).unwrap_err();
+    world.wait(32);
+    assert_eq!(world.acts(), ["move-data db-4", "leave db-4", "remove db-4"]);
+}
+
+#[test]
+fn a_slot_that_comes_back_is_cancelled_once_the_hook_in_flight_has_ended() {
+    let mut world = five();
+    world.app.roles = vec![("db-4", "leader")];
+    world.app.hanging = vec!["leave"];
+    world.scale(3);
+    world.settle();
+    world.log();
+    world.scale(5);
+    world.settle();
+    assert_eq!(world.acts(), [""; 0]);
+    world.release();
+    world.settle().says("UpToDate", &[]);
+    assert_eq!(world.acts(), ["rejoin db-4", "resume db-4"]);
+}
+
+#[test]
+fn a_slot_that_comes_back_after_its_pod_has_gone_is_not_forgotten() {
+    let mut world = five();
+    world.scale(4);
+    world.settle();
+    world.log();
+    world.scale(5);
+    world.recreate(4, Ready);
+    world.settle().says("UpToDate", &[]);
+    assert_eq!(world.acts(), ["rejoin db-4"]);
+}
+
+#[test]
+fn what_was_begun_is_cancelled_after_a_pause_and_an_edit_have_ended_the_turn() {
+    let mut world = five();
+    world.app.failing = vec!["leave"];
+    world.scale(4);
+    world.settle();
+    world.edit_steps(json!({"paused": true, "hooks": {}, "covers": []}));
+    world.restart_operator();
+    world.wait(60);
+    world.log();
+    world.scale(5);
+    world.settle().says("UpToDate", &[]);
+    assert_eq!(world.acts(), ["rejoin db-4"]);
+}
+
+#[test]
+fn a_member_that_has_left_its_cluster_is_not_asked_again_after_a_long_wait() {
+    let mut world = five();
+    world.app.hanging = vec!["leave"];
+    world.scale(4);
+    world.settle();
+    world.turn(1, Unready);
+    world.release();
+    world.wait(120);
+    assert_eq!(world.acts(), ["move-data db-4", "leave db-4"]);
+    world.app.failing = vec!["green", "db-4"];
+    world.turn(1, Ready);
+    world.settle();
+    assert_eq!(world.acts(), ["remove db-4"]);
+}
+
+#[test]
+fn a_pod_that_goes_early_stalls_the_policy_and_is_not_forgotten() {
+    let mut world = five();
+    world.app.failing = vec!["leave"];
+    world.scale(3);
+    world.settle();
+    let uid = world.pod(4).uid.clone();
+    world.vanish(4);
+    world
+        .wait(100)
+        .says("ScaleDownIncomplete", &["db-4 has gone without its hooks leave, forget", "skip rop/db leave"]);
+    assert_eq!(world.ran("forget") + world.ran("move-data db-3"), 0);
+
+    world.app.failing.clear();
+    world.policy.skips = vec![format!("{uid}/leave"), format!("{uid}/forget")];
+    world.settle();
+    assert_eq!(world.ran("forget"), 0);
+    assert_eq!(world.removed, [3]);
+}
+
+#[test]
+fn a_pod_that_went_while_no_operator_ran_is_noticed() {
+    let mut world = five();
+    world.scale(4);
+    world.vanish(4);
+    world.settle().says("ScaleDownIncomplete", &["db-4", "move-data, leave, forget"]);
+    world.scale(5);
+    world.recreate(4, Ready);
+    world.settle().says("UpToDate", &[]);
+}
+
+#[test]
+fn a_slot_that_never_had_a_pod_is_no_member() {
+    let mut world = five();
+    world.scale(7);
+    world.settle();
+    world.scale(5);
+    world.settle().says("UpToDate", &[]);
+}
+
+#[test]
+fn a_scale_to_zero_and_a_deletion_hold_nothing() {
+    let changes: [fn(&mut World); 3] =
+        [|world| world.scale(0), |world| world.set().deleting = true, |world| world.policy.deleting = true];
+    for change in changes {
+        let mut world = five();
+        world.scale(4);
+        change(&mut world);
+        world.attempt(Attempt::Delete, 4).unwrap();
+        world.settle();
+        assert_eq!(world.acts(), ["admit db-4"]);
+        assert_eq!(world.policy.status.departures().count(), 0);
+    }
+}
+
+#[test]
+fn a_set_that_deletes_its_claims_is_not_covered() {
+    let mut world = five();
+    world.set().deletes_claims_when_scaled = true;
+    world.scale(4);
+    world.settle().says("InvalidSpec", &["whenScaled: Delete"]);
+    world.attempt(Attempt::Delete, 4).unwrap();
+}
+
+#[test]
+fn a_scale_down_goes_before_a_rollout_and_its_pods_are_not_updated() {
+    let mut world = five();
+    world.template("c");
+    world.scale(4);
+    world.settle();
+    world.vanish(4);
+    assert_eq!(world.roll(), [[3], [2], [1], [0]]);
+    world.settle().says("UpToDate", &[]);
+}
