@@ -8,6 +8,7 @@
 #                           path "sys/storage/raft/autopilot/state" { capabilities = ["read"] }
 #   Secret vault-unseal   first, second and third, each a request body: {"key": "..."}
 # Whoever reads vault-unseal can unseal Vault. With auto-unseal, leave out that Secret and afterStart.
+# With `covers: [NewPods]`, a pod is also unsealed after a crash, a reboot of its node, or a delete by hand.
 apiVersion: ondelete.dev/v1
 kind: RolloutPolicy
 metadata:

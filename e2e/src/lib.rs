@@ -23,6 +23,7 @@ mod signals;
 pub mod tools;
 pub mod wait;
 pub mod watch;
+pub mod webhook;
 
 pub use api::{Api, BUDGET, EVENT, Kind, NODE, POD, POLICY, SET};
 pub use fixtures::{disruption_budget, merged, policy, stateful_set};

@@ -24,6 +24,7 @@ pub struct Plane {
     /// The API server's self-signed certificate, and its key.
     pub certificate: rcgen::CertifiedKey<rcgen::KeyPair>,
     admin_token: String,
+    controller_token: String,
     folder: PathBuf,
     api_server_command: Command,
     api_server: Mutex<(Process, Timestamp)>,
@@ -61,7 +62,13 @@ impl Plane {
         let certificate = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
         let signer = rcgen::KeyPair::generate().expect("a key");
         let port = free_port();
-        let admin_token = format!("{:032x}", u128::from_le_bytes(random()));
+        let [admin_token, controller_token] =
+            std::array::from_fn(|_| format!("{:032x}", u128::from_le_bytes(random())));
+        // The webhook knows the controller by this name.
+        let tokens = format!(
+            "{admin_token},admin,admin,system:masters\n\
+             {controller_token},system:kube-controller-manager,controller,system:masters\n"
+        );
         api_server.args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -79,7 +86,7 @@ impl Plane {
             format!("--secure-port={port}"),
             format!("--tls-cert-file={}", file("tls.crt", &certificate.cert.pem())),
             format!("--tls-private-key-file={}", file("tls.key", &certificate.signing_key.serialize_pem())),
-            format!("--token-auth-file={}", file("tokens", &format!("{admin_token},admin,admin,system:masters\n"))),
+            format!("--token-auth-file={}", file("tokens", &tokens)),
             format!("--service-account-key-file={}", file("signer.pub", &signer.public_key_pem())),
             format!("--service-account-signing-key-file={}", file("signer.key", &signer.serialize_pem())),
             format!("--audit-policy-file={}", file("audit-policy.json", &audit_policy().to_string())),
@@ -89,6 +96,7 @@ impl Plane {
             port,
             certificate,
             admin_token,
+            controller_token,
             folder,
             api_server: Mutex::new((Process::spawn(&api_server), Timestamp::now())),
             api_server_command: api_server,
@@ -97,7 +105,7 @@ impl Plane {
         };
         plane.wait_until_ready().await;
 
-        controller_manager.arg("--kubeconfig").arg(plane.admin_kubeconfig("default"));
+        controller_manager.arg("--kubeconfig").arg(plane.kubeconfig(&plane.url(), &plane.controller_token, "default"));
         controller_manager.args([
             "--secure-port=0",
             "--leader-elect=false",
@@ -114,6 +122,11 @@ impl Plane {
 
     pub fn admin(&self, namespace: &str) -> Api {
         self.api(&self.admin_token, namespace)
+    }
+
+    /// A client with the controller manager's name and rights.
+    pub fn controller(&self, namespace: &str) -> Api {
+        self.api(&self.controller_token, namespace)
     }
 
     pub fn api(&self, token: &str, namespace: &str) -> Api {

@@ -45,9 +45,10 @@ pub async fn cordoned_nodes(cluster: &Cluster) -> Result<Vec<String>, ApiError> 
     Ok(nodes.iter().map(|node| node.name().to_owned()).collect())
 }
 
-/// One policy. `None` if there is no such policy.
+/// One policy. `None` if there is no such policy. It is listed, since the operator has no right to get one.
 pub async fn policy(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Policy>, ApiError> {
-    view(cluster, namespace, name).await
+    let address = POLICIES.within(Some(namespace)).with("fieldSelector", format!("metadata.name={name}"));
+    Ok(views(cluster, address).await?.pop())
 }
 
 async fn view<T: View>(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<T>, ApiError> {

@@ -56,6 +56,11 @@ pub fn judge(snapshot: &Snapshot, attempt: Attempt, pod_name: &str, pod_uid: Opt
     if set.has_dropped(&pod.name) {
         return judge_departing(policy, set, pod);
     }
+    // The controller reports a new spec only after its last delete for the old one. That may be a cancelled scale-down's.
+    if attempt == Attempt::Delete && !set.observed() && policy.holds_departures_of(set) {
+        let why = format!("{} has a slot, by a spec of {} that its controller has yet to see", pod.name, set.name);
+        return Verdict::Refuse { why, record: None };
+    }
     let runs = pod.own_container_runs(set, policy.spec.container.as_deref());
     if attempt == Attempt::Delete || !runs || !policy.covers_in(Coverage::Drains, set) {
         return Verdict::Admit;

@@ -1,6 +1,6 @@
-//! Why a pod must go. All that sets one cause apart from another is in this file.
+//! Why a pod must go, and how the turns of each cause differ.
 //!
-//! The rest of the planner never asks which cause a pod has. It asks the questions that are answered here.
+//! The rules that all turns share do not ask which cause a pod has. They ask the questions that are answered here.
 
 use crate::api::{Cause, Mode};
 use crate::model::{PodView, Restart, SetView};

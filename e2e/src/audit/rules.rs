@@ -54,8 +54,10 @@ impl Evidence {
         let mut sets = self.sets.before(version).chain(self.daemon_sets.before(version));
         let set = sets.find(|set| pod.belongs_to(set)).context("the pod belongs to no set")?;
         let state = SetState::before(self, set, version, request.received_at);
-        let has_cause =
-            pod.revision() != state.update_revision() || asks_for_restart(pod, set) || state.was_left_unready(pod);
+        let has_cause = pod.revision() != state.update_revision()
+            || asks_for_restart(pod, set)
+            || state.was_left_unready(pod)
+            || state.is_departing(pod);
         ensure!(has_cause, "the pod was not outdated, and no restart was requested");
         ensure!(!is_held(pod), "the pod was held");
         let policy =
@@ -66,7 +68,9 @@ impl Evidence {
         }
         // Pods that serve beside a failing sidecar don't count against each other.
         let serves = |other: &Value| state.is_available(other) || (is_impaired && state.is_impaired(other));
-        let down = state.slots_without(|other| other.uid() != uid && serves(other));
+        let mut down = state.slots_without(|other| other.uid() != uid && serves(other));
+        let departing = state.departing().filter(|other| other.uid() == uid || !serves(other));
+        down.extend(departing.map(|other| other.name().to_owned()));
         let budget = budget(&policy["spec"]["maxUnavailable"], state.size());
         ensure!(down.len() as i64 <= budget, "left {down:?} unavailable, over the budget of {budget}");
 

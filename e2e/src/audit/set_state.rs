@@ -71,6 +71,16 @@ impl<'a> SetState<'a> {
         !pod.holds("Ready") && turns.any(|turn| turn["podUid"] == pod.uid() && turn["cause"] == "LeftUnready")
     }
 
+    /// Its set has been scaled down past it, under a policy that covers that.
+    pub fn is_departing(&self, pod: &Value) -> bool {
+        let covers = self.policy.is_some_and(|policy| policy.items("/spec/covers").contains(&"ScaleDowns".into()));
+        covers && self.size() > 0 && self.slots().iter().all(|slot| slot != pod.name())
+    }
+
+    pub fn departing(&self) -> impl Iterator<Item = &'a Value> {
+        self.pods.iter().copied().filter(|pod| self.is_departing(pod))
+    }
+
     pub fn slots_without(&self, counts: impl Fn(&Value) -> bool) -> Vec<String> {
         let slot_of =
             |pod: &&'a Value| pod.text(if is_daemon_set(self.set) { "/spec/nodeName" } else { "/metadata/name" });

@@ -11,6 +11,9 @@ impl Scenario {
         let labels = merged(labels, json!({"pool": self.namespace}));
         self.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}})).await;
         self.patch(NODE, &name, json!({"spec": {"taints": null}})).await;
+        // One stand-in serves the commands of all nodes.
+        let status = self.get(NODE, &self.kubelet.node).await["status"].take();
+        self.patch(NODE, &format!("{name}/status"), json!({"status": status})).await;
         name
     }
 

@@ -13,6 +13,7 @@ fn the_demo_shows_the_stale_field_and_leaves_nothing_behind() {
         let shown = demo.stdout();
         assert_eq!(shown.matches("<- stale").count(), 1, "{shown}{}", demo.stderr());
         assert!(shown.contains("replacing db-1") && shown.contains("UpToDate"), "{shown}");
+        assert!(shown.contains("store-0 hands over to store-1") && shown.contains("drained, after"), "{shown}");
 
         let kubeconfig = shown.split_once("KUBECONFIG=").unwrap().1.split(' ').next().unwrap();
         let config = std::fs::read_to_string(kubeconfig).unwrap();

@@ -8,6 +8,7 @@ mod cli;
 mod common;
 mod demo;
 mod deploy_tools;
+mod disruptions;
 mod faults;
 mod fleet;
 mod harness;

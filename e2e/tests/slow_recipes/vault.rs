@@ -15,23 +15,50 @@ const FOUNDER: usize = 1;
 #[ignore = "slow: installs and starts three Vault servers"]
 fn each_node_is_unsealed_and_the_active_one_goes_last() {
     alone(async |t| {
-        let mut members = Members::new(t, "vault", 8210);
-        let certificate = start(t, &members).await;
-        let keys = form_cluster(&mut members, &certificate).await;
-        post(&members, FOUNDER, "sys/mounts/numbers", json!({"type": "kv"})).await;
-
-        let unseal = |index: usize| json!({"key": keys[index]}).to_string();
-        for (name, data) in [
-            ("vault-tls", json!({"ca.crt": certificate})),
-            ("vault-rollout", json!({"token": token_as_the_recipe_says(&members).await})),
-            ("vault-unseal", json!({"first": unseal(0), "second": unseal(1), "third": unseal(2)})),
-        ] {
-            t.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}))
-                .await;
-        }
-        members.manage(t, "vault").await;
+        let members = managed(t).await;
         members.roll_gracefully(t, "Vault", Vault(members.clone())).await;
     });
+}
+
+#[test]
+#[ignore = "slow: installs and starts three Vault servers"]
+fn a_node_is_unsealed_after_a_delete_by_hand_and_after_a_restart_of_its_container() {
+    alone(async |t| {
+        let members = managed(t).await;
+        t.change_policy("vault", json!({"covers": ["NewPods"]})).await;
+        t.wait_until_done("vault").await;
+
+        let old = t.get(POD, "vault-0").await;
+        t.kubectl(&["delete", "pod", "vault-0", "--wait=false"]).await.success();
+        t.wait_for(POD, "vault-0", "replaced", |pod| pod.uid() != old.uid() && pod.holds("Ready")).await;
+        t.play("vault-2", "vault", Script::exit_once(Exit::OomKilled)).await;
+        let is_back = |pod: &Value| pod.container_status("vault")["restartCount"] == 1 && pod.holds("Ready");
+        t.wait_for(POD, "vault-2", "restarted", is_back).await;
+        t.wait_until_done("vault").await;
+        for ordinal in 0..3 {
+            assert_eq!(members.get(ordinal, "/v1/sys/seal-status").await.unwrap()["sealed"], false);
+        }
+        assert_eq!(t.events("vault", "TurnBegan").await.len(), 2);
+    });
+}
+
+/// A whole cluster under the recipe.
+async fn managed(t: &Scenario) -> Members {
+    let mut members = Members::new(t, "vault", 8210);
+    let certificate = start(t, &members).await;
+    let keys = form_cluster(&mut members, &certificate).await;
+    post(&members, FOUNDER, "sys/mounts/numbers", json!({"type": "kv"})).await;
+
+    let unseal = |index: usize| json!({"key": keys[index]}).to_string();
+    for (name, data) in [
+        ("vault-tls", json!({"ca.crt": certificate})),
+        ("vault-rollout", json!({"token": token_as_the_recipe_says(&members).await})),
+        ("vault-unseal", json!({"first": unseal(0), "second": unseal(1), "third": unseal(2)})),
+    ] {
+        t.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})).await;
+    }
+    members.manage(t, "vault").await;
+    members
 }
 
 /// Gives the servers' certificate.

@@ -139,7 +139,8 @@ impl fmt::Display for Reason {
 
 /// The ordinary stages of a replacement are left out, since each would cost a write.
 fn write_replacing(f: &mut fmt::Formatter<'_>, own: &[OwnTurn], others: &[Down]) -> fmt::Result {
-    write!(f, "replacing {}", some_of(own, ", "))?;
+    let verb = if own.iter().any(|turn| turn.cause.answers().expects_replacement) { "replacing" } else { "removing" };
+    write!(f, "{verb} {}", some_of(own, ", "))?;
     let is_alarming = |down: &&Down| match &down.absence {
         Absence::Trouble(trouble) => trouble != NOT_STARTED,
         absence => matches!(absence, Absence::RemovalFailed(_) | Absence::JustFailed),
@@ -165,7 +166,7 @@ fn in_full(wait: &Reason) -> String {
 impl fmt::Display for OwnTurn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let answers = self.cause.answers();
-        if answers.scheduled {
+        if answers.scheduled || !answers.expects_replacement {
             return write!(f, "{}", self.down.slot);
         }
         if self.cause == Cause::LeftUnready {

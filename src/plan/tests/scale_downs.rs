@@ -88,6 +88,17 @@ fn a_slot_that_comes_back_is_cancelled_once_the_hook_in_flight_has_ended() {
 }
 
 #[test]
+fn a_delete_that_the_controller_sends_just_after_a_cancel_is_refused() {
+    let mut world = five();
+    world.scale(4);
+    world.set().replicas = 5;
+    world.set().generation += 1;
+    world.attempt(Attempt::Delete, 4).unwrap_err();
+    world.scale(5);
+    world.attempt(Attempt::Delete, 4).unwrap();
+}
+
+#[test]
 fn a_slot_that_comes_back_after_its_pod_has_gone_is_not_forgotten() {
     let mut world = five();
     world.scale(4);

@@ -6,6 +6,7 @@ mod memory;
 mod pods;
 mod report;
 mod rollouts;
+mod webhook;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -20,7 +21,7 @@ struct Args {
     #[arg(long, value_name = "PODS")]
     largest: Option<usize>,
     /// Run only these parts
-    #[arg(long, value_delimiter = ',', default_value = "rollouts,small,fleet")]
+    #[arg(long, value_delimiter = ',', default_value = "rollouts,webhook,small,fleet")]
     parts: Vec<Part>,
     /// Write the JSON here, and not after the table
     #[arg(long, value_name = "FILE")]
@@ -34,6 +35,8 @@ struct Args {
 enum Part {
     /// Requests, many sets at once, one large set
     Rollouts,
+    /// The admission webhook
+    Webhook,
     /// Latency and memory with one set
     Small,
     /// The same among 10,000 pods; it compares with `small`, so it runs that too
@@ -52,7 +55,10 @@ fn main() -> anyhow::Result<()> {
     if args.parts.contains(&Part::Rollouts) {
         rollouts::measure(&mut report);
     }
-    if args.parts.iter().any(|part| *part != Part::Rollouts) {
+    if args.parts.contains(&Part::Webhook) {
+        webhook::measure(&mut report);
+    }
+    if args.parts.iter().any(|part| matches!(part, Part::Small | Part::Fleet)) {
         let at_scale = args.parts.contains(&Part::Fleet);
         tokio::runtime::Runtime::new()?.block_on(fleet::measure(&mut report, at_scale, args.largest));
     }

@@ -15,7 +15,10 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-use super::{assert_leader_went_first, create_members, pod_ip, roll, roll_past_crashing_exporters};
+use super::{
+    assert_leader_went_first, create_members, drain_gracefully, drain_under_a_budget, pod_ip, roll,
+    roll_past_crashing_exporters,
+};
 use crate::common::exporter;
 
 /// Sentinel is a mode of the same program.
@@ -91,6 +94,17 @@ fn a_failover_without_the_pause_loses_writes() {
     });
 }
 
+#[test]
+fn a_drain_of_the_masters_node_moves_leadership_once_and_loses_no_write() {
+    scenario(async |t| drain_gracefully(t, "redis", start).await);
+}
+
+#[test]
+#[ignore = "a measurement for docs/disruptions.md"]
+fn a_drain_with_only_a_disruption_budget_takes_the_master() {
+    scenario(async |t| drain_under_a_budget(t, "redis", start).await);
+}
+
 /// Creates the set `redis`, in which redis-2 is the master.
 pub async fn start(t: &Scenario) -> Redis {
     start_announcing(t, &[]).await
@@ -116,7 +130,7 @@ async fn start_announcing(t: &Scenario, services: &[String]) -> Redis {
     };
     let in_service = "redis-cli info replication | grep -q -e role:master -e master_link_status:up";
     let containers = vec![container("redis", in_service), container("sentinel", "redis-cli -e -p 26379 ping")];
-    create_members(t, "redis", containers).await;
+    create_members(t, "redis", 3, containers).await;
     let redis = Redis { peers, master: Mutex::default() };
     until("each Sentinel to know all members", async || {
         let views = redis.ask_sentinels("INFO sentinel").await;

@@ -9,7 +9,7 @@ pub mod crashes;
 mod evidence;
 mod hand_over;
 mod interference;
-mod leadership;
+pub mod leadership;
 mod manifests;
 mod preflight;
 mod secrets;
@@ -67,7 +67,7 @@ pub fn plain(name: &str) -> Value {
     step(name, json!({}))
 }
 
-fn probed_role(name: &str) -> Value {
+pub fn probed_role(name: &str) -> Value {
     step(name, json!({"http": {"expect": {"status": [200]}, "deny": {"status": [503]}}}))
 }
 
@@ -87,7 +87,7 @@ pub fn assert_has(text: &str, parts: &[&str]) {
 }
 
 /// The routes that were asked, in order, each with its pod.
-fn story_of(db: &Members, routes: &[&str]) -> Vec<String> {
+pub fn story_of(db: &Members, routes: &[&str]) -> Vec<String> {
     let asked = db.all_asked().into_iter().filter(|asked| routes.contains(&asked.route()));
     asked.map(|asked| format!("{} {}", asked.route(), asked.pod)).collect()
 }
