@@ -85,6 +85,37 @@ fn the_first_mistake_is_the_one_that_is_named() {
     }
 }
 
+#[test]
+fn a_coverage_that_cannot_work_names_what_it_lacks() {
+    let gate = |causes: &[&str]| json!({"name": "a", "causes": causes, "http": {"port": 80}});
+    let unguarded = json!({"covers": ["ScaleDowns"], "gates": [gate(&[])]});
+    assert!(verdict(unguarded, Capabilities::ALL).unwrap_err().starts_with("no gate guards ScaleDowns"));
+    assert_eq!(verdict(json!({"covers": ["ScaleDowns"], "gates": [gate(&["ScaleDown"])]}), Capabilities::ALL), Ok(()));
+
+    for coverage in ["Drains", "ScaleDowns"] {
+        assert!(verdict(json!({"covers": [coverage]}), NO_CAPABILITIES).unwrap_err().contains("--admission-listen"));
+    }
+    assert_eq!(verdict(json!({"covers": ["NewPods"]}), NO_CAPABILITIES), Ok(()));
+
+    let to_the_subject = json!({"hooks": {"afterScaleDown": [{"name": "a", "pods": "Subject", "http": {"port": 80}}]}});
+    assert!(verdict(to_the_subject, Capabilities::ALL).unwrap_err().starts_with("step a: the pod is gone"));
+}
+
+#[test]
+fn a_value_must_be_captured_for_each_cause_that_can_arise() {
+    let spec = |covers: &[&str]| {
+        let capture = json!({"port": 80, "capture": {"ID": "$.id"}});
+        json!({
+            "covers": covers,
+            "gates": [{"name": "a", "causes": ["Outdated", "Requested"], "http": capture}],
+            "hooks": {"beforePod": [{"name": "b", "http": {"port": 80, "path": "/$(ID)"}}]},
+        })
+    };
+    assert_eq!(verdict(spec(&[]), Capabilities::ALL), Ok(()));
+    let said = verdict(spec(&["Drains"]), Capabilities::ALL).unwrap_err();
+    assert!(said.starts_with("step b: $(ID) has no value for the cause Drain"), "{said}");
+}
+
 fn stored(step: Value) -> Result<Step, SpecError> {
     compile_stored_step(&serde_json::from_value(step).unwrap())
 }
