@@ -56,7 +56,7 @@ pub fn judge(snapshot: &Snapshot, attempt: Attempt, pod_name: &str, pod_uid: Opt
     if set.has_dropped(&pod.name) {
         return judge_departing(policy, set, pod);
     }
-    // The controller reports a new spec only after its last delete for the old one. That may be a cancelled scale-down's.
+    // The controller reports a new spec only after its last delete for the old one, as of a cancelled scale-down.
     if attempt == Attempt::Delete && !set.observed() && policy.holds_departures_of(set) {
         let why = format!("{} has a slot, by a spec of {} that its controller has yet to see", pod.name, set.name);
         return Verdict::Refuse { why, record: None };

@@ -36,9 +36,8 @@ fn under_way(draft: &Draft, targets: &[Target]) -> Option<(Cause, Vec<String>)> 
 
 /// Tells of each drain whose turn this plan gives up because its drainer has.
 pub fn note_abandoned_drains(draft: &mut Draft, targets: &[Target]) {
-    for stored in
-        draft.snapshot.policy.status.turns.iter().filter(|turn| turn.cause == Cause::Drain && !turn.is_given_up())
-    {
+    let turns = &draft.snapshot.policy.status.turns;
+    for stored in turns.iter().filter(|turn| turn.cause == Cause::Drain && !turn.is_given_up()) {
         let is_left_alone = |slot: &Slot| {
             let pod_stays = slot.occupant().is_some_and(|pod| pod.uid == stored.pod_uid);
             pod_stays && !slot.awaits_a_drainer() && !slot.awaits_removal()

@@ -181,9 +181,8 @@ pub fn note_progress(draft: &mut Draft, targets: &[Target]) {
         if departure.stage != Some(DepartureStage::Finished) && !turn.is_given_up() {
             departure.done = names().filter(|name| run.done.contains(name)).cloned().collect();
         }
-        if all_slots(targets)
-            .any(|slot| slot.name == turn.slot && !slot.stays() && (slot.prepared() || slot.removal_open()))
-        {
+        let slot = all_slots(targets).find(|slot| slot.name == turn.slot && !slot.stays());
+        if slot.is_some_and(|slot| slot.prepared() || slot.removal_open()) {
             departure.stage = Some(DepartureStage::Finished);
         }
         if departure.stage.is_some() {
@@ -213,17 +212,16 @@ pub fn forget(draft: &mut Draft, slot: &str) {
 /// The stall of a pod that went before its hooks were through.
 pub fn incomplete(draft: &Draft, targets: &[Target]) -> Option<Reason> {
     let policy = &draft.snapshot.policy;
-    draft.status.departures().filter(|departure| departure.stage != Some(DepartureStage::Finished)).find_map(
-        |departure| {
-            all_slots(targets).find(|slot| slot.name == departure.slot && slot.has_departed())?;
-            Some(Reason::ScaleDownIncomplete {
-                slot: departure.slot.clone(),
-                hooks: hooks_not_done(draft, departure),
-                policy: policy.name.clone(),
-                namespace: policy.namespace.clone(),
-            })
-        },
-    )
+    let mut unfinished =
+        draft.status.departures().filter(|departure| departure.stage != Some(DepartureStage::Finished));
+    let has_gone = |name: &str| all_slots(targets).any(|slot| slot.name == name && slot.has_departed());
+    let departure = unfinished.find(|departure| has_gone(&departure.slot))?;
+    Some(Reason::ScaleDownIncomplete {
+        slot: departure.slot.clone(),
+        hooks: hooks_not_done(draft, departure),
+        policy: policy.name.clone(),
+        namespace: policy.namespace.clone(),
+    })
 }
 
 /// Those that its owner has skipped count as done by hand.
