@@ -62,6 +62,11 @@ pub fn judge(snapshot: &Snapshot, attempt: Attempt, pod_name: &str, pod_uid: Opt
         return Verdict::Refuse { why, record: None };
     }
     let runs = pod.own_container_runs(set, policy.spec.container.as_deref());
+    // The controller may still act on a lower count, which it has tried to reach all through the hold.
+    if attempt == Attempt::Delete && runs && !set.observed() && policy.holds_departures_of(set) {
+        let why = format!("{} has its slot, and the controller has not yet seen the new spec", pod.name);
+        return Verdict::Refuse { why, record: None };
+    }
     if attempt == Attempt::Delete || !runs || !policy.covers_in(Coverage::Drains, set) {
         return Verdict::Admit;
     }

@@ -215,3 +215,15 @@ fn a_scale_down_goes_before_a_rollout_and_its_pods_are_not_updated() {
     assert_eq!(world.roll(), [[3], [2], [1], [0]]);
     world.settle().says("UpToDate", &[]);
 }
+
+#[test]
+fn a_controller_that_has_yet_to_see_the_cancel_does_not_get_the_pod() {
+    let mut world = five();
+    world.scale(4);
+    world.attempt(Attempt::Delete, 4).unwrap_err();
+    world.set().replicas = 5;
+    world.set().generation += 1;
+    world.attempt(Attempt::Delete, 4).unwrap_err();
+    world.turn(4, Crashing);
+    world.attempt(Attempt::Delete, 4).unwrap();
+}
