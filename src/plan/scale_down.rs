@@ -79,7 +79,9 @@ pub fn track(draft: &mut Draft, policy_state: PolicyState) {
 fn count_members(earlier: &Membership, workload: &Workload) -> usize {
     let set = &workload.set;
     let with_pods = present_pods(workload).filter_map(|pod| set.ordinal_of(&pod.name));
-    let highest = with_pods.chain(ordinals_of(earlier)).filter(|ordinal| set.ordinals().contains(ordinal)).max();
+    let taken_back = earlier.departures.iter().filter_map(|departure| set.ordinal_of(&departure.slot));
+    let known = with_pods.chain(ordinals_of(earlier)).chain(taken_back);
+    let highest = known.filter(|ordinal| set.ordinals().contains(ordinal)).max();
     highest.map_or(0, |highest| highest + 1 - set.first_ordinal)
 }
 

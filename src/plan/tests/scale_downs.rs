@@ -227,3 +227,15 @@ fn a_controller_that_has_yet_to_see_the_cancel_does_not_get_the_pod() {
     world.turn(4, Crashing);
     world.attempt(Attempt::Delete, 4).unwrap();
 }
+
+#[test]
+fn a_slot_that_comes_back_is_a_member_before_it_has_a_pod_again() {
+    let mut world = five();
+    world.scale(4);
+    world.vanish(4);
+    world.settle();
+    world.scale(5);
+    world.settle();
+    world.scale(4);
+    world.settle().says("ScaleDownIncomplete", &["db-4"]);
+}
