@@ -23,13 +23,14 @@ pub fn is_repeated_if_it_has_hooks(draft: &Draft, slot: &Slot) -> Result<(), Rea
     Ok(())
 }
 
-/// Takes the requests that were given up, or whose pod has gone, off the policy.
+/// Takes the requests that were given up, or whose pod is going, off the policy.
 pub fn forget_those_that_are_over(draft: &mut Draft) {
     let snapshot = draft.snapshot;
     let mut over: Vec<DrainRequest> = Vec::new();
     for drain in &snapshot.policy.drains {
-        let has_a_pod = snapshot.members().any(|(_, pod)| pod.uid == drain.pod_uid && !pod.terminating);
-        if has_a_pod && drain.stands(draft.now) {
+        // A pod that is not seen may only be between two sets of one name.
+        let has_gone = snapshot.members().any(|(_, pod)| pod.uid == drain.pod_uid && pod.terminating);
+        if !has_gone && drain.stands(draft.now) {
             draft.wake_at(drain.lapses_at());
         } else {
             over.push(drain.clone());

@@ -212,3 +212,15 @@ fn covers_needs_the_mode_manage_and_a_pod_that_has_gone_still_gets_its_hooks() {
     assert_eq!(world.ran("unseal db-2"), 1);
     world.evict(1).unwrap();
 }
+
+#[test]
+fn a_request_outlasts_a_set_that_is_created_again_over_its_pods() {
+    let mut world = settled(3);
+    world.evict(2).unwrap_err();
+    let sets = std::mem::take(&mut world.sets);
+    world.settle();
+    world.sets = sets;
+    world.template("c");
+    world.settle().says("Draining", &["db-2"]);
+    assert!(!world.removed.contains(&2));
+}
