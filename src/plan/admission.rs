@@ -100,10 +100,21 @@ fn has_a_grant(snapshot: &Snapshot, set: &SetView, pod: &PodView, now: Timestamp
     if has_recovered || !is_current || is_overtaken {
         return Err(waits());
     }
-    let targets = Target::survey_all(snapshot, &Observations::default(), now);
+    let mut targets = Target::survey_all(snapshot, &Observations::default(), now);
+    pass_over_resting_turns(policy, &mut targets);
     let place =
         places(&targets).find(|place| targets[place.set].slots[place.slot].name == turn.slot).ok_or_else(waits)?;
     safety::may_remove(&targets, place).map_err(|blocker| blocker.to_string())
+}
+
+/// A turn that was given up and owes nothing takes no slot. If it did here, a grant would stand and admit nothing.
+fn pass_over_resting_turns(policy: &Policy, targets: &mut [Target]) {
+    let resting = || policy.status.turns.iter().filter(|turn| turn.is_given_up() && turn.hooks.owed.is_empty());
+    for slot in targets.iter_mut().flat_map(|target| &mut target.slots) {
+        if resting().any(|turn| turn.slot == slot.name) {
+            slot.rest();
+        }
+    }
 }
 
 fn news_of(policy: &Policy) -> String {

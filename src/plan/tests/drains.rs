@@ -224,3 +224,14 @@ fn a_request_outlasts_a_set_that_is_created_again_over_its_pods() {
     world.settle().says("Draining", &["db-2"]);
     assert!(!world.removed.contains(&2));
 }
+
+#[test]
+fn a_turn_that_only_keeps_a_record_does_not_void_a_grant() {
+    let mut world = covered(World::of(&[Old(Ready), New(Ready), New(Ready)]));
+    world.app.failing = vec!["hand-over"];
+    world.settle();
+    world.edit(json!({"paused": true}));
+    world.settle();
+    assert!(world.policy.status.turns[0].is_given_up());
+    assert!(world.drain(2, 3));
+}
