@@ -273,3 +273,22 @@ fn a_policy_waits_for_the_after_hooks_of_the_one_that_had_its_set_but_not_for_a_
         assert_eq!(world.removed, removed);
     }
 }
+
+#[test]
+fn a_gate_that_fails_after_a_failed_hook_does_not_keep_repeating_before_rollout() {
+    let hooks = json!({
+        "beforeRollout": [plain("silence")],
+        "beforePod": [call("drain", json!({"deadline": "10s"}))],
+        "afterRollout": [always("unsilence")],
+    });
+    let mut world = silencing().with_hooks(hooks);
+    world.app.failing = vec!["drain"];
+    world.settle();
+    world.app.failing = vec!["drain", "whole"];
+    // The clean-up outlasts the pause between two tries.
+    world.app.hanging = vec!["unsilence"];
+    world.wait(30);
+    world.release();
+    world.wait(300).says("HookFailed", &[]);
+    assert!(world.ran("silence") <= 3, "{}", world.ran("silence"));
+}
