@@ -10,7 +10,7 @@ use super::slots::all_slots;
 use super::steps::skips::SkipScope;
 use super::turn::{self, PolicyState, Transition};
 use super::{Draft, Milestone, Reason, Slot, Target};
-use crate::api::{Cause, Coverage, Departure, DepartureStage, HookRun, Membership, PolicyStatus, Time, Turn};
+use crate::api::{Cause, Coverage, Departure, DepartureStage, HookRun, Membership, PolicyStatus, Step, Time, Turn};
 use crate::model::{PodView, SetView, Workload};
 
 /// More members than a set can have. It bounds the work on a status that was edited by hand.
@@ -59,6 +59,9 @@ pub fn track(draft: &mut Draft, policy_state: PolicyState) {
             membership.first_ordinal = i64::try_from(set.first_ordinal).unwrap_or_default();
             membership.members = i64::try_from(count_members(&earlier, workload)).unwrap_or_default();
         }
+        if policy.covers_in(Coverage::ScaleDowns, set) {
+            keep_unpaid_cancels(draft, workload, &mut departures);
+        }
         let count = departures.len();
         departures.retain_mut(|departure| follow(draft, workload, departure, policy_state));
         if departures.len() < count {
@@ -83,6 +86,32 @@ fn count_members(earlier: &Membership, workload: &Workload) -> usize {
     let known = with_pods.chain(ordinals_of(earlier)).chain(taken_back);
     let highest = known.filter(|ordinal| set.ordinals().contains(ordinal)).max();
     highest.map_or(0, |highest| highest + 1 - set.first_ordinal)
+}
+
+/// A slot may go again before its cancel has run. With no pod to take it, that hook waits for the slot's next return.
+fn keep_unpaid_cancels(draft: &mut Draft, workload: &Workload, departures: &mut Vec<Departure>) {
+    let set = &workload.set;
+    let cancel_hooks = &draft.spec.hooks.cancel_scale_down;
+    let is_held = |slot: &str| set.replicas > 0 && present_pods(workload).any(|pod| pod.name == slot);
+    for turn in draft.status.turns.iter_mut().filter(|turn| set.has_dropped(&turn.slot) && !is_held(&turn.slot)) {
+        let is_a_cancel = |owed: &mut Step| cancel_hooks.iter().any(|step| step.name == owed.name);
+        let cancel: Vec<Step> = turn.hooks.owed.extract_if(.., is_a_cancel).collect();
+        if cancel.is_empty() {
+            continue;
+        }
+        if departures.iter().all(|departure| departure.slot != turn.slot) {
+            departures.push(Departure {
+                slot: turn.slot.clone(),
+                pod_uid: turn.pod_uid.clone(),
+                ..Departure::default()
+            });
+        }
+        for departure in departures.iter_mut().filter(|departure| departure.slot == turn.slot) {
+            departure.stage.get_or_insert(DepartureStage::Begun);
+            departure.cancel.clone_from(&cancel);
+            departure.variables.extend(turn.hooks.variables.clone());
+        }
+    }
 }
 
 /// Gives whether the departure stays on record.

@@ -239,3 +239,24 @@ fn a_slot_that_comes_back_is_a_member_before_it_has_a_pod_again() {
     world.scale(4);
     world.settle().says("ScaleDownIncomplete", &["db-4"]);
 }
+
+#[test]
+fn a_cancel_that_has_not_run_outlasts_another_loss_of_the_slot() {
+    for replicas in [4, 0] {
+        let mut world = five();
+        world.scale(4);
+        world.settle();
+        world.app.failing = vec!["rejoin"];
+        world.scale(5);
+        world.vanish(4);
+        world.settle();
+        world.scale(replicas);
+        world.wait(700);
+        world.log();
+        world.app.failing.clear();
+        world.scale(5);
+        world.recreate(4, Ready);
+        world.settle().says("UpToDate", &[]);
+        assert_eq!(world.acts(), ["rejoin db-4"], "{replicas}");
+    }
+}
