@@ -130,6 +130,10 @@ fn follow(draft: &mut Draft, workload: &Workload, departure: &mut Departure, pol
         departure.pod_uid.clone_from(&pod.uid);
         return true;
     }
+    // A set that was created again has yet to adopt its pods, so this one may only seem to be gone.
+    if !set.observed() {
+        return true;
+    }
     if departure.stage != Some(DepartureStage::Finished) {
         return policy_state == PolicyState::Invalid || !hooks_not_done(draft, departure).is_empty();
     }

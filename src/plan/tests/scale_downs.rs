@@ -260,3 +260,18 @@ fn a_cancel_that_has_not_run_outlasts_another_loss_of_the_slot() {
         assert_eq!(world.acts(), ["rejoin db-4"], "{replicas}");
     }
 }
+
+#[test]
+fn a_member_is_not_forgotten_while_a_new_set_has_yet_to_adopt_its_pod() {
+    let mut world = five();
+    world.app.hanging = vec!["leave"];
+    world.scale(4);
+    world.settle();
+    world.turn(1, Unready);
+    world.release();
+    world.wait(120);
+    world.set().uid = "another-uid".into();
+    world.set().observed_generation = 0;
+    world.settle();
+    assert_eq!(world.ran("forget"), 0);
+}
