@@ -91,10 +91,10 @@ fn count_members(earlier: &Membership, workload: &Workload) -> usize {
 /// A slot may go again before its cancel has run. With no pod to take it, that hook waits for the slot's next return.
 fn keep_unpaid_cancels(draft: &mut Draft, workload: &Workload, departures: &mut Vec<Departure>) {
     let set = &workload.set;
-    let cancel_hooks = &draft.spec.hooks.cancel_scale_down;
     let is_held = |slot: &str| set.replicas > 0 && present_pods(workload).any(|pod| pod.name == slot);
     for turn in draft.status.turns.iter_mut().filter(|turn| set.has_dropped(&turn.slot) && !is_held(&turn.slot)) {
-        let is_a_cancel = |owed: &mut Step| cancel_hooks.iter().any(|step| step.name == owed.name);
+        // Any other debt is an `always` hook. The spec can't tell, since it may have been edited or be invalid.
+        let is_a_cancel = |owed: &mut Step| !owed.always;
         let cancel: Vec<Step> = turn.hooks.owed.extract_if(.., is_a_cancel).collect();
         if cancel.is_empty() {
             continue;

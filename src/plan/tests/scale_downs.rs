@@ -275,3 +275,23 @@ fn a_member_is_not_forgotten_while_a_new_set_has_yet_to_adopt_its_pod() {
     world.settle();
     assert_eq!(world.ran("forget"), 0);
 }
+
+#[test]
+fn an_unpaid_cancel_is_kept_although_its_hook_was_edited_away() {
+    let mut world = five();
+    world.scale(4);
+    world.settle();
+    world.app.failing = vec!["rejoin"];
+    world.scale(5);
+    world.vanish(4);
+    world.settle();
+    world.edit_steps(json!({"hooks": {"beforeScaleDown": [plain("leave")]}}));
+    world.scale(4);
+    world.settle();
+    world.log();
+    world.app.failing.clear();
+    world.scale(5);
+    world.recreate(4, Ready);
+    world.settle().says("UpToDate", &[]);
+    assert_eq!(world.acts(), ["rejoin db-4"]);
+}
