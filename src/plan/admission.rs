@@ -54,7 +54,7 @@ pub fn judge(snapshot: &Snapshot, attempt: Attempt, pod_name: &str, pod_uid: Opt
     }
     // A scale to zero drops every pod, and holds none.
     if set.has_dropped(&pod.name) {
-        return judge_departing(policy, set, pod);
+        return judge_departing(snapshot, set, pod, now);
     }
     // The controller reports a new spec only after its last delete for the old one, as of a cancelled scale-down.
     if attempt == Attempt::Delete && !set.observed() && policy.holds_departures_of(set) {
@@ -79,10 +79,16 @@ pub fn judge(snapshot: &Snapshot, attempt: Attempt, pod_name: &str, pod_uid: Opt
 }
 
 /// `[departing-pods-are-members]`
-fn judge_departing(policy: &Policy, set: &SetView, pod: &PodView) -> Verdict {
-    let is_through = is_own_removal(policy, &pod.uid) && super::scale_down::has_finished(&policy.status, &pod.name);
-    if is_through || !policy.holds_departures_of(set) {
+fn judge_departing(snapshot: &Snapshot, set: &SetView, pod: &PodView, now: Timestamp) -> Verdict {
+    let policy = &snapshot.policy;
+    if !policy.holds_departures_of(set) {
         return Verdict::Admit;
+    }
+    let is_through = is_own_removal(policy, &pod.uid) && super::scale_down::has_finished(&policy.status, &pod.name);
+    // The operator's own delete may have failed, and other pods since.
+    if is_through {
+        return may_go_now(snapshot, &pod.name, now)
+            .map_or_else(|why| Verdict::Refuse { why, record: None }, |()| Verdict::Admit);
     }
     let why = format!("{} leaves in a scale-down, once its hooks are through{}", pod.name, news_of(policy));
     Verdict::Refuse { why, record: None }
@@ -100,10 +106,15 @@ fn has_a_grant(snapshot: &Snapshot, set: &SetView, pod: &PodView, now: Timestamp
     if has_recovered || !is_current || is_overtaken {
         return Err(waits());
     }
+    may_go_now(snapshot, &turn.slot, now)
+}
+
+/// Applies the safety rules to the pods as they are at this moment.
+fn may_go_now(snapshot: &Snapshot, slot: &str, now: Timestamp) -> Result<(), String> {
     let mut targets = Target::survey_all(snapshot, &Observations::default(), now);
-    pass_over_resting_turns(policy, &mut targets);
-    let place =
-        places(&targets).find(|place| targets[place.set].slots[place.slot].name == turn.slot).ok_or_else(waits)?;
+    pass_over_resting_turns(&snapshot.policy, &mut targets);
+    let place = places(&targets).find(|place| targets[place.set].slots[place.slot].name == slot);
+    let place = place.ok_or_else(|| format!("{slot} waits for its turn"))?;
     safety::may_remove(&targets, place).map_err(|blocker| blocker.to_string())
 }
 

@@ -295,3 +295,15 @@ fn an_unpaid_cancel_is_kept_although_its_hook_was_edited_away() {
     world.settle().says("UpToDate", &[]);
     assert_eq!(world.acts(), ["rejoin db-4"]);
 }
+
+#[test]
+fn a_pod_whose_hooks_are_through_is_still_held_to_the_budget() {
+    let mut world = five();
+    world.evictions_fail = true;
+    world.scale(4);
+    world.settle();
+    world.turn(1, Unready);
+    assert!(world.attempt(Attempt::Delete, 4).unwrap_err().contains("would exceed maxUnavailable"));
+    world.turn(1, Ready);
+    world.attempt(Attempt::Delete, 4).unwrap();
+}
