@@ -8108,7 +8108,7 @@ spec:
                       items:
                         properties:
                           cancel:
-                            description: Copies of the cancelScaleDown hooks, as they were when beforeScaleDown began.
+                            description: Copies of the hooks that are owed if the slot comes back.
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true

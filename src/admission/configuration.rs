@@ -55,10 +55,13 @@ impl Scope {
     pub fn of(cache: &Cache, coverages: &[Coverage]) -> Self {
         let mut scope = Self::default();
         for namespace in cache.namespaces() {
-            for policy in
-                namespace.policies().filter(|policy| coverages.iter().any(|coverage| policy.covers(*coverage)))
-            {
-                for set in namespace.targets_of(policy) {
+            for policy in namespace.policies().filter(|policy| policy.covers_removals()) {
+                let sets = namespace.targets_of(policy);
+                let is_away = |name: &&str| sets.iter().all(|set| set.name != *name || set.deleting);
+                for name in policy.names_covered_for_scale_downs().filter(is_away) {
+                    scope.sets.insert(format!("{}/{name}", policy.namespace));
+                }
+                for set in sets {
                     if !coverages.iter().any(|coverage| policy.covers_in(*coverage, &set)) {
                         continue;
                     }

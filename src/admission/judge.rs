@@ -109,12 +109,16 @@ impl Judge {
         }
         let Some(namespace) = cache.namespace(&request.namespace) else { return Ok(None) };
         let set = namespace.set_of_pod(&request.name);
+        let name_of_its_set = request.name.rsplit_once('-').map(|(name, _ordinal)| name);
         for policy in namespace.shared_policies().filter(|policy| policy.covers_removals()) {
             if !cache.covers(policy) && cache.denied(policy).is_none() {
                 return Err(Fault::Starting);
             }
             let covers = |coverage: Coverage| set.is_some_and(|set| policy.covers_in(coverage, set));
-            if !covers(Coverage::ScaleDowns) && (attempt == Attempt::Delete || !covers(Coverage::Drains)) {
+            let set_is_away = set.is_none_or(|set| set.deleting)
+                && policy.names_covered_for_scale_downs().any(|name| Some(name) == name_of_its_set);
+            let needs_a_look = if attempt.is_a_delete() { set_is_away } else { covers(Coverage::Drains) };
+            if !covers(Coverage::ScaleDowns) && !needs_a_look {
                 continue;
             }
             let is_on_record = request.pod_uid().is_some_and(|uid| admission::is_own_removal(policy, uid));

@@ -1,6 +1,7 @@
 //! An AdmissionReview: the little that is read of one, and its answer.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::cluster::FIELD_MANAGER;
@@ -51,7 +52,19 @@ pub struct Request {
     dry_run: Option<bool>,
     user_info: Option<User>,
     object: Option<Eviction>,
+    old_object: Option<Pod>,
     options: Option<Options>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Pod {
+    metadata: Option<Metadata>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    owner_references: Option<Vec<IgnoredAny>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -108,8 +121,15 @@ impl Request {
         match entry {
             Entry::Evictions if manager == Some(FIELD_MANAGER) => Some(Attempt::OwnEviction),
             Entry::Evictions => Some(Attempt::Eviction),
-            Entry::Deletes => user.filter(|user| CONTROLLERS.contains(user)).map(|_| Attempt::Delete),
+            Entry::Deletes if user.is_none_or(|user| !CONTROLLERS.contains(&user)) => None,
+            Entry::Deletes if self.pod_has_no_owner() => Some(Attempt::DeleteOfAnOrphan),
+            Entry::Deletes => Some(Attempt::Delete),
         }
+    }
+
+    fn pod_has_no_owner(&self) -> bool {
+        let metadata = self.old_object.as_ref().and_then(|pod| pod.metadata.as_ref());
+        metadata.is_some_and(|metadata| metadata.owner_references.as_ref().is_none_or(Vec::is_empty))
     }
 
     /// Drainers try again only after a 429, so every refusal is one.

@@ -42,7 +42,7 @@ pub struct Departure {
     /// The hooks of beforeScaleDown that are through.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub done: Vec<String>,
-    /// Copies of the cancelScaleDown hooks, as they were when beforeScaleDown began.
+    /// Copies of the hooks that are owed if the slot comes back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "super::memory::copies")]
     pub cancel: Vec<Step>,

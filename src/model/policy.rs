@@ -141,6 +141,15 @@ impl Policy {
         self.covers_in(Coverage::ScaleDowns, set) && set.replicas > 0
     }
 
+    /// The names of the sets whose scale-downs it covers, as far as that is known without the sets. One may be created
+    /// again over its pods, and its controller is then quicker than any cache.
+    pub fn names_covered_for_scale_downs(&self) -> impl Iterator<Item = &str> {
+        let named = self.spec.target_ref.iter().filter(|target| target.kind == SetKind::StatefulSet);
+        let on_record = self.status.scale_downs.iter().map(|membership| membership.set.as_str());
+        let names = named.map(|target| target.name.as_str()).chain(on_record);
+        names.filter(|_| self.covers(Coverage::ScaleDowns))
+    }
+
     /// The request to evict this pod, unless it has been given up.
     pub fn drain_of(&self, pod_uid: &str, now: Timestamp) -> Option<&DrainRequest> {
         self.drains.iter().find(|drain| drain.pod_uid == pod_uid && drain.stands(now))

@@ -21,6 +21,8 @@ pub struct SetView {
     pub generation: i64,
     pub observed_generation: i64,
     pub deleting: bool,
+    /// It is being deleted without its pods.
+    pub orphaning: bool,
     pub strategy: String,
     pub ordered_ready: bool,
     pub first_ordinal: usize,

@@ -24,6 +24,14 @@ pub enum Attempt {
     OwnEviction,
     /// By the set's controller.
     Delete,
+    /// The same, though the pod no longer has an owner.
+    DeleteOfAnOrphan,
+}
+
+impl Attempt {
+    pub fn is_a_delete(self) -> bool {
+        matches!(self, Self::Delete | Self::DeleteOfAnOrphan)
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -45,6 +53,10 @@ pub fn is_own_removal(policy: &Policy, pod_uid: &str) -> bool {
 /// `pod_uid` is the request's precondition, if it has one.
 pub fn judge(snapshot: &Snapshot, attempt: Attempt, pod_name: &str, pod_uid: Option<&str>, now: Timestamp) -> Verdict {
     let policy = &snapshot.policy;
+    if attempt.is_a_delete() && awaits_its_next_set(snapshot, attempt, pod_name) {
+        let why = format!("{pod_name} has yet to leave in a scale-down, and its set is being deleted without its pods");
+        return Verdict::Refuse { why, record: None };
+    }
     let is_meant = |pod: &PodView| pod.name == pod_name && pod_uid.is_none_or(|uid| uid == pod.uid);
     let Some((set, pod)) = snapshot.members().find(|(_, pod)| is_meant(pod) && !pod.terminating) else {
         return Verdict::Admit;
@@ -56,18 +68,15 @@ pub fn judge(snapshot: &Snapshot, attempt: Attempt, pod_name: &str, pod_uid: Opt
     if set.has_dropped(&pod.name) {
         return judge_departing(snapshot, set, pod, now);
     }
-    // The controller reports a new spec only after its last delete for the old one, as of a cancelled scale-down.
-    if attempt == Attempt::Delete && !set.observed() && policy.holds_departures_of(set) {
-        let why = format!("{} has a slot, by a spec of {} that its controller has yet to see", pod.name, set.name);
-        return Verdict::Refuse { why, record: None };
-    }
     let runs = pod.own_container_runs(set, policy.spec.container.as_deref());
     // The controller may still act on a lower count, which it has tried to reach all through the hold.
-    if attempt == Attempt::Delete && runs && !set.observed() && policy.holds_departures_of(set) {
+    if attempt.is_a_delete() && runs && !set.observed() && policy.holds_departures_of(set) {
         let why = format!("{} has its slot, and the controller has not yet seen the new spec", pod.name);
         return Verdict::Refuse { why, record: None };
     }
-    if attempt == Attempt::Delete || !runs || !policy.covers_in(Coverage::Drains, set) {
+    // A hook may be what has stopped the pod, and the later ones must still run.
+    let is_in_its_hooks = policy.status.turns.iter().any(|turn| turn.is_preparing(&pod.uid) && !turn.broken);
+    if attempt.is_a_delete() || !(runs || is_in_its_hooks) || !policy.covers_in(Coverage::Drains, set) {
         return Verdict::Admit;
     }
     match has_a_grant(snapshot, set, pod, now) {
@@ -76,6 +85,18 @@ pub fn judge(snapshot: &Snapshot, attempt: Attempt, pod_name: &str, pod_uid: Opt
         Err(why) if attempt == Attempt::OwnEviction => Verdict::Refuse { why, record: None },
         Err(why) => Verdict::Refuse { why, record: to_record(policy, pod, now) },
     }
+}
+
+/// A set is often deleted without its pods and created again, to change a field that is immutable. Its controller may
+/// send one more delete meanwhile.
+fn awaits_its_next_set(snapshot: &Snapshot, attempt: Attempt, pod_name: &str) -> bool {
+    let is_on_record = snapshot.policy.status.departures().any(|departure| departure.slot == pod_name);
+    let mut sets = snapshot.workloads.iter().map(|workload| &workload.set);
+    let is_orphaned = match sets.find(|set| set.ordinal_of(pod_name).is_some()) {
+        Some(set) if set.orphaning => set.replicas > 0 && set.has_dropped(pod_name),
+        _ => attempt == Attempt::DeleteOfAnOrphan && is_on_record,
+    };
+    is_orphaned && snapshot.policy.covers(Coverage::ScaleDowns)
 }
 
 /// `[departing-pods-are-members]`

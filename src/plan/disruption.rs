@@ -3,17 +3,20 @@
 use super::slots::all_slots;
 use super::{Draft, Milestone, Reason, ReasonClass, Slot, Target};
 use crate::api::Cause;
+use crate::text::some_of;
 
 /// A stall keeps its own reason, and is only told whom it holds up.
 pub fn name_the_cause(draft: &mut Draft, targets: &[Target], reason: Reason) -> Reason {
-    if let Some(arrival) = draft.status.arrivals().next() {
+    let gets_hooks = |name: &str| all_slots(targets).all(|slot| slot.name != name || slot.stays());
+    let arrival = draft.status.arrivals().find(|arrival| gets_hooks(&arrival.slot));
+    if let Some(arrival) = arrival {
         let what = if arrival.restarted { "has restarted" } else { "is a new pod" };
         let remark = format!("{} {what}, and gets its hooks for that", arrival.slot);
         draft.remarks.push(remark);
     }
     let Some((cause, slots)) = under_way(draft, targets) else { return reason };
     if reason.class() == ReasonClass::Stalled || matches!(reason, Reason::AwaitingRelease { .. }) {
-        draft.remarks.push(format!("the {} of {} is not over", cause.answers().noun, slots[0]));
+        draft.remarks.push(format!("the {} of {} is not over", cause.answers().noun, some_of(&slots, ", ")));
         return reason;
     }
     let granted = draft.status.turns.iter().find(|turn| draft.upheld_grants.contains(&turn.pod_uid));
@@ -40,7 +43,7 @@ pub fn note_abandoned_drains(draft: &mut Draft, targets: &[Target]) {
     for stored in turns.iter().filter(|turn| turn.cause == Cause::Drain && !turn.is_given_up()) {
         let is_left_alone = |slot: &Slot| {
             let pod_stays = slot.occupant().is_some_and(|pod| pod.uid == stored.pod_uid);
-            pod_stays && !slot.awaits_a_drainer() && !slot.awaits_removal()
+            pod_stays && slot.stays() && !slot.awaits_a_drainer() && !slot.awaits_removal()
         };
         if all_slots(targets).any(is_left_alone) {
             draft.milestones.push(Milestone::DrainGivenUp { slot: stored.slot.clone() });

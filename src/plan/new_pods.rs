@@ -68,6 +68,10 @@ fn note_starts(draft: &mut Draft, targets: &[Target], set: usize, record: &mut N
         }
         seen.extend(start.map(|start| (slot.name.clone(), start)));
     }
+    // A set that was created again has yet to adopt the pods past its replicas.
+    if !target.set.observed() {
+        seen.extend(earlier);
+    }
     record.seen.insert(target.set.name.clone(), seen);
 }
 
@@ -131,10 +135,15 @@ fn run(draft: &mut Draft, targets: &mut [Target], arrival: &mut Arrival) -> bool
     let scope = scope(targets, Some(place), arrival);
     let steps = draft.spec.steps_for(Cause::NewPod);
     let slot = &targets[place];
+    if !slot.stays() {
+        run_while_departing(draft, &scope, slot, arrival);
+        return true;
+    }
     let mut progress = hooks::run_after(draft, &scope, &mut arrival.hooks, &steps.after_start);
     let needs_after_pod = !arrival.restarted && !steps.after_pod.is_empty();
-    // afterPod may undo what the before-hooks of a turn are doing.
-    let awaits_the_pod = needs_after_pod && (!slot.available() || slot.awaits_removal());
+    let is_taken_back = slot.busy() && slot.turn.is_some_and(|turn| turn.cause == Cause::ScaleDown);
+    // afterPod may undo what the before-hooks of a turn are doing, and may need what `cancelScaleDown` does.
+    let awaits_the_pod = needs_after_pod && (!slot.available() || slot.awaits_removal() || is_taken_back);
     if progress == Progress::Done && needs_after_pod && !awaits_the_pod {
         progress = hooks::run_after(draft, &scope, &mut arrival.hooks, &steps.after_pod);
     }
@@ -146,4 +155,18 @@ fn run(draft: &mut Draft, targets: &mut [Target], arrival: &mut Arrival) -> bool
     let fails = arrival.hooks.started.iter().any(|started| started.error.is_some());
     targets[place].arriving = Some(if fails { Arriving::Stuck } else { Arriving::InProgress });
     true
+}
+
+/// A departing pod gets only `afterStart`, which it may need to answer. Once it has begun to leave, that could make it
+/// a member again. The rest waits for the slot to come back.
+fn run_while_departing(draft: &mut Draft, scope: &HookScope, slot: &Slot, arrival: &mut Arrival) {
+    let all = &draft.spec.steps_for(Cause::NewPod).after_start;
+    let due = if slot.has_begun_to_leave() { &[] } else { all.as_slice() };
+    let is_not_due = |name: &str| due.iter().all(|step| step.name != name);
+    if clean_up::end_attempts(draft, scope, &mut arrival.hooks, is_not_due).is_ok()
+        && let Progress::Running(reason) | Progress::Failed(reason) =
+            hooks::run_after(draft, scope, &mut arrival.hooks, due)
+    {
+        draft.hook_waits.push(reason);
+    }
 }

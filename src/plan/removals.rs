@@ -270,8 +270,9 @@ fn leave_to_the_drainer(
         grant::uphold(draft, pod_uid);
         return Ok(());
     }
-    let answers = dry_run_has_passed(draft, removal, &targets[place])
-        .and_then(|()| ask_once_more(draft, targets, place, removal));
+    // The dry run comes last, since it would not stay fresh for as long as a gate may take.
+    let answers = ask_once_more(draft, targets, place, removal)
+        .and_then(|()| dry_run_has_passed(draft, removal, &targets[place]));
     match answers {
         Ok(()) => {
             begin::record_removal(draft, &mut targets[place.set], place.slot, removal);

@@ -10,8 +10,11 @@ use super::slots::all_slots;
 use super::steps::skips::SkipScope;
 use super::turn::{self, PolicyState, Transition};
 use super::{Draft, Milestone, Reason, Slot, Target};
-use crate::api::{Cause, Coverage, Departure, DepartureStage, HookRun, Membership, PolicyStatus, Step, Time, Turn};
-use crate::model::{PodView, SetView, Workload};
+use crate::api::{
+    Cause, Coverage, Departure, DepartureStage, HookRun, Membership, PolicyStatus, Step, Time, Turn, Variables,
+};
+use crate::model::{PodView, Policy, SetView, Workload};
+use crate::policy::CompiledPolicy;
 
 /// More members than a set can have. It bounds the work on a status that was edited by hand.
 const MOST_MEMBERS: i64 = 10_000;
@@ -58,6 +61,9 @@ pub fn track(draft: &mut Draft, policy_state: PolicyState) {
             departures = self::departures(&policy.status, workload);
             membership.first_ordinal = i64::try_from(set.first_ordinal).unwrap_or_default();
             membership.members = i64::try_from(count_members(&earlier, workload)).unwrap_or_default();
+        } else if is_stopped(policy, set) {
+            membership.first_ordinal = earlier.first_ordinal;
+            membership.members = earlier.members;
         }
         if policy.covers_in(Coverage::ScaleDowns, set) {
             keep_unpaid_cancels(draft, workload, &mut departures);
@@ -74,8 +80,47 @@ pub fn track(draft: &mut Draft, policy_state: PolicyState) {
         }
     }
     // A set may be created again over its pods.
-    stored.retain(|membership| snapshot.sets_with_pods.contains(&membership.set));
-    draft.status.scale_downs.extend(stored);
+    for membership in stored {
+        if snapshot.sets_with_pods.contains(&membership.set) {
+            draft.status.scale_downs.push(membership);
+            continue;
+        }
+        for departure in &membership.departures {
+            write_off_cancel(draft, departure, "its set is gone");
+        }
+    }
+}
+
+/// The set may come back with fewer slots than it has members.
+fn is_stopped(policy: &Policy, set: &SetView) -> bool {
+    let is_at_zero = set.replicas == 0 && policy.covers_in(Coverage::ScaleDowns, set);
+    is_at_zero || (set.orphaning && policy.covers(Coverage::ScaleDowns))
+}
+
+fn write_off_cancel(draft: &mut Draft, departure: &Departure, why: &str) {
+    for step in &departure.cancel {
+        let why = format!("it will not run if {} comes back, since {why}", departure.slot);
+        draft.milestones.push(Milestone::StepPassedOver { step: step.name.clone(), why });
+    }
+}
+
+/// Keeps clean-up for a pod that has gone, in case its slot comes back. Gives false if that is not on record.
+pub fn keep_for_its_return(draft: &mut Draft, slot: &str, owed: &Step, variables: &Variables) -> bool {
+    let mut departures = draft.status.scale_downs.iter_mut().flat_map(|membership| &mut membership.departures);
+    let Some(departure) = departures.find(|departure| departure.slot == slot) else { return false };
+    departure.cancel.retain(|step| step.name != owed.name);
+    departure.cancel.push(owed.clone());
+    departure.variables.extend(variables.clone());
+    true
+}
+
+/// An owner may add or mend these hooks just before a cancel. Those that were edited away still run.
+fn copy_cancel_hooks(spec: &CompiledPolicy, departure: &mut Departure) {
+    let hooks = &spec.hooks;
+    if departure.stage.is_some() && !hooks.cancel_scale_down.is_empty() {
+        departure.cancel.retain(|step| step.always);
+        departure.cancel.splice(..0, hooks.cancel_scale_down.iter().map(|step| step.source.clone()));
+    }
 }
 
 /// A slot stays a member while its pod is away. One that has never had a pod is none.
@@ -108,7 +153,8 @@ fn keep_unpaid_cancels(draft: &mut Draft, workload: &Workload, departures: &mut 
         }
         for departure in departures.iter_mut().filter(|departure| departure.slot == turn.slot) {
             departure.stage.get_or_insert(DepartureStage::Begun);
-            departure.cancel.clone_from(&cancel);
+            departure.cancel.retain(|step| step.always);
+            departure.cancel.splice(..0, cancel.iter().cloned());
             departure.variables.extend(turn.hooks.variables.clone());
         }
     }
@@ -119,12 +165,19 @@ fn follow(draft: &mut Draft, workload: &Workload, departure: &mut Departure, pol
     let set = &workload.set;
     let policy = &draft.snapshot.policy;
     let pod = present_pods(workload).find(|pod| pod.name == departure.slot);
+    copy_cancel_hooks(draft.spec, departure);
     if !set.has_dropped(&departure.slot) {
         return !cancel(draft, set, departure, pod);
     }
+    if is_stopped(policy, set) {
+        return true;
+    }
     if !policy.holds_departures_of(set) {
         // The slot may come back, and what was begun must then be undone.
-        return departure.stage.is_some() && (pod.is_some() || policy.covers_in(Coverage::ScaleDowns, set));
+        if pod.is_none() {
+            write_off_cancel(draft, departure, "its scale-down is no longer covered");
+        }
+        return departure.stage.is_some() && pod.is_some();
     }
     if let Some(pod) = pod {
         departure.pod_uid.clone_from(&pod.uid);
@@ -146,7 +199,7 @@ fn follow(draft: &mut Draft, workload: &Workload, departure: &mut Departure, pol
 
 /// Makes `cancelScaleDown` owed. Gives false while that must wait.
 fn cancel(draft: &mut Draft, set: &SetView, departure: &Departure, pod: Option<&PodView>) -> bool {
-    if departure.stage.is_none() {
+    if departure.stage.is_none() && departure.cancel.is_empty() {
         return true;
     }
     let position = draft.status.turns.iter().position(|turn| turn.slot == departure.slot);
@@ -211,7 +264,7 @@ pub fn note_progress(draft: &mut Draft, targets: &[Target]) {
         let names = || hooks.before_scale_down.iter().map(|step| &step.name);
         if departure.stage.is_none() && names().any(|name| run.has_started(name) || run.done.contains(name)) {
             departure.stage = Some(DepartureStage::Begun);
-            departure.cancel = hooks.cancel_scale_down.iter().map(|step| step.source.clone()).collect();
+            copy_cancel_hooks(draft.spec, departure);
         }
         if departure.stage != Some(DepartureStage::Finished) && !turn.is_given_up() {
             departure.done = names().filter(|name| run.done.contains(name)).cloned().collect();

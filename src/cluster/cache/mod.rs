@@ -199,11 +199,13 @@ impl Namespace {
         }
     }
 
-    /// The names of the sets of a policy's turns that still have pods.
+    /// The names of the sets that still have pods, among those of a policy's turns and of its record of members.
     pub fn sets_with_pods(&self, policy: &Policy) -> Vec<String> {
         let turns = policy.status.turns.iter();
         let with_pods = turns.filter(|turn| self.pods.remain_of(policy.set_of(turn), &turn.set_uid));
-        with_pods.map(|turn| policy.set_of(turn).to_owned()).collect()
+        let on_record = policy.status.scale_downs.iter().map(|membership| membership.set.as_str());
+        let with_orphans = on_record.filter(|name| self.pods.remain_of(name, ""));
+        with_pods.map(|turn| policy.set_of(turn)).chain(with_orphans).map(str::to_owned).collect()
     }
 
     /// The set that a pod of this name belongs to. That of a StatefulSet need not be in the cache yet.

@@ -116,6 +116,7 @@ impl View for StatefulSet {
             generation: metadata.generation,
             observed_generation: status.observed_generation,
             deleting: metadata.deletion_timestamp.is_some(),
+            orphaning: metadata.deletion_timestamp.is_some() && metadata.finalizers.iter().any(|name| name == "orphan"),
             strategy: spec.update_strategy.r#type,
             // A policy that is not known yet gets the more careful treatment.
             ordered_ready: spec.pod_management_policy != "Parallel",

@@ -133,8 +133,13 @@ fn for_a_refusal(draft: &Draft, targets: &[Target], pod: &str) -> Vec<String> {
 
 fn for_pods(draft: &Draft, targets: &[Target]) -> Vec<String> {
     let mut remedies = for_each_pod(draft, targets);
-    if targets.iter().any(|target| !target.departing.is_empty()) {
+    let has_departing_slots = all_slots(targets).any(|slot| !slot.stays());
+    if has_departing_slots && draft.snapshot.policy.spec.paused {
+        remedies.push("resume the policy, so that the scale-down can finish".to_owned());
+    } else if targets.iter().any(|target| !target.departing.is_empty()) {
         remedies.push("let the scale-down finish".to_owned());
+    } else if all_slots(targets).any(|slot| slot.has_begun_to_leave() && !slot.busy()) {
+        remedies.push("scale back up".to_owned());
     }
     let needs_the_fix =
         |slot: &Slot| slot.needs_removal() && !slot.held() && !slot.ready() && slot.route() != Route::Wait;

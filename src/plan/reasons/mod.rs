@@ -252,6 +252,8 @@ pub enum Absence {
     Missing,
     /// Its pod has gone in a scale-down, and it has yet to be forgotten.
     Departed,
+    /// Its pod is available, but `beforeScaleDown` has begun.
+    HalfLeft,
     Terminating(Vec<String>),
     Trouble(String),
     /// A container of it has crashed, though none is down just now.

@@ -224,6 +224,7 @@ impl fmt::Display for Absence {
         match self {
             Self::Missing => write!(f, "has not been created"),
             Self::Departed => write!(f, "has gone, and has yet to be forgotten"),
+            Self::HalfLeft => write!(f, "has begun to leave in a scale-down"),
             Self::Terminating(finalizers) => write!(f, "is terminating{}", HeldBy(finalizers)),
             Self::Trouble(trouble) => write!(f, "{trouble}"),
             Self::Crashing => write!(f, "has a container that keeps restarting"),

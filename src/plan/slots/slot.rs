@@ -51,6 +51,8 @@ pub struct Slot<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Departing {
     Member,
+    /// `beforeScaleDown` has begun.
+    Leaving,
     /// `beforeScaleDown` is through, so the pod may have left its cluster.
     Decommissioned,
 }
@@ -264,6 +266,11 @@ impl<'a> Slot<'a> {
         self.departing == Some(Departing::Decommissioned)
     }
 
+    /// Its cluster may no longer count on it, however well its pod looks.
+    pub fn has_begun_to_leave(&self) -> bool {
+        matches!(self.departing, Some(Departing::Leaving | Departing::Decommissioned))
+    }
+
     /// It is departing, and its pod has gone or is on its way.
     pub fn has_departed(&self) -> bool {
         !self.stays() && self.occupant().is_none()
@@ -281,7 +288,7 @@ impl<'a> Slot<'a> {
 
     /// It counts against the budget.
     pub fn down(&self) -> bool {
-        !self.available() || self.busy() || self.arriving.is_some()
+        !self.available() || self.busy() || self.arriving.is_some() || self.has_begun_to_leave()
     }
 
     /// It is out of service, or about to be. A turn that only waits for a hook is not.
@@ -340,7 +347,8 @@ impl<'a> Slot<'a> {
 
     /// How its pod can go, if that must.
     pub fn route(&self) -> Route {
-        if self.can_answer() || self.prepared() || self.left_unready {
+        let has_earned_its_grant = self.cleared() && self.awaits_a_drainer();
+        if self.can_answer() || self.prepared() || has_earned_its_grant || self.left_unready {
             return Route::WithSteps;
         }
         let has_just_failed = self.goes_unready() && self.main_container == MainContainer::JustFailed;
@@ -436,10 +444,11 @@ impl<'a> Slot<'a> {
         let waits = self.route() == Route::Wait && !self.awaits_removal();
         match (self.health, &pod.trouble) {
             (Health::Leaving, _) => Absence::Terminating(pod.finalizers.to_vec()),
+            (Health::Available, _) if self.has_begun_to_leave() => Absence::HalfLeft,
             (Health::Available, _) => Absence::InTurn,
             (Health::Ripening, _) if self.symptoms.fails => Absence::Crashing,
             (Health::Ripening, _) => Absence::Ripening,
-            _ if waits && self.goes_unready() => Absence::JustFailed,
+            _ if waits && self.goes_unready() && self.stays() => Absence::JustFailed,
             (_, Some(trouble)) => Absence::Trouble(trouble.to_string()),
             _ if self.symptoms.crash_loops => Absence::Crashing,
             _ if self.left_unready && !self.awaits_removal() => Absence::LeftUnready,

@@ -52,8 +52,11 @@ impl<'s> Survey<'s> {
     ) -> Slot<'a> {
         let mut slot = Slot::empty(departure.slot.clone());
         slot.pod = pod;
-        let is_decommissioned = departure.stage == Some(DepartureStage::Finished) && !departure.done.is_empty();
-        slot.departing = Some(if is_decommissioned { Departing::Decommissioned } else { Departing::Member });
+        slot.departing = Some(match departure.stage {
+            Some(DepartureStage::Begun) => Departing::Leaving,
+            Some(DepartureStage::Finished) if !departure.done.is_empty() => Departing::Decommissioned,
+            Some(DepartureStage::Finished) | None => Departing::Member,
+        });
         self.fill(slot, turn)
     }
 
@@ -156,7 +159,10 @@ impl<'s> Survey<'s> {
     /// The main container may be a wrong guess, and a readiness probe may fail on a pod that still leads.
     fn believe_its_role(&self, slot: &mut Slot, pod: &PodView, own_turn: Option<&Turn>) {
         let in_trouble = slot.symptoms.in_trouble();
-        let is_in_doubt = slot.broken() || (slot.health == Health::Unready && in_trouble && slot.outdated);
+        // Nobody has looked at this pod before asking for it, as one does before a restart.
+        let is_taken_as_it_is = slot.awaits_a_drainer() || (!slot.stays() && !slot.decommissioned());
+        let may_go_unready = is_taken_as_it_is || (in_trouble && slot.outdated);
+        let is_in_doubt = slot.broken() || (slot.health == Health::Unready && may_go_unready);
         if !is_in_doubt || !slot.symptoms.runs || slot.left_unready || !self.spec.probes_roles() {
             return;
         }

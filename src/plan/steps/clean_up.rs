@@ -11,7 +11,7 @@ use super::hooks::{self, HookScope, Progress};
 use super::request::{ANY_AGE, StepScope, Task};
 use crate::api::{self, HookRun, Started, Variables};
 use crate::backoff::after;
-use crate::plan::{Draft, Reason};
+use crate::plan::{Draft, Reason, scale_down};
 use crate::policy::{Action, CompiledPolicy, DEFAULT_TIMEOUT, SpecError, Step, compile_stored_step};
 
 /// The clean-up of a turn or rollout that was given up.
@@ -49,10 +49,16 @@ pub fn run_owed(draft: &mut Draft, scope: &HookScope, run: &mut HookRun) -> Prog
 pub fn run_with_owed(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, after_hooks: &[Arc<Step>]) -> Progress {
     let mut steps: Vec<Arc<Step>> = after_hooks.to_vec();
     let mut unreadable: Option<Progress> = None;
+    let mut cancels: usize = 0;
     for owed in run.owed.clone() {
         let position = steps.iter().position(|step| step.name == owed.name);
         match (compiled(draft.spec, &owed), position) {
             (Ok(copy), Some(position)) => steps[position] = copy,
+            // Only `cancelScaleDown` is owed without `always`. The member must be back before anything else is undone.
+            (Ok(copy), None) if !owed.always => {
+                steps.insert(cancels, copy);
+                cancels += 1;
+            }
             (Ok(copy), None) => steps.push(copy),
             (Err(_), _) if draft.is_skipped(&scope.skips, &owed.name) => {
                 hooks::finish(draft, run, &owed.name);
@@ -96,8 +102,10 @@ fn drop_those_for_the_subject(draft: &mut Draft, scope: &HookScope, run: &mut Ho
         if !compiled(draft.spec, &owed).is_ok_and(|step| step.acts_on_the_subject()) {
             continue;
         }
+        let slot = scope.slot.as_deref().unwrap_or_default();
         // A scale-down always ends so, and that is nothing to warn of.
-        if scope.cause.answers().expects_replacement {
+        let is_unexpected = scope.cause.answers().expects_replacement;
+        if is_unexpected && !scale_down::keep_for_its_return(draft, slot, &owed, &run.variables) {
             hooks::pass_over(draft, run, &owed.name, "its pod's slot is gone".to_owned());
         } else {
             hooks::finish(draft, run, &owed.name);

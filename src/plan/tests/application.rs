@@ -110,7 +110,7 @@ impl World {
         std::mem::take(&mut self.app.unanswered).iter().for_each(|request| self.answer(request));
     }
 
-    fn answer(&mut self, request: &StepRequest) {
+    pub fn answer(&mut self, request: &StepRequest) {
         let reply = StepResult { age: self.app.slowness, ..self.app.reply(request, &self.pods) };
         self.observations.note_result(request, reply, self.now);
     }

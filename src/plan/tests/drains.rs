@@ -235,3 +235,44 @@ fn a_turn_that_only_keeps_a_record_does_not_void_a_grant() {
     assert!(world.policy.status.turns[0].is_given_up());
     assert!(world.drain(2, 3));
 }
+
+#[test]
+fn gates_that_take_longer_than_a_dry_run_counts_still_lead_to_a_grant() {
+    let mut world = settled(3);
+    world.app.hanging = vec!["drain"];
+    world.ask_twice(2);
+    world.app.hanging = vec!["green"];
+    for request in std::mem::take(&mut world.app.unanswered) {
+        world.answer(&request);
+    }
+    assert!(!world.drain(2, 3));
+    assert_eq!(world.app.unanswered.len(), 1);
+    let question = world.app.unanswered.remove(0);
+    world.answer(&question);
+    world.settle();
+    world.evict(2).unwrap();
+}
+
+#[test]
+fn an_unready_pod_that_still_leads_hands_over_and_a_follower_goes_without_steps() {
+    for (ordinal, hand_overs) in [(0, 1), (2, 0)] {
+        let probe = json!({"port": 80, "expect": {"status": [200]}, "deny": {"status": [503]}});
+        let mut world = settled(3).with(json!({"roles": [{"name": "leader", "http": probe}]}));
+        world.turn(ordinal, Unready);
+        world.wait(120);
+        assert!(world.drain(ordinal, 30));
+        assert_eq!(world.ran("db-0 steps down"), hand_overs);
+        assert_eq!(world.ran(&format!("drain db-{ordinal}")), hand_overs);
+    }
+}
+
+#[test]
+fn a_pod_that_a_hook_has_stopped_is_not_admitted_before_its_other_hooks() {
+    let mut world = settled(3);
+    world.app.hanging = vec!["drain"];
+    world.ask_twice(2);
+    world.turn(2, Crashing);
+    assert!(!world.drain(2, 2));
+    world.release();
+    assert!(world.drain(2, 2));
+}

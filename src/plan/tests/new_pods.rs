@@ -110,3 +110,44 @@ fn a_revert_reaches_a_new_pod_whose_hook_fails() {
     world.wait(20);
     assert_eq!(world.removed, [0]);
 }
+
+fn with_scale_downs(replicas: usize) -> World {
+    let mut world = running(World::up_to_date(replicas));
+    let hooks =
+        json!({"afterStart": [plain("unseal")], "afterPod": [plain("warm")], "beforeScaleDown": [plain("leave")]});
+    world.edit_steps(json!({"covers": ["NewPods", "ScaleDowns"], "gates": [], "hooks": hooks}));
+    world.settle().says("UpToDate", &[]);
+    world
+}
+
+#[test]
+fn a_scale_up_whose_hooks_fail_can_be_undone() {
+    let mut world = with_scale_downs(3);
+    world.app.failing = vec!["warm"];
+    world.scale(5);
+    world.create(3, "b", Ready);
+    world.create(4, "b", Ready);
+    world.wait(20);
+    world.scale(3);
+    for ordinal in [4, 3] {
+        world.settle();
+        assert!(world.pod(ordinal).terminating);
+        world.vanish(ordinal);
+    }
+    world.settle().says("UpToDate", &[]);
+}
+
+#[test]
+fn a_member_that_has_begun_to_leave_gets_after_start_only_if_its_slot_comes_back() {
+    let mut world = with_scale_downs(4);
+    world.app.hanging = vec!["leave"];
+    world.scale(3);
+    world.wait(1);
+    restart_container(&mut world, 3, "db");
+    world.wait(5);
+    assert_eq!(world.ran("unseal db-3"), 0);
+    world.scale(4);
+    world.release();
+    world.wait(5).says("UpToDate", &[]);
+    assert_eq!(world.ran("unseal db-3"), 1);
+}

@@ -192,8 +192,97 @@ fn a_scale_to_zero_and_a_deletion_hold_nothing() {
         world.attempt(Attempt::Delete, 4).unwrap();
         world.settle();
         assert_eq!(world.acts(), ["admit db-4"]);
-        assert_eq!(world.policy.status.departures().count(), 0);
+        assert!(world.policy.status.turns.is_empty());
     }
+}
+
+#[test]
+fn members_that_do_not_come_back_from_a_stop_stall_the_policy() {
+    let mut world = five();
+    world.scale(0);
+    for ordinal in 0..5 {
+        world.vanish(ordinal);
+    }
+    world.settle().says("UpToDate", &[]);
+    world.scale(4);
+    for ordinal in 0..4 {
+        world.create(ordinal, "b", Ready);
+    }
+    world.settle().says("ScaleDownIncomplete", &["db-4"]);
+    assert_eq!(world.acts(), [""; 0]);
+}
+
+#[test]
+fn a_set_that_is_deleted_without_its_pods_goes_on_holding_them() {
+    let mut world = five();
+    world.app.hanging = vec!["leave"];
+    world.scale(3);
+    world.settle();
+    world.set().deleting = true;
+    world.set().orphaning = true;
+    world.settle();
+    world.attempt(Attempt::Delete, 3).unwrap_err();
+    world.sets.clear();
+    world.settle();
+    let verdict = |attempt| admission::judge(&world.snapshot(), attempt, "db-3", None, world.now);
+    assert_ne!(verdict(Attempt::DeleteOfAnOrphan), Verdict::Admit);
+    // The garbage collector may have the controller's name.
+    assert_eq!(verdict(Attempt::Delete), Verdict::Admit);
+}
+
+#[test]
+fn a_member_that_has_begun_to_leave_counts_against_the_budget_without_a_turn() {
+    let mut world = five().with(json!({"covers": ["ScaleDowns", "Drains"]}));
+    world.app.hanging = vec!["leave"];
+    world.scale(4);
+    world.settle();
+    world.edit(json!({"paused": true}));
+    world.release();
+    world.wait(60);
+    assert!(!world.drain(1, 130));
+    world.settle().says(STALL, &["db-4 has begun to leave", "resume the policy"]);
+}
+
+#[test]
+fn a_cancel_runs_its_hooks_as_they_were_last_written() {
+    let mut world = five();
+    world.app.failing = vec!["leave"];
+    world.scale(4);
+    world.settle();
+    world.edit_steps(json!({"hooks": {"beforeScaleDown": [plain("leave")], "cancelScaleDown": [plain("mended")]}}));
+    world.scale(5);
+    world.wait(60).says("UpToDate", &[]);
+    assert_eq!((world.ran("rejoin db-4"), world.ran("mended db-4")), (0, 1));
+}
+
+#[test]
+fn a_cancel_that_can_no_longer_run_is_reported() {
+    let mut world = five();
+    world.app.failing = vec!["leave"];
+    world.scale(4);
+    world.settle();
+    world.edit(json!({"covers": ["Drains"]}));
+    world.vanish(4);
+    world.wait(60);
+    let is_reported =
+        |milestone: &Milestone| matches!(milestone, Milestone::StepPassedOver { step, .. } if step == "rejoin");
+    assert!(world.milestones.iter().any(is_reported));
+}
+
+#[test]
+fn clean_up_for_a_pod_that_went_just_before_its_slot_runs_if_that_comes_back() {
+    let hooks =
+        json!({"beforePod": [plain("drain")], "afterPod": [always("undrain")], "beforeScaleDown": [plain("leave")]});
+    let mut world = World::up_to_date(4).with_steps(json!({"covers": ["ScaleDowns"], "hooks": hooks}));
+    world.pod(3).restart = Some(Restart::WholeTurn);
+    world.settle();
+    world.scale(3);
+    world.vanish(3);
+    world.settle().says("ScaleDownIncomplete", &["db-3"]);
+    world.scale(4);
+    world.recreate(3, Ready);
+    world.settle().says("UpToDate", &[]);
+    assert_eq!(world.ran("undrain db-3"), 1);
 }
 
 #[test]

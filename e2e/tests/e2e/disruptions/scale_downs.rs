@@ -104,6 +104,25 @@ fn a_scale_to_zero_runs_no_hook_and_a_deleted_policy_holds_nothing() {
 }
 
 #[test]
+fn a_set_that_is_created_again_over_its_pods_goes_on_with_its_scale_down() {
+    scenario(async |t| {
+        let (db, _service) = covered(t, "db-0", 5).await;
+        db.answer("green", Answer::Status(503));
+        t.scale("db", 3).await;
+        t.wait_for_message("db", "ScalingDown", "gate green holds back db-4").await;
+        let set = t.get(SET, "db").await;
+        t.kubectl(&["delete", "statefulset", "db", "--cascade=orphan"]).await.success();
+        t.wait_for_reason("db", "TargetNotFound").await;
+        t.apply(stateful_set("db", 3, set["spec"].clone())).await;
+        t.wait_for_message("db", "ScalingDown", "gate green holds back db-4").await;
+
+        db.answer("green", Answer::Status(200));
+        t.wait_until_done("db").await;
+        assert_eq!(story_of(&db, &["leave"]), ["leave db-4", "leave db-3"]);
+    });
+}
+
+#[test]
 fn a_policy_that_could_lose_data_or_has_no_gate_for_it_is_invalid() {
     scenario(async |t| {
         let (_db, _service) = covered(t, "db-0", 2).await;
