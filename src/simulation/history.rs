@@ -195,6 +195,19 @@ pub enum StoreEvent {
     SlowHandOver(i64),
     /// The Secret that unseals a pod is created, or deleted.
     Secret(bool),
+    /// While true, no member can leave the store.
+    LeavingFails(bool),
+}
+
+/// How a drainer takes a refusal.
+#[derive(Clone, Copy, Debug)]
+pub enum DrainTool {
+    /// It tries every five seconds for as long as it takes, as `kubectl drain` does.
+    Patient,
+    /// It tries at this interval, and gives up after so many seconds, as an autoscaler does.
+    GivesUp { every: i64, after: i64 },
+    /// It moves on, as the descheduler does.
+    AsksOnce,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -266,4 +279,10 @@ pub enum Event {
     /// While true, every removal fails with an error.
     EvictionsFail(bool),
     Store(StoreEvent),
+    /// A drainer begins to ask for this pod's eviction.
+    Drain(usize, DrainTool),
+    /// While true, the API server can't reach the operator's webhook.
+    WebhookAway(bool),
+    /// This pod's main container exits, and starts again at once.
+    RestartContainer(usize),
 }

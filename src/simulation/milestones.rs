@@ -144,3 +144,35 @@ pub const OF_STORES: &[&str] = &[
     "raise maxUnavailable",
     "ondelete skip",
 ];
+
+/// The histories with drains, scale-downs and new pods must reach these.
+pub const OF_DISRUPTIONS: &[&str] = &[
+    "admitted the eviction of a serving member",
+    "admitted the eviction of a leader after its hand-over",
+    "admitted the eviction of an outdated member",
+    "a hook began for a drainer alone",
+    "a drainer asked only once",
+    "a drainer gave up after the hooks had begun",
+    "updated a pod whose drainer had given up",
+    "an eviction passed while the webhook was away",
+    "a delete failed while the webhook was away",
+    "held a pod against its controller",
+    "a scale to zero was not held",
+    "removed a member that had left",
+    "forgot a member",
+    "cancelled half a decommission",
+    "took back a member that had left",
+    "unsealed a new pod",
+    "unsealed a restarted container",
+    "removed a member while another was lost",
+    "crashed with a removal on record",
+    "crashed during a hook",
+    "a write met a conflict",
+    "Draining",
+    "ScalingDown",
+    "ScaleDownIncomplete",
+    // These are the remedies that its owner has followed.
+    "scale back up",
+    "by hand and skip each",
+    "ondelete skip",
+];

@@ -6,9 +6,11 @@
 //! [`milestones`] show that the histories reach the situations that the rules are about.
 //!
 //! `ONDELETE_SIM_HISTORIES` sets how many histories are run, and `ONDELETE_SIM_SEED` chooses them. A fifth as many
-//! again restart and hold single pods, and another fifth run a replicated store. Some that once failed are [`kept`].
+//! again restart and hold single pods, and another fifth run a replicated store. A twentieth as many again drain
+//! and scale such a store. Some that once failed are [`kept`].
 
 mod catalog;
+mod disruption_strategies;
 mod driver;
 mod history;
 mod kept;
@@ -27,7 +29,9 @@ use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner};
 
 use history::History;
-use milestones::{OF_ANNOTATIONS, OF_DAEMON_SETS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS, OF_STORES};
+use milestones::{
+    OF_ANNOTATIONS, OF_DAEMON_SETS, OF_DISRUPTIONS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS, OF_STORES,
+};
 
 const HISTORIES: u64 = 10_000;
 const SEED: u64 = 1;
@@ -82,9 +86,11 @@ fn simulate(family: u64, percent: u64, strategy: impl Strategy<Value = History>,
     outcome.expect("no history is rejected");
     let reached = reached.into_inner();
     println!("of {histories} histories: {reached:#?}");
+    // Even the smallest family must reach each milestone in a run of the usual size.
+    let least = (histories / 1000).max(u64::from(total >= HISTORIES));
     for milestone in required.concat() {
         let count = reached.get(milestone).copied().unwrap_or(0);
-        assert!(count >= histories / 1000, "only {count} of {histories} histories reached {milestone:?}");
+        assert!(count >= least, "only {count} of {histories} histories reached {milestone:?}");
     }
 }
 
@@ -116,4 +122,9 @@ fn pods_are_restarted_and_held_safely_whatever_happens() {
 #[test]
 fn a_replicated_store_comes_to_no_harm_whatever_happens() {
     simulate(5, 20, store_strategies::stores(), &[OF_STORES]);
+}
+
+#[test]
+fn drains_scale_downs_and_new_pods_do_a_store_no_harm_whatever_happens() {
+    simulate(6, 5, disruption_strategies::disruptions(), &[OF_DISRUPTIONS]);
 }

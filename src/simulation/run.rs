@@ -92,7 +92,7 @@ impl Run {
             Event::Run(count) => self.run_for(count)?,
             Event::Sync { observes } => _ = set.sync(observes, now),
             Event::Kubelet(_) | Event::SetHealth(..) | Event::DeletePod(_) | Event::Elect(_) if pod_count == 0 => {}
-            Event::Restart(..) | Event::Hold(..) if pod_count == 0 => {}
+            Event::Restart(..) | Event::Hold(..) | Event::Drain(..) | Event::RestartContainer(_) if pod_count == 0 => {}
             Event::Kubelet(pod) => _ = set.run_kubelet(pod % pod_count, now),
             Event::SetHealth(pod, _) if set.is_on_a_dead_node(&set.pods[pod % pod_count]) => {}
             Event::SetHealth(pod, health) => set.pods[pod % pod_count].set_health(health, now),
@@ -154,8 +154,16 @@ impl Run {
             Event::Orphan(orphaned) => set.set_orphaned(orphaned),
             Event::EvictionsFail(fail) => self.server.evictions_fail = fail,
             Event::Store(event) => self.server.store.as_mut().expect("a store").apply(event, cluster),
+            Event::Drain(pod, tool) => {
+                let pod_name = set.pods[pod % pod_count].view.name.clone();
+                self.server.start_drainer(pod_name, tool);
+            }
+            Event::WebhookAway(is_away) => self.server.webhook.is_away = is_away,
+            Event::RestartContainer(pod) => set.pods[pod % pod_count].restart_main_container(),
         }
+        self.server.operator_was_hindered |= matches!(event, Event::Crash | Event::Freeze(_) | Event::Fault(..));
         self.server.follow_the_pods();
+        self.server.send_removals_of_others()?;
         self.operator.update_watches(&self.server.cluster);
         Ok(())
     }
@@ -163,7 +171,7 @@ impl Run {
     fn run_for(&mut self, count: i64) -> Verdict {
         let start = self.now();
         for second in 1..=count {
-            self.server.tick();
+            self.server.tick()?;
             self.operator.update_watches(&self.server.cluster);
             self.operator.make_requests(&mut self.server, REQUESTS_PER_SECOND)?;
             self.server.advance_to(start + seconds(second));
@@ -212,6 +220,7 @@ impl Run {
         self.server.trace(format_args!("the faults stop"));
         self.server.faults.clear();
         self.server.evictions_fail = false;
+        self.server.webhook.is_away = false;
         self.apply(Event::Thaw)?;
         self.apply(Event::Latency(0))
     }
@@ -234,12 +243,17 @@ impl Run {
             self.operator.update_watches(&self.server.cluster);
             let activity = self.operator.make_requests(&mut self.server, HOT_LOOP_REQUESTS)?;
             require(activity == Activity::Idle, "liveness: the operator is in a hot loop")?;
-            if self.server.tick() {
+            if self.server.tick()? {
                 deadline = self.settle_deadline();
                 self.server.advance_to(self.now() + seconds(1));
                 continue;
             }
-            let timers = [self.operator.next_wake_up(), self.server.next_late_removal()];
+            // A refused eviction may have been put on record, which wakes the operator.
+            if self.operator.update_watches(&self.server.cluster) {
+                continue;
+            }
+            let timers =
+                [self.operator.next_wake_up(), self.server.next_late_removal(), self.server.next_drainer_try()];
             match timers.into_iter().flatten().min() {
                 Some(moment) if moment <= deadline => self.server.advance_to(moment),
                 _ => {

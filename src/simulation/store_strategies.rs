@@ -4,7 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::catalog::store::{Drain, Gate, StoreKind};
+use super::catalog::store::{Covers, Drain, Gate, StoreKind};
 use super::history::*;
 use super::strategies::fault_events;
 use super::world::nodes::ZoneLabels;
@@ -12,14 +12,24 @@ use crate::api::Mode;
 
 /// How the members are spread over sets.
 #[derive(Clone, Copy, Debug)]
-struct Shape {
-    targets: Targets,
+pub struct Shape {
+    pub targets: Targets,
     sets: usize,
     replicas: usize,
     ordered_ready: bool,
 }
 
-const SHAPES: [Shape; 7] = [
+impl Shape {
+    pub fn initial_sets(self) -> Vec<InitialSet> {
+        let Self { sets, replicas, ordered_ready, .. } = self;
+        let template = Template::INITIAL;
+        let set =
+            InitialSet { ordered_ready, replicas, first_ordinal: 0, first_node: 0, min_ready_seconds: 0, template };
+        vec![set; sets]
+    }
+}
+
+pub const SHAPES: [Shape; 7] = [
     Shape { targets: Targets::FirstSet, sets: 1, replicas: 3, ordered_ready: false },
     Shape { targets: Targets::FirstSet, sets: 1, replicas: 3, ordered_ready: false },
     Shape { targets: Targets::FirstSet, sets: 1, replicas: 3, ordered_ready: true },
@@ -34,10 +44,7 @@ pub fn stores() -> impl Strategy<Value = History> {
     let scheduled = scheduled.prop_map(|(event, set, requests)| ScheduledEvent { event, set, requests });
     let parts = (select(&SHAPES[..]), kinds(), 1..3i64, beginnings(), vec(scheduled, 0..20), any::<bool>());
     parts.prop_map(|(shape, kind, budget, beginning, later, crash_loops_persist)| {
-        let Shape { targets, sets, replicas, ordered_ready } = shape;
-        let template = Template::INITIAL;
-        let set =
-            InitialSet { ordered_ready, replicas, first_ordinal: 0, first_node: 0, min_ready_seconds: 0, template };
+        let Shape { targets, sets, replicas, .. } = shape;
         // An owner allows more than the store can spare only behind a gate.
         let budget = if kind.gate.is_some() || replicas == 5 { budget } else { 1 };
         let mut events: Vec<ScheduledEvent> = Vec::new();
@@ -48,7 +55,7 @@ pub fn stores() -> impl Strategy<Value = History> {
         events.extend(later);
         History {
             targets,
-            sets: vec![set; sets],
+            sets: shape.initial_sets(),
             zones: ZoneLabels::default(),
             edits: vec![Edit::MaxUnavailable(budget)],
             events,
@@ -59,7 +66,7 @@ pub fn stores() -> impl Strategy<Value = History> {
     })
 }
 
-fn kinds() -> impl Strategy<Value = StoreKind> {
+pub fn kinds() -> impl Strategy<Value = StoreKind> {
     let gate = select(&[None, Some(Gate::OneCanBeSpared), Some(Gate::OneCanBeSpared), Some(Gate::AllInStep)][..]);
     let drain = select(&[None, None, Some(Drain::Excludes), Some(Drain::Excludes), Some(Drain::Stops)][..]);
     let rarely = || proptest::bool::weighted(0.3);
@@ -80,6 +87,7 @@ fn kinds() -> impl Strategy<Value = StoreKind> {
             names_main_container,
             lag_seconds,
             election_seconds,
+            covers: Covers::default(),
         }
     })
 }
@@ -99,7 +107,7 @@ fn healths() -> impl Strategy<Value = Health> {
     select(&[Ready, Unready, Crashing, HalfCrashing, SidecarCrashing, SidecarCrashing, Rebooting][..])
 }
 
-fn events() -> impl Strategy<Value = Event> {
+pub fn events() -> impl Strategy<Value = Event> {
     use Health::*;
     let bad = select(&[Crashing, HalfCrashing, SidecarCrashing, Unready, Unschedulable][..]);
     let template = prop_oneof![

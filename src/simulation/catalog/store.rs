@@ -11,6 +11,12 @@ pub const UNDRAIN: &str = "undrain";
 pub const UNSEAL: &str = "unseal";
 pub const SILENCE: &str = "silence";
 pub const UNSILENCE: &str = "unsilence";
+pub const MOVE_DATA: &str = "move-data";
+pub const LEAVE: &str = "leave";
+pub const FORGET: &str = "forget";
+pub const REJOIN: &str = "rejoin";
+/// No store is scaled beyond this.
+pub const MOST_MEMBERS: usize = 5;
 /// How long an attempt at the hand-over waits for another leader.
 pub const HAND_OVER_SECONDS: i64 = 4;
 
@@ -30,6 +36,31 @@ pub struct StoreKind {
     /// How long a member that has come up needs to catch up. Its pod is Ready meanwhile.
     pub lag_seconds: i64,
     pub election_seconds: i64,
+    pub covers: Covers,
+}
+
+/// What a store's policy covers beyond its rollouts, and how its scale-downs go.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Covers {
+    pub drains: bool,
+    pub scale_downs: bool,
+    /// Every start of a main container then leaves its member sealed.
+    pub new_pods: bool,
+    /// A member that has left the store is not Ready.
+    pub leaving_stops: bool,
+    /// Its owner mends an incomplete scale-down by scaling back up, and not by hand.
+    pub owner_scales_back: bool,
+}
+
+impl Covers {
+    pub fn anything(self) -> bool {
+        self.drains || self.scale_downs || self.new_pods
+    }
+
+    fn names(self) -> Vec<&'static str> {
+        let all = [(self.drains, "Drains"), (self.scale_downs, "ScaleDowns"), (self.new_pods, "NewPods")];
+        all.into_iter().filter(|(is_covered, _)| *is_covered).map(|(_, name)| name).collect()
+    }
 }
 
 /// What the store's gate asks.
@@ -64,6 +95,10 @@ impl StoreKind {
         if self.gate.is_some() {
             document["gates"] = json!([{"name": GATE, "pods": "Any", "recheck": self.recheck, "http": {"port": 80}}]);
         }
+        if self.gate.is_some() && self.covers.scale_downs {
+            document["gates"][0]["causes"] = json!(["Outdated", "Requested", "Drain", "ScaleDown"]);
+        }
+        document["covers"] = json!(self.covers.names());
         *spec = serde_json::from_value(document).expect("a spec");
     }
 
@@ -71,6 +106,7 @@ impl StoreKind {
         let until = json!({"http": {"port": 80}});
         let secret = json!({"port": 80, "bodyFrom": {"secretKeyRef": {"name": "keys", "key": "first"}}});
         let drains = self.drain.is_some();
+        let scales = self.covers.scale_downs;
         let catalog = [
             (self.silences, "beforeRollout", SILENCE, json!({})),
             (self.hands_over, "beforePod", HAND_OVER, json!({"whenRole": LEADER, "handOver": true, "until": until})),
@@ -78,6 +114,10 @@ impl StoreKind {
             (self.seals, "afterStart", UNSEAL, json!({"http": secret})),
             (drains, "afterPod", UNDRAIN, json!({"always": true})),
             (self.silences, "afterRollout", UNSILENCE, json!({"always": true})),
+            (scales, "beforeScaleDown", MOVE_DATA, json!({})),
+            (scales, "beforeScaleDown", LEAVE, json!({})),
+            (scales, "afterScaleDown", FORGET, json!({"pods": "Any"})),
+            (scales, "cancelScaleDown", REJOIN, json!({})),
         ];
         let mut hooks = json!({});
         for (_, list, name, mut step) in catalog.into_iter().filter(|(needed, ..)| *needed) {

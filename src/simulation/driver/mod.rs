@@ -79,11 +79,13 @@ impl Operator {
         self.cache = Cache::of(&server.cluster);
     }
 
-    /// Brings every watch that is not frozen up to date.
-    pub fn update_watches(&mut self, cluster: &Cluster) {
-        if self.cache.follow(cluster) {
+    /// Brings every watch that is not frozen up to date. Returns whether one has brought anything.
+    pub fn update_watches(&mut self, cluster: &Cluster) -> bool {
+        let has_news = self.cache.follow(cluster);
+        if has_news {
             self.wake_workers();
         }
+        has_news
     }
 
     /// Brings one watch up to date, even if it is frozen.

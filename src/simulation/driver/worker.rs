@@ -124,7 +124,9 @@ impl Worker {
             }
             Request::DryRunStatus { .. } => return Err("the world has no old CRD".into()),
             Request::SetSkips { policy, skips } => response_to(server.set_skips(&policy, skips), Reply::Stored),
-            Request::ForgetDrains { .. } => return Err("the world has no drainer".into()),
+            Request::ForgetDrains { policy, drains } => {
+                response_to(server.forget_drains(&policy, &drains)?, Reply::Stored)
+            }
             // A watch that is not frozen has delivered already.
             Request::AwaitPolicies(_) => Ok(Reply::TimedOut),
             Request::Remove { policy, removal } => {
@@ -140,7 +142,8 @@ impl Worker {
             Request::SetFinalizer { policy, held } => response_to(server.set_finalizer(&policy, held)?, Reply::Stored),
             Request::StartStep(request) => {
                 if request.task.changes_something() {
-                    self.grounds(server)?;
+                    let read = self.grounds(server)?;
+                    server.check_hook(&request, &read.truth)?;
                 }
                 self.steps.start(request, server)?;
                 Ok(Reply::Done)

@@ -9,16 +9,19 @@
 //! requested pod, and [`liveness`] judges a cluster that has settled.
 //!
 //! The history of a replicated store is judged by none of these, but by [`harm`] and its [`owner`].
+//! [`disruptions`] adds what they ask of drains and scale-downs.
 //!
 //! The oracle reads the planner's output but never calls the planner. It defines each word of the rules again in
 //! [`truth`], so that a mistake in the planner can't hide itself.
 
 mod broken;
 mod checkpoints;
+pub mod disruptions;
 pub mod harm;
 pub mod liveness;
 mod order;
 pub mod owner;
+mod refusals;
 mod restarts;
 mod safety;
 mod status;
@@ -30,6 +33,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use self::order::{Progress, StatusWrite, is_under_way};
+use self::refusals::Refusals;
 use self::restarts::RestartLog;
 pub use self::steps::HookAttempt;
 use self::steps::StepLog;
@@ -48,6 +52,7 @@ pub struct Oracle {
     /// The record of each policy, by its UID.
     records: BTreeMap<String, PolicyRecord>,
     steps: StepLog,
+    pub refusals: Refusals,
     pub milestones: Milestones,
 }
 

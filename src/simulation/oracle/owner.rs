@@ -2,12 +2,12 @@
 //!
 //! This module plays the store's owner, who reads the policy's message, does what it says, and no more.
 
-use super::harm;
 use super::liveness::ready_reason;
+use super::{disruptions, harm};
 use crate::api::{AmountText, Mode, READY, STALLED};
 use crate::plan::SkipScope;
 use crate::simulation::catalog::steps::{GATE, HAND_OVER};
-use crate::simulation::catalog::store::{DRAIN, UNDRAIN, UNSEAL};
+use crate::simulation::catalog::store::{DRAIN, FORGET, LEAVE, MOST_MEMBERS, MOVE_DATA, REJOIN, UNDRAIN, UNSEAL};
 use crate::simulation::history::{Edit, Event, Health, RestartValue, StoreEvent, Template};
 use crate::simulation::run::Run;
 use crate::simulation::world::pod::{MAIN_CONTAINER, Pod};
@@ -16,12 +16,16 @@ use crate::simulation::{Verdict, require};
 
 /// This is enough for two remedies for each member.
 const MOST_REMEDIES: u8 = 14;
+/// A departing member may need a skip for each of its hooks.
+const MOST_REMEDIES_FOR_SCALE_DOWNS: u8 = 8;
 
 /// Words of a message, and what following them does. That gives false if it would change nothing.
 type Remedy = (&'static str, fn(&mut Run, &str) -> bool);
 
 /// The owner tries what is gentlest first.
-const REMEDIES: [Remedy; 11] = [
+const REMEDIES: [Remedy; 13] = [
+    ("scale back up", scale_back_up),
+    ("by hand and skip each", decommission_by_hand),
     ("Secret keys", create_the_secret),
     ("spec.container", name_the_main_container),
     ("unhealthyPodEvictionPolicy: AlwaysAllow", allow_unhealthy_evictions),
@@ -41,12 +45,17 @@ pub fn check_it_finishes(run: &mut Run, faults_persist: bool) -> Verdict {
     harm::check_at_rest(run.server.store(), &run.server.cluster)?;
     run.apply(Event::Edit(Edit::Mode(Mode::Manage)))?;
     run.apply(Event::Edit(Edit::Paused(false)))?;
-    for _ in 0..MOST_REMEDIES {
+    if run.server.cluster.sets[0].view.replicas == 0 {
+        run.apply(Event::Scale(MOST_MEMBERS))?;
+    }
+    let more = if run.server.store().kind.covers.scale_downs { MOST_REMEDIES_FOR_SCALE_DOWNS } else { 0 };
+    for _ in 0..MOST_REMEDIES + more {
         run.settle()?;
         harm::check_at_rest(run.server.store(), &run.server.cluster)?;
         let policy = run.server.cluster.main_policy();
         let reason = ready_reason(policy).to_owned();
         if reason == "UpToDate" {
+            disruptions::check_all_is_over(run.server.store(), &run.server.cluster, run.server.drainers.len())?;
             return harm::check_no_effect_is_left(run.server.store());
         }
         require(policy.status.holds(STALLED), &format!("finish: it rests at {reason}, and is not stalled"))?;
@@ -62,13 +71,18 @@ pub fn check_it_finishes(run: &mut Run, faults_persist: bool) -> Verdict {
 
 /// What is wrong with a template stays so. If `faults_persist`, so does what is wrong with an outdated pod.
 fn stop_faults(run: &mut Run, faults_persist: bool) -> Verdict {
-    for event in [StoreEvent::ElectionsFail(false), StoreEvent::SlowHandOver(0)] {
+    for event in [StoreEvent::ElectionsFail(false), StoreEvent::SlowHandOver(0), StoreEvent::LeavingFails(false)] {
         run.apply(Event::Store(event))?;
     }
     for index in 0..run.server.cluster.sets.len() {
         for event in [Event::Orphan(false), Event::Label(true), Event::SlowTermination(false)] {
             run.apply_to_set(event, index)?;
         }
+    }
+    run.apply(Event::Edit(Edit::Invalid(false)))?;
+    let pods = run.server.cluster.sets.iter_mut().flat_map(|set| &mut set.pods);
+    for pod in pods.filter(|pod| pod.hold.is_some()) {
+        pod.set_hold(None);
     }
     heal_pods(run, faults_persist);
     run.server.follow_the_pods();
@@ -83,7 +97,7 @@ fn heal_pods(run: &mut Run, spare_outdated: bool) -> bool {
         .store()
         .members
         .iter()
-        .filter(|member| member.block.is_some())
+        .filter(|member| member.is_blocked(run.server.store().kind))
         .map(|member| member.pod_uid.clone())
         .collect();
     let mut changed = false;
@@ -142,10 +156,15 @@ fn skip(run: &mut Run, message: &str) -> bool {
     let policy = run.server.cluster.main_policy();
     let is_named =
         |step: &&str| message.contains(&format!("hook {step} ")) || message.contains(&format!("gate {step} "));
-    let Some(step) = [GATE, HAND_OVER, DRAIN, UNSEAL, UNDRAIN].into_iter().find(is_named) else { return false };
+    let steps = [GATE, HAND_OVER, DRAIN, UNSEAL, UNDRAIN, MOVE_DATA, LEAVE, FORGET, REJOIN];
+    let Some(step) = steps.into_iter().find(is_named) else { return false };
     let restarts = run.server.cluster.sets.iter().flat_map(|set| &set.pods).filter(|pod| pod.restart.is_some());
     let mut scopes: Vec<SkipScope> = policy.status.turns.iter().map(SkipScope::of_turn).collect();
     scopes.extend(restarts.map(|pod| SkipScope::Pod(pod.view.uid.clone())));
+    let of_drains = policy.drains.iter().map(|drain| &drain.pod_uid);
+    let of_departures = policy.status.departures().map(|departure| &departure.pod_uid);
+    let of_arrivals = policy.status.arrivals().map(|arrival| &arrival.pod_uid);
+    scopes.extend(of_drains.chain(of_departures).chain(of_arrivals).cloned().map(SkipScope::Pod));
     scopes.push(SkipScope::Rollout);
     let mut entries: Vec<String> = scopes.iter().filter_map(|scope| scope.entry(&policy.status, step)).collect();
     entries.retain(|entry| !policy.skips.contains(entry));
@@ -153,7 +172,48 @@ fn skip(run: &mut Run, message: &str) -> bool {
         return false;
     }
     run.server.cluster.write_main_policy().skips.extend(entries);
-    run.server.store_mut().waived.push(step);
+    if step == REJOIN {
+        take_back_by_hand(run);
+    } else {
+        run.server.store_mut().waived.push(step);
+    }
+    true
+}
+
+/// An owner who skips a cancel does its work.
+fn take_back_by_hand(run: &mut Run) {
+    let set = run.server.cluster.sets[0].clone();
+    for member in run.server.store_mut().members.iter_mut().filter(|member| set.has_slot(member.ordinal)) {
+        member.seat.take_back();
+    }
+}
+
+/// The member that the message says has gone without its hooks.
+fn gone_early(run: &Run, message: &str) -> Option<usize> {
+    let members = &run.server.store().members;
+    members.iter().position(|member| message.contains(&format!("{} has gone without", member.slot)))
+}
+
+fn scale_back_up(run: &mut Run, message: &str) -> bool {
+    let store = run.server.store();
+    let Some(member) = gone_early(run, message).filter(|_| store.kind.covers.owner_scales_back) else { return false };
+    let replicas = store.members[member].ordinal + 1;
+    run.server.cluster.sets[0].scale(replicas);
+    true
+}
+
+/// Does the work of the hooks, and skips the one that the message's command names.
+fn decommission_by_hand(run: &mut Run, message: &str) -> bool {
+    let Some(member) = gone_early(run, message) else { return false };
+    let policy = run.server.cluster.main_policy();
+    let slot = &run.server.store().members[member].slot;
+    let is_named = |step: &&str| message.contains(&format!("ondelete skip rop/{} {step} ", policy.name));
+    let Some(step) = [MOVE_DATA, LEAVE, FORGET].into_iter().find(is_named) else { return false };
+    let Some(departure) = policy.status.departures().find(|departure| departure.slot == *slot) else { return false };
+    let entry = SkipScope::Pod(departure.pod_uid.clone()).entry(&policy.status, step);
+    let Some(entry) = entry.filter(|entry| !policy.skips.contains(entry)) else { return false };
+    run.server.cluster.write_main_policy().skips.push(entry);
+    run.server.store_mut().members[member].seat.forget();
     true
 }
 

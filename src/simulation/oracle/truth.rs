@@ -27,6 +27,8 @@ pub struct Truth {
     pub(super) removed: Vec<String>,
     /// A removal that rests on this read has been refused, or has had no clear reply.
     pub(super) has_failed_removal: bool,
+    /// The UIDs of the pods that a drainer was waiting for.
+    pub awaited: Vec<String>,
 }
 
 impl Truth {
@@ -38,6 +40,7 @@ impl Truth {
             policy_states: vec![cluster.policies.clone()],
             removed: in_flight,
             has_failed_removal: false,
+            awaited: Vec::new(),
         }
     }
 

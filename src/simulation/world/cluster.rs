@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::nodes::{self, NODES, ZONE_KEY, ZoneLabels};
 use super::pod::Pod;
 use super::set::{SELECTOR_KEY, SELECTOR_VALUE, Set};
-use crate::api::{AmountText, Each, Mode, PolicySpec, Selector, SetKind};
+use crate::api::{AmountText, Coverage, Each, Mode, PolicySpec, Selector, SetKind};
 use crate::model::{Nodes, Policy};
 use crate::simulation::catalog::checkpoints::{After, CheckpointEntry};
 use crate::simulation::catalog::windows::WindowEntry;
@@ -68,6 +68,7 @@ impl Cluster {
         }
         if let Some(store) = history.store {
             store.write_into(&mut cluster.write_main_policy().spec);
+            cluster.sets[0].has_a_webhook = store.covers.scale_downs;
         }
         cluster
     }
@@ -95,6 +96,7 @@ impl Cluster {
         policy.name = name.into();
         policy.uid = format!("{name}#{}", self.policy_writes);
         policy.generation = 1;
+        policy.created = self.now;
         policy.spec.progress_deadline = PROGRESS_DEADLINE.into();
         self.policies.push(Arc::new(policy));
         self.write_policy(self.policies.len() - 1);
@@ -188,6 +190,28 @@ impl Cluster {
         policy.generation = 1;
         policy.status = Default::default();
         Some(old)
+    }
+
+    /// Whether the main policy's owner can expect that of it in this set.
+    pub fn covers(&self, coverage: Coverage, set: &Set) -> bool {
+        let spec = &self.main_policy().spec;
+        let is_targeted = spec.selector.is_none() || set.view.labels.contains_key(SELECTOR_KEY);
+        spec.covers.contains(&coverage) && spec.mode == Mode::Manage && is_targeted && !set.orphaned
+    }
+
+    /// A scale to zero is only a stop.
+    pub fn holds_scale_downs(&self, set: &Set) -> bool {
+        self.covers(Coverage::ScaleDowns, set) && set.view.replicas > 0
+    }
+
+    pub fn find_pod(&self, uid: &str) -> Option<(&Set, &Pod)> {
+        self.sets.iter().find_map(|set| Some((set, set.pods.iter().find(|pod| pod.view.uid == uid)?)))
+    }
+
+    /// The UID of the pod with this name, unless that terminates.
+    pub fn uid_of_staying_pod(&self, name: &str) -> Option<String> {
+        let mut views = self.sets.iter().flat_map(|set| &set.pods).map(|pod| &pod.view);
+        views.find(|view| view.name == name && !view.terminating).map(|view| view.uid.clone())
     }
 
     pub fn pod_mut(&mut self, uid: &str) -> Option<&mut Pod> {

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::nodes;
 use crate::api::Time;
-use crate::model::{Container, ContainerState, Containers, Hold, NOT_STARTED, PodView, Restart};
+use crate::model::{Container, ContainerState, Containers, Hold, NOT_STARTED, PodView, Restart, Runs};
 use crate::simulation::history::{Health, HoldValue, RestartValue};
 
 /// The first container of every template.
@@ -39,11 +39,14 @@ pub struct Pod {
     pub restart: Option<RestartValue>,
     pub hold: Option<HoldValue>,
     pub never_catches_up: bool,
+    /// How often its main container has started.
+    pub starts: usize,
 }
 
 impl Pod {
     /// Changes the pod's health, and updates its view as the kubelet would.
     pub fn set_health(&mut self, health: Health, now: Timestamp) {
+        let ran_before = self.main_container_runs();
         let view = Arc::make_mut(&mut self.view);
         let ready = health == Health::Ready;
         if view.ready != ready {
@@ -76,6 +79,21 @@ impl Pod {
         if self.crashes() {
             self.first_crashed.get_or_insert(now);
         }
+        if self.main_container_runs() != ran_before {
+            self.note_run();
+        }
+    }
+
+    /// Its main container, if that runs, exits and is back before any probe has noticed.
+    pub fn restart_main_container(&mut self) {
+        self.note_run();
+    }
+
+    fn note_run(&mut self) {
+        let runs = self.main_container_runs();
+        self.starts += usize::from(runs);
+        let run = runs.then(|| (MAIN_CONTAINER, self.starts.to_string()));
+        Arc::make_mut(&mut self.view).runs = Runs::of(run.into_iter(), None);
     }
 
     pub fn crashes(&self) -> bool {

@@ -10,11 +10,14 @@ use jiff::Timestamp;
 
 use super::application::Application;
 use super::cluster::Cluster;
+use super::drainers::Drainer;
 use super::store::Store;
 use super::store_steps::Pending;
+use super::webhook::Webhook;
 use crate::api::{FINALIZER, Phase, READY, Removal, Turn};
-use crate::model::{Policy, SetView};
-use crate::plan::{Plan, PodRemoval};
+use crate::model::{DrainRequest, Policy, SetView};
+use crate::plan::admission::Attempt;
+use crate::plan::{Plan, PodRemoval, StepRequest};
 use crate::simulation::history::{Fault, Request};
 use crate::simulation::oracle::{Oracle, Truth, harm};
 use crate::simulation::{Verdict, seconds};
@@ -48,6 +51,11 @@ pub struct Server {
     /// The store's steps in flight, by their key.
     pub(super) pending: HashMap<String, Pending>,
     pub evictions_fail: bool,
+    pub webhook: Webhook,
+    /// Those that have yet to succeed or give up.
+    pub drainers: Vec<Drainer>,
+    /// A crash, a frozen watch or a failed request may have kept the operator from withdrawing a grant.
+    pub operator_was_hindered: bool,
     pub oracle: Oracle,
     /// Each fault waits for the next request of its kind.
     pub faults: Vec<(Request, Fault)>,
@@ -67,6 +75,9 @@ impl Server {
             store: None,
             pending: HashMap::new(),
             evictions_fail: false,
+            webhook: Webhook::default(),
+            drainers: Vec::new(),
+            operator_was_hindered: false,
             oracle: Oracle::default(),
             faults: Vec::new(),
             late_removals: Vec::new(),
@@ -90,11 +101,12 @@ impl Server {
         }
     }
 
-    /// Runs every kubelet and every controller once. Returns whether anything changed.
-    pub fn tick(&mut self) -> bool {
+    /// Runs every kubelet, controller and drainer once. Returns whether anything changed.
+    pub fn tick(&mut self) -> Result<bool, String> {
         let changed = self.cluster.tick();
         self.follow_the_pods();
-        changed
+        let any_finished = self.send_removals_of_others()?;
+        Ok(changed || any_finished)
     }
 
     /// Records that the history has reached a milestone.
@@ -130,7 +142,9 @@ impl Server {
     pub fn truth_for(&self, policy: &Policy) -> Truth {
         let own = self.late_removals.iter().filter(|late| late.policy_uid == policy.uid);
         let in_flight = own.map(|late| late.pod_uid.clone()).collect();
-        Truth::of(&self.cluster, in_flight)
+        let mut truth = Truth::of(&self.cluster, in_flight);
+        truth.awaited = self.oracle.refusals.awaited(self.cluster.now);
+        truth
     }
 
     /// Applies a write unless the fault stops it. With any fault, the operator sees a failure.
@@ -169,7 +183,11 @@ impl Server {
 
     fn check_status(&mut self, read: &Policy, plan: &Plan, truth: Option<&Truth>) -> Verdict {
         let says_ready = plan.status.holds(READY);
-        if let Some(store) = &self.store {
+        if let Some(store) = &mut self.store {
+            harm::note_grants(store, &plan.status, self.cluster.now);
+            if let Some(truth) = truth {
+                harm::note_known_members(store, read, truth);
+            }
             return if says_ready { harm::check_no_effect_is_left(store) } else { Ok(()) };
         }
         self.oracle.check_status(read, plan, truth, self.cluster.now)?;
@@ -185,15 +203,40 @@ impl Server {
         let is_admitted = matches!(self.admit(removal), Reply::Done(()));
         let Some(store) = &self.store else { return self.oracle.check_removal(policy, uid, removal.by, truth) };
         let Some(member) = store.member_in(uid).filter(|_| is_admitted) else { return Ok(()) };
-        harm::Removal { store, policy, truth, member, now: self.cluster.now }.check(&mut self.oracle.milestones)
+        if store.kind.covers.anything() {
+            self.oracle.check_own_removal(&store.members[member], truth)?;
+        }
+        let removal = harm::Removal { store, policy, truth, member, now: self.cluster.now, grant_may_be_old: false };
+        removal.check(&mut self.oracle.milestones)
+    }
+
+    /// Judges someone else's removal, which the webhook has just admitted.
+    pub(super) fn check_admission(&mut self, pod_uid: &str) -> Verdict {
+        let policy = self.cluster.main_policy();
+        let truth = &self.truth_for(policy);
+        let store = self.store.as_ref().expect("a history with a store");
+        let member = store.member_in(pod_uid).expect("a member in each pod");
+        let grant_may_be_old = self.operator_was_hindered;
+        let removal = harm::Removal { store, policy, truth, member, now: self.cluster.now, grant_may_be_old };
+        removal.check_admission(&mut self.oracle.milestones)
+    }
+
+    /// Judges a hook that is about to be sent to a store.
+    pub fn check_hook(&mut self, request: &StepRequest, truth: &Truth) -> Verdict {
+        match self.store.as_ref().filter(|store| store.kind.covers.anything()) {
+            Some(store) => self.oracle.check_hook_of_store(store, request, truth),
+            None => Ok(()),
+        }
     }
 
     /// Lets a removal of the operator's take effect.
-    fn terminate(&mut self, pod_uid: &str) -> bool {
+    pub(super) fn terminate(&mut self, pod_uid: &str) -> bool {
         let Some(pod) = self.cluster.pod_mut(pod_uid).filter(|pod| !pod.view.terminating) else { return false };
         pod.terminate();
         if let Some(store) = &mut self.store
             && let Some(member) = store.member_in(pod_uid)
+            // The pod after one that has left comes of a scale-up.
+            && !store.members[member].seat.is_given_up()
         {
             let member = &mut store.members[member];
             member.taken = Some(pod_uid.to_owned());
@@ -235,6 +278,19 @@ impl Server {
         Reply::Done(self.cluster.policies[index].clone())
     }
 
+    /// Removes the annotations of these requests, unless the policy has changed.
+    pub fn forget_drains(&mut self, read: &Policy, over: &[DrainRequest]) -> CheckedReply<Arc<Policy>> {
+        let fault = self.take_fault(Request::Act);
+        self.write(fault, |server| {
+            let Some(index) = server.cluster.find_unchanged_policy(read) else {
+                return Ok(Reply::Conflict);
+            };
+            let is_over = |drain: &DrainRequest| over.iter().any(|over| over.pod_uid == drain.pod_uid);
+            server.cluster.write_policy(index).drains.retain(|drain| !is_over(drain));
+            Ok(Reply::Done(server.cluster.policies[index].clone()))
+        })
+    }
+
     /// Lets a deleted policy go if no finalizer holds it.
     pub fn finish_policy_deletion(&mut self) -> Verdict {
         match self.cluster.recreate_deleted_policy() {
@@ -267,6 +323,10 @@ impl Server {
     pub fn remove(&mut self, policy: &Policy, removal: &PodRemoval, truth: &mut Truth) -> CheckedReply<()> {
         let uid = &removal.pod.uid;
         self.trace(format_args!("    {} sends {:?} {uid}", policy.name, removal.by));
+        let meets_the_webhook = removal.by == Removal::Evict && !policy.spec.covers.is_empty() && !self.webhook.is_away;
+        if meets_the_webhook && !self.webhook_admits(Attempt::OwnEviction, &removal.pod.name, Some(uid)) {
+            return Ok(Reply::Refused);
+        }
         self.check_removal(policy, removal, truth)?;
         truth.note_removal(uid);
         let fault = self.take_fault(Request::Act).or(self.evictions_fail.then_some(Fault::Fails));
@@ -332,5 +392,6 @@ fn describe(turn: &Turn) -> String {
     let Turn { slot, pod_uid, cause, phase, repeated, hooks, .. } = turn;
     let done = hooks.done.join(" ");
     let owed: Vec<&str> = hooks.owed.iter().map(|step| step.name.as_str()).collect();
-    format!("{slot} {pod_uid} {cause:?} {phase:?} repeated={repeated} done=({done}) owed=({})", owed.join(" "))
+    let grant = if turn.granted_until.is_some() { " granted" } else { "" };
+    format!("{slot} {pod_uid} {cause:?} {phase:?} repeated={repeated} done=({done}) owed=({}){grant}", owed.join(" "))
 }

@@ -38,6 +38,10 @@ pub struct Set {
     pub mislabels: bool,
     /// It has been deleted, and its pods have stayed.
     pub orphaned: bool,
+    /// Its controller's deletes go through the webhook.
+    pub has_a_webhook: bool,
+    /// The names of the pods whose delete has yet to meet that.
+    pub unsent_deletes: Vec<String>,
     /// For a DaemonSet, the nodes that exist.
     pub present_nodes: [bool; NODES],
     /// For a DaemonSet, the nodes that its controller has counted.
@@ -91,6 +95,8 @@ impl Set {
             slow_termination: false,
             mislabels: false,
             orphaned: false,
+            has_a_webhook: false,
+            unsent_deletes: Vec::new(),
             present_nodes,
             counted_nodes: present_nodes,
             dead_nodes: [false; NODES],
@@ -274,6 +280,7 @@ impl Set {
             restart: None,
             hold: None,
             never_catches_up: template == Template::NEVER_IN_STEP,
+            starts: 0,
         });
     }
 
@@ -338,7 +345,9 @@ impl Set {
         for pod in &mut self.pods {
             let is_surplus = pod.ordinal >= end && !pod.view.terminating;
             let may_go = !ordered || Some(pod.ordinal) == highest;
-            if is_surplus && may_go {
+            if is_surplus && may_go && self.has_a_webhook {
+                self.unsent_deletes.push(pod.view.name.clone());
+            } else if is_surplus && may_go {
                 pod.terminate();
                 acted = true;
             }

@@ -8,8 +8,10 @@ use jiff::Timestamp;
 
 use super::cluster::Cluster;
 use super::pod::Pod;
-use super::set::SELECTOR_KEY;
-use crate::simulation::catalog::store::StoreKind;
+use super::seat::Seat;
+use super::set::{SELECTOR_KEY, Set};
+use crate::api::Coverage;
+use crate::simulation::catalog::store::{MOST_MEMBERS, StoreKind};
 use crate::simulation::history::{Health, StoreEvent};
 use crate::simulation::seconds;
 
@@ -23,6 +25,7 @@ pub struct Store {
     /// A hand-over fails, and takes effect this much later all the same.
     pub hand_over_delay: i64,
     pub elections_fail: bool,
+    pub leaving_fails: bool,
     pub has_secret: bool,
     /// The PodDisruptionBudget has `unhealthyPodEvictionPolicy: AlwaysAllow`.
     pub evicts_unhealthy: bool,
@@ -50,10 +53,19 @@ pub struct Member {
     /// Its owner has taken away the cause of its turn, or its set, in mid-turn.
     pub called_off: bool,
     pub drained: bool,
+    /// It has lost its slot since its last drain, so its owner answers for the undoing.
+    pub was_out_of_reach: bool,
     /// When the first hook of the present turn was sent to its pod.
     pub prepared_since: Option<Timestamp>,
+    /// Since when the stored status has had a grant for its pod, with no break.
+    pub granted_since: Option<Timestamp>,
     /// What keeps its pod from serving.
     pub block: Option<Block>,
+    pub seat: Seat,
+    /// Its pod has been outdated, requested or departing at some time.
+    pub has_had_a_cause: bool,
+    /// How often it has seen the main container of that pod start.
+    starts: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,6 +88,62 @@ pub enum Leadership {
 }
 
 impl Member {
+    /// It has been in step since `long_ago`, if its slot has a pod.
+    fn new(set_index: usize, set: &Set, ordinal: usize, long_ago: Timestamp) -> Self {
+        let pod = set.pod(ordinal);
+        Self {
+            set: set_index,
+            ordinal,
+            slot: set.slot_name(ordinal),
+            pod_uid: pod.map(|pod| pod.view.uid.clone()).unwrap_or_default(),
+            in_step_at: pod.map(|_| long_ago),
+            lost_since: None,
+            taken: None,
+            taken_while_in_step: false,
+            handed_over_at: None,
+            called_off: false,
+            drained: false,
+            was_out_of_reach: false,
+            prepared_since: None,
+            granted_since: None,
+            block: None,
+            seat: Seat { listed: pod.is_some(), ..Seat::default() },
+            has_had_a_cause: false,
+            starts: 1,
+        }
+    }
+
+    pub fn is_owed_an_undrain(&self) -> bool {
+        self.drained && !self.was_out_of_reach
+    }
+
+    /// Whether the store itself keeps its pod from serving.
+    pub fn is_blocked(&self, kind: StoreKind) -> bool {
+        self.block.is_some() || (self.seat.left && kind.covers.leaving_stops)
+    }
+
+    /// Its owner does by hand what the policy has not promised to do for a slot that is gone.
+    fn follow_its_slot(&mut self, cluster: &Cluster) {
+        let set = &cluster.sets[self.set];
+        self.seat.known &= cluster.holds_scale_downs(set);
+        if set.has_slot(self.ordinal) {
+            return;
+        }
+        let has_a_pod = set.pod(self.ordinal).is_some_and(|pod| !pod.view.terminating);
+        // No hook reaches a pod whose slot is gone, unless the policy holds it.
+        self.was_out_of_reach |= !cluster.holds_scale_downs(set);
+        if has_a_pod {
+            return;
+        }
+        // The next pod comes of a scale-up.
+        self.drained = false;
+        self.taken = None;
+        let is_untouched_stranger = !self.seat.known && !self.seat.is_given_up() && set.view.replicas > 0;
+        if is_untouched_stranger || !cluster.covers(Coverage::ScaleDowns, set) {
+            self.seat.forget();
+        }
+    }
+
     pub fn pod<'c>(&self, cluster: &'c Cluster) -> Option<&'c Pod> {
         cluster.sets[self.set].pod(self.ordinal)
     }
@@ -94,12 +162,16 @@ impl Member {
     }
 
     fn follow(&mut self, kind: StoreKind, cluster: &mut Cluster) {
+        self.follow_its_slot(cluster);
         let now = cluster.now;
         let set = &cluster.sets[self.set];
+        let has_a_slot = set.has_slot(self.ordinal);
+        let seals_each_start = cluster.covers(Coverage::NewPods, set);
         // A set that is gone with all its pods is simply deleted. Whoever creates it again starts afresh.
         if set.orphaned && set.pods.is_empty() {
             self.drained = false;
             self.taken = None;
+            self.seat.take_back();
         }
         let is_selected = set.view.labels.contains_key(SELECTOR_KEY);
         let may_stay = set.pod(self.ordinal).is_some_and(|pod| set.has_present_template(pod) && pod.restart.is_none());
@@ -123,16 +195,26 @@ impl Member {
             self.prepared_since = None;
             self.handed_over_at = None;
             self.called_off = false;
+            self.has_had_a_cause = false;
+            self.starts = 0;
         }
+        self.has_had_a_cause |= !may_stay || !has_a_slot;
+        if self.starts != pod.starts && seals_each_start {
+            self.block.get_or_insert(Block::Sealed);
+        }
+        self.starts = pod.starts;
         if pod.view.terminating {
             // Someone else has removed the replacement.
             self.taken.take_if(|taken| *taken != pod.view.uid);
         }
-        if self.block.is_some() && pod.serves() {
+        if self.is_blocked(kind) && pod.serves() {
             pod.set_health(Health::Unready, now);
         }
         let catches_up_at = if pod.never_catches_up { Timestamp::MAX } else { now + seconds(kind.lag_seconds) };
         self.in_step_at = pod.serves().then(|| self.in_step_at.unwrap_or(catches_up_at));
+        if self.is_in_step(now) && has_a_slot && !pod.view.terminating {
+            self.seat.join(now);
+        }
         if self.is_in_step(now) && !pod.view.terminating {
             self.lost_since = None;
             self.taken.take_if(|taken| *taken != self.pod_uid);
@@ -148,21 +230,8 @@ impl Store {
         let long_ago = cluster.now - seconds(3600);
         let mut members: Vec<Member> = Vec::new();
         for (index, set) in cluster.sets.iter().enumerate() {
-            members.extend(set.pods.iter().map(|pod| Member {
-                set: index,
-                ordinal: pod.ordinal,
-                slot: set.slot_name(pod.ordinal),
-                pod_uid: pod.view.uid.clone(),
-                in_step_at: Some(long_ago),
-                lost_since: None,
-                taken: None,
-                taken_while_in_step: false,
-                handed_over_at: None,
-                called_off: false,
-                drained: false,
-                prepared_since: None,
-                block: None,
-            }));
+            let room = if kind.covers.scale_downs { MOST_MEMBERS } else { set.pods.len() };
+            members.extend((0..room).map(|ordinal| Member::new(index, set, ordinal, long_ago)));
         }
         Self {
             kind,
@@ -172,6 +241,7 @@ impl Store {
             hand_over: None,
             hand_over_delay: 0,
             elections_fail: false,
+            leaving_fails: false,
             has_secret: true,
             evicts_unhealthy: false,
             waived: Vec::new(),
@@ -179,17 +249,25 @@ impl Store {
         }
     }
 
+    pub fn voters(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.seat.votes())
+    }
+
+    fn can_lead(&self, member: usize) -> bool {
+        self.members[member].is_up() && self.members[member].seat.votes()
+    }
+
     pub fn majority(&self) -> usize {
-        self.members.len() / 2 + 1
+        self.voters().count() / 2 + 1
     }
 
     /// How many members the store can do without.
     pub fn spare(&self) -> usize {
-        self.members.len() - self.majority()
+        self.voters().count().saturating_sub(self.majority())
     }
 
     pub fn in_step(&self, now: Timestamp) -> usize {
-        self.members.iter().filter(|member| member.is_in_step(now)).count()
+        self.voters().filter(|member| member.is_in_step(now)).count()
     }
 
     pub fn leader(&self) -> Option<usize> {
@@ -228,11 +306,11 @@ impl Store {
     /// A member that has stepped down wins only if no other can.
     fn elect(&mut self, now: Timestamp) {
         let Leadership::Vacant { since, stepped_down } = self.leadership else { return };
-        let voters = self.members.iter().filter(|member| member.is_up()).count();
+        let voters = self.voters().filter(|member| member.is_up()).count();
         if self.elections_fail || voters < self.majority() || now < since + seconds(self.kind.election_seconds) {
             return;
         }
-        let candidates = (0..self.members.len()).filter(|index| self.members[*index].is_up());
+        let candidates = (0..self.members.len()).filter(|index| self.can_lead(*index));
         let winner = candidates.min_by_key(|index| (stepped_down == Some(*index), self.members[*index].lost_since));
         if let Some(member) = winner {
             self.leadership = Leadership::Held { member, since: now };
@@ -252,7 +330,7 @@ impl Store {
         let now = cluster.now;
         let count = self.members.len();
         match event {
-            StoreEvent::Elect(member) if self.members[member % count].is_up() => {
+            StoreEvent::Elect(member) if self.can_lead(member % count) => {
                 self.leadership = Leadership::Held { member: member % count, since: now };
             }
             StoreEvent::Elect(_) => {}
@@ -276,6 +354,7 @@ impl Store {
             }
             StoreEvent::ElectionsFail(fail) => self.elections_fail = fail,
             StoreEvent::SlowHandOver(delay) => self.hand_over_delay = delay,
+            StoreEvent::LeavingFails(fails) => self.leaving_fails = fails,
             StoreEvent::Secret(exists) => self.has_secret = exists,
         }
     }

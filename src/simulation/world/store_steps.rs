@@ -8,11 +8,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::cluster::Cluster;
-use super::store::{Block, Store};
+use super::pod::Pod;
+use super::store::{Block, Member, Store};
 use crate::plan::{Findings, FirstMove, Roles, StepFailure, StepRequest, StepResult, StepScope, Task};
 use crate::policy::Step;
 use crate::simulation::catalog::steps::{HAND_OVER, LEADER};
-use crate::simulation::catalog::store::{DRAIN, Drain, Gate, HAND_OVER_SECONDS, SILENCE, UNDRAIN, UNSEAL, UNSILENCE};
+use crate::simulation::catalog::store::{
+    DRAIN, Drain, FORGET, Gate, HAND_OVER_SECONDS, LEAVE, MOVE_DATA, REJOIN, SILENCE, UNDRAIN, UNSEAL, UNSILENCE,
+};
 use crate::simulation::history::Health;
 use crate::simulation::seconds;
 
@@ -37,6 +40,12 @@ impl Store {
         self.member_in(uid).filter(|member| self.members[*member].pod(cluster).is_some())
     }
 
+    /// The member that a hook is about, with or without a pod.
+    pub fn member_named_by(&self, scope: &StepScope) -> Option<usize> {
+        let slot = scope.subject.map(|index| &scope.members[index].slot).or(scope.captured.get("POD_NAME"))?;
+        self.members.iter().position(|member| member.slot == *slot)
+    }
+
     pub fn start(&mut self, request: &StepRequest, latency: i64, cluster: &Cluster) -> Pending {
         let scope = &request.scope;
         let now = cluster.now;
@@ -58,7 +67,9 @@ impl Store {
                 pending.result = failed(UNSEAL, NO_SECRET);
             }
             Task::Hook { step, .. } => {
-                if let Some(member) = subject.filter(|_| [HAND_OVER, DRAIN].contains(&step.name.as_str())) {
+                if let Some(member) =
+                    subject.filter(|_| [HAND_OVER, DRAIN, MOVE_DATA, LEAVE].contains(&step.name.as_str()))
+                {
                     self.members[member].prepared_since.get_or_insert(now);
                 }
                 if step.name == HAND_OVER {
@@ -74,6 +85,9 @@ impl Store {
     pub fn end(&mut self, request: &StepRequest, pending: Pending, cluster: &mut Cluster) -> StepResult {
         let subject = self.subject_of(&request.scope, cluster);
         let Task::Hook { step, .. } = &request.task else { return pending.result };
+        if step.name == FORGET {
+            return self.forget(&request.scope, cluster);
+        }
         if step.name != HAND_OVER {
             return self
                 .take_effect(&step.name, subject, cluster)
@@ -84,6 +98,22 @@ impl Store {
         let is_done = !pending.polls || self.findings(subject).show_the_outcome(step);
         let Some(member) = subject.filter(|_| is_done) else { return failed(HAND_OVER, "until has not passed") };
         self.members[member].handed_over_at = Some(cluster.now);
+        StepResult::default()
+    }
+
+    /// A member that runs again by now is thrown out, and needs the cancel to get back in.
+    fn forget(&mut self, scope: &StepScope, cluster: &Cluster) -> StepResult {
+        let can_be_asked = |member: &Member| member.pod(cluster).is_some_and(Pod::main_container_runs);
+        if !self.members.iter().any(can_be_asked) {
+            return failed(FORGET, "connection refused");
+        }
+        let member = self.member_named_by(scope).expect("the name of a slot");
+        let member = &mut self.members[member];
+        if member.is_up() {
+            member.seat.left = true;
+        } else {
+            member.seat.forget();
+        }
         StepResult::default()
     }
 
@@ -114,10 +144,11 @@ impl Store {
     }
 
     fn gate_passes(&self, subject: Option<usize>, now: Timestamp) -> bool {
-        let own = subject.is_some_and(|member| self.members[member].is_in_step(now));
+        let own =
+            subject.map(|member| &self.members[member]).is_some_and(|own| own.is_in_step(now) && own.seat.votes());
         match self.kind.gate {
             Some(Gate::OneCanBeSpared) => self.in_step(now) - usize::from(own) >= self.majority(),
-            Some(Gate::AllInStep) | None => self.in_step(now) == self.members.len(),
+            Some(Gate::AllInStep) | None => self.in_step(now) == self.voters().count(),
         }
     }
 
@@ -141,6 +172,7 @@ impl Store {
         let member = &mut self.members[subject.ok_or("it is not there")?];
         let pod = cluster.pod_mut(&member.pod_uid).filter(|pod| pod.main_container_runs());
         let pod = pod.ok_or("connection refused")?;
+        member.was_out_of_reach &= hook != DRAIN;
         match hook {
             DRAIN if self.kind.drain == Some(Drain::Stops) => {
                 member.drained = true;
@@ -150,6 +182,17 @@ impl Store {
             UNDRAIN => {
                 member.drained = false;
                 member.prepared_since = None;
+            }
+            MOVE_DATA => member.seat.emptied = true,
+            LEAVE if self.leaving_fails => return Err("it can't leave just now"),
+            LEAVE => member.seat.left = true,
+            REJOIN => {
+                let was_blocked = member.is_blocked(self.kind);
+                member.seat.take_back();
+                member.prepared_since = None;
+                if was_blocked && pod.health == Health::Unready {
+                    pod.set_health(pod.template_health, now);
+                }
             }
             UNSEAL if !self.has_secret => return Err(NO_SECRET),
             _ => {
