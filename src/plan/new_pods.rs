@@ -136,7 +136,8 @@ fn run(draft: &mut Draft, targets: &mut [Target], arrival: &mut Arrival) -> bool
     let steps = draft.spec.steps_for(Cause::NewPod);
     let slot = &targets[place];
     if !slot.stays() {
-        run_while_departing(draft, &scope, slot, arrival);
+        let is_through = run_while_departing(draft, &scope, slot, arrival);
+        targets[place].arriving = (!is_through).then_some(Arriving::InProgress);
         return true;
     }
     let mut progress = hooks::run_after(draft, &scope, &mut arrival.hooks, &steps.after_start);
@@ -158,15 +159,16 @@ fn run(draft: &mut Draft, targets: &mut [Target], arrival: &mut Arrival) -> bool
 }
 
 /// A departing pod gets only `afterStart`, which it may need to answer. Once it has begun to leave, that could make it
-/// a member again. The rest waits for the slot to come back.
-fn run_while_departing(draft: &mut Draft, scope: &HookScope, slot: &Slot, arrival: &mut Arrival) {
+/// a member again. The rest waits for the slot to come back. Gives whether all that is due has run.
+fn run_while_departing(draft: &mut Draft, scope: &HookScope, slot: &Slot, arrival: &mut Arrival) -> bool {
     let all = &draft.spec.steps_for(Cause::NewPod).after_start;
     let due = if slot.has_begun_to_leave() { &[] } else { all.as_slice() };
     let is_not_due = |name: &str| due.iter().all(|step| step.name != name);
-    if clean_up::end_attempts(draft, scope, &mut arrival.hooks, is_not_due).is_ok()
-        && let Progress::Running(reason) | Progress::Failed(reason) =
-            hooks::run_after(draft, scope, &mut arrival.hooks, due)
-    {
-        draft.hook_waits.push(reason);
-    }
+    let progress = match clean_up::end_attempts(draft, scope, &mut arrival.hooks, is_not_due) {
+        Ok(()) => hooks::run_after(draft, scope, &mut arrival.hooks, due),
+        Err(reason) => Progress::Running(reason),
+    };
+    let (Progress::Running(reason) | Progress::Failed(reason)) = progress else { return true };
+    draft.hook_waits.push(reason);
+    false
 }

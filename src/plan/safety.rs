@@ -36,7 +36,8 @@ fn counts_against(other: &Slot, subject: &Slot) -> bool {
     let shares_its_fault = other.impaired() && !other.moves_on() && !subject.ready();
     let waits_like_it = other.makes_way() && (other.available() || other.impaired()) && subject.goes_again();
     // The pods of a scale-up that has failed would otherwise keep each other for good.
-    let departs_like_it = !other.stays() && !subject.stays() && !subject.symptoms.main_ready && !other.moves_on();
+    let serves_nobody = !subject.symptoms.main_ready || subject.arriving.is_some();
+    let departs_like_it = !other.stays() && !subject.stays() && serves_nobody && !other.moves_on();
     other.down() && !std::ptr::eq(other, subject) && !shares_its_fault && !waits_like_it && !departs_like_it
 }
 

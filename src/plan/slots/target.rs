@@ -57,7 +57,7 @@ impl<'a> Target<'a> {
                 target.keep_as_members(workload, &survey, &turns, &scale_down::departures(&policy.status, workload));
             }
             for arrival in policy.status.arrivals() {
-                if let Some(slot) = target.slots.iter_mut().find(|slot| slot.name == arrival.slot) {
+                if let Some(slot) = target.slots.iter_mut().find(|slot| slot.name == arrival.slot && slot.stays()) {
                     slot.arriving = Some(Arriving::InProgress);
                 }
             }

@@ -105,7 +105,7 @@ fn drop_those_for_the_subject(draft: &mut Draft, scope: &HookScope, run: &mut Ho
         let slot = scope.slot.as_deref().unwrap_or_default();
         // A scale-down always ends so, and that is nothing to warn of.
         let is_unexpected = scope.cause.answers().expects_replacement;
-        if is_unexpected && !scale_down::keep_for_its_return(draft, slot, &owed, &run.variables) {
+        if is_unexpected && !scale_down::cancel::keep_for_its_return(draft, slot, &owed, &run.variables) {
             hooks::pass_over(draft, run, &owed.name, "its pod's slot is gone".to_owned());
         } else {
             hooks::finish(draft, run, &owed.name);

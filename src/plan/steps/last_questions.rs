@@ -97,8 +97,8 @@ fn gates_to_ask_again(draft: &Draft, targets: &[Target], place: Place, turn: &Tu
     let is_retry = turn.removal_is_on_record() || was_withdrawn;
     let no_hook_has_run = turn.hooks.done.iter().all(|hook| draft.is_skipped(&SkipScope::of_turn(turn), hook));
     let has_only_waited = no_hook_has_run && draft.now > after(turn.removal_at.0, FRESH);
-    let is_a_renewal = turn.grants(&turn.pod_uid, draft.now);
-    let asks_all = (is_retry || has_only_waited) && !is_a_renewal && !targets[place].is_stopped_by_hooks();
+    let renews_after_hooks = turn.grants(&turn.pod_uid, draft.now) && !no_hook_has_run;
+    let asks_all = (is_retry || has_only_waited) && !renews_after_hooks && !targets[place].is_stopped_by_hooks();
     let mut gates = gates::due(draft, targets, place);
     gates.retain(|gate| gate.recheck || asks_all);
     gates

@@ -276,3 +276,13 @@ fn a_pod_that_a_hook_has_stopped_is_not_admitted_before_its_other_hooks() {
     world.release();
     assert!(world.drain(2, 2));
 }
+
+#[test]
+fn with_no_hook_every_gate_is_asked_while_a_grant_stands() {
+    let mut world = World::up_to_date(3).with_steps(json!({"covers": ["Drains"], "gates": [plain("green")]}));
+    world.evict(2).unwrap_err();
+    world.settle().says("Draining", &["db-2 may go"]);
+    world.app.failing = vec!["green"];
+    world.wait(4);
+    world.evict(2).unwrap_err();
+}

@@ -9,7 +9,7 @@
 use jiff::Timestamp;
 
 use super::Truth;
-use crate::api::{Coverage, Mode, PolicyStatus};
+use crate::api::{Coverage, Mode};
 use crate::model::Policy;
 use crate::simulation::catalog::steps::{GATE, HAND_OVER};
 use crate::simulation::catalog::store::{DRAIN, FORGET, LEAVE, MOVE_DATA, UNDRAIN, UNSEAL};
@@ -130,7 +130,7 @@ impl Removal<'_> {
         let by_gate = others().filter(|other| self.gate_could_show_as_lost(other)).count();
         let by_either =
             others().filter(|other| self.status_shows_as_lost(other) || self.gate_could_show_as_lost(other));
-        // Without `recheck`, the gate is never asked about a member that fails during the hooks or a grant.
+        // Without `recheck`, the gate is never asked about a member that fails during the hooks.
         let asks_once = self.gate_last_asked_by().is_some();
         let lost = if asks_once { by_status.max(by_gate) } else { by_either.count() };
         if lost > 0 {
@@ -143,7 +143,7 @@ impl Removal<'_> {
     /// `None` if the gate speaks for the moment of the removal.
     fn gate_last_asked_by(&self) -> Option<Timestamp> {
         let subject = &self.store.members[self.member];
-        subject.prepared_since.or(subject.granted_since).filter(|_| !self.store.kind.recheck)
+        subject.prepared_since.filter(|_| !self.store.kind.recheck)
     }
 
     fn target(&self) -> TargetSet<'_> {
@@ -179,7 +179,7 @@ impl Removal<'_> {
         if self.store.kind.gate.is_none() || skips_gates || self.store.waived.contains(&GATE) {
             return false;
         }
-        // Without `recheck`, the owner has said that the gate means nothing once the hooks or a grant have begun.
+        // Without `recheck`, the owner has said that the gate means nothing once the hooks have begun.
         let last_chance = self.gate_last_asked_by().unwrap_or(self.now);
         // A member that has joined since the gate's answer has raised the majority.
         let mut joins = self.store.voters().filter_map(|member| member.seat.joined_at);
@@ -214,14 +214,6 @@ impl Removal<'_> {
                 Ok(())
             }
         }
-    }
-}
-
-/// Notes when each grant of a status began.
-pub fn note_grants(store: &mut Store, status: &PolicyStatus, now: Timestamp) {
-    for member in &mut store.members {
-        let has_one = status.turns.iter().any(|turn| turn.pod_uid == member.pod_uid && turn.granted_until.is_some());
-        member.granted_since = has_one.then(|| member.granted_since.unwrap_or(now));
     }
 }
 

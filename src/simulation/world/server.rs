@@ -184,7 +184,6 @@ impl Server {
     fn check_status(&mut self, read: &Policy, plan: &Plan, truth: Option<&Truth>) -> Verdict {
         let says_ready = plan.status.holds(READY);
         if let Some(store) = &mut self.store {
-            harm::note_grants(store, &plan.status, self.cluster.now);
             if let Some(truth) = truth {
                 harm::note_known_members(store, read, truth);
             }

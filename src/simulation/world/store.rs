@@ -57,8 +57,6 @@ pub struct Member {
     pub was_out_of_reach: bool,
     /// When the first hook of the present turn was sent to its pod.
     pub prepared_since: Option<Timestamp>,
-    /// Since when the stored status has had a grant for its pod, with no break.
-    pub granted_since: Option<Timestamp>,
     /// What keeps its pod from serving.
     pub block: Option<Block>,
     pub seat: Seat,
@@ -105,7 +103,6 @@ impl Member {
             drained: false,
             was_out_of_reach: false,
             prepared_since: None,
-            granted_since: None,
             block: None,
             seat: Seat { listed: pod.is_some(), ..Seat::default() },
             has_had_a_cause: false,
@@ -125,7 +122,7 @@ impl Member {
     /// Its owner does by hand what the policy has not promised to do for a slot that is gone.
     fn follow_its_slot(&mut self, cluster: &Cluster) {
         let set = &cluster.sets[self.set];
-        self.seat.known &= cluster.holds_scale_downs(set);
+        self.seat.known &= cluster.covers(Coverage::ScaleDowns, set);
         if set.has_slot(self.ordinal) {
             return;
         }

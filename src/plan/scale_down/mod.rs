@@ -4,17 +4,16 @@
 //! back. It outlasts turns that are given up, and the pod itself. While it lasts, the member has a slot among its
 //! target's, so every rule counts it.
 
+pub mod cancel;
+
 use std::ops::Range;
 
 use super::slots::all_slots;
 use super::steps::skips::SkipScope;
-use super::turn::{self, PolicyState, Transition};
-use super::{Draft, Milestone, Reason, Slot, Target};
-use crate::api::{
-    Cause, Coverage, Departure, DepartureStage, HookRun, Membership, PolicyStatus, Step, Time, Turn, Variables,
-};
+use super::turn::PolicyState;
+use super::{Draft, Reason, Slot, Target};
+use crate::api::{Cause, Coverage, Departure, DepartureStage, HookRun, Membership, PolicyStatus, Time, Turn};
 use crate::model::{PodView, Policy, SetView, Workload};
-use crate::policy::CompiledPolicy;
 
 /// More members than a set can have. It bounds the work on a status that was edited by hand.
 const MOST_MEMBERS: i64 = 10_000;
@@ -66,7 +65,7 @@ pub fn track(draft: &mut Draft, policy_state: PolicyState) {
             membership.members = earlier.members;
         }
         if policy.covers_in(Coverage::ScaleDowns, set) {
-            keep_unpaid_cancels(draft, workload, &mut departures);
+            cancel::keep_unpaid(draft, workload, &mut departures);
         }
         let count = departures.len();
         departures.retain_mut(|departure| follow(draft, workload, departure, policy_state));
@@ -86,7 +85,7 @@ pub fn track(draft: &mut Draft, policy_state: PolicyState) {
             continue;
         }
         for departure in &membership.departures {
-            write_off_cancel(draft, departure, "its set is gone");
+            cancel::write_off(draft, departure, "its set is gone");
         }
     }
 }
@@ -95,32 +94,6 @@ pub fn track(draft: &mut Draft, policy_state: PolicyState) {
 fn is_stopped(policy: &Policy, set: &SetView) -> bool {
     let is_at_zero = set.replicas == 0 && policy.covers_in(Coverage::ScaleDowns, set);
     is_at_zero || (set.orphaning && policy.covers(Coverage::ScaleDowns))
-}
-
-fn write_off_cancel(draft: &mut Draft, departure: &Departure, why: &str) {
-    for step in &departure.cancel {
-        let why = format!("it will not run if {} comes back, since {why}", departure.slot);
-        draft.milestones.push(Milestone::StepPassedOver { step: step.name.clone(), why });
-    }
-}
-
-/// Keeps clean-up for a pod that has gone, in case its slot comes back. Gives false if that is not on record.
-pub fn keep_for_its_return(draft: &mut Draft, slot: &str, owed: &Step, variables: &Variables) -> bool {
-    let mut departures = draft.status.scale_downs.iter_mut().flat_map(|membership| &mut membership.departures);
-    let Some(departure) = departures.find(|departure| departure.slot == slot) else { return false };
-    departure.cancel.retain(|step| step.name != owed.name);
-    departure.cancel.push(owed.clone());
-    departure.variables.extend(variables.clone());
-    true
-}
-
-/// An owner may add or mend these hooks just before a cancel. Those that were edited away still run.
-fn copy_cancel_hooks(spec: &CompiledPolicy, departure: &mut Departure) {
-    let hooks = &spec.hooks;
-    if departure.stage.is_some() && !hooks.cancel_scale_down.is_empty() {
-        departure.cancel.retain(|step| step.always);
-        departure.cancel.splice(..0, hooks.cancel_scale_down.iter().map(|step| step.source.clone()));
-    }
 }
 
 /// A slot stays a member while its pod is away. One that has never had a pod is none.
@@ -133,41 +106,14 @@ fn count_members(earlier: &Membership, workload: &Workload) -> usize {
     highest.map_or(0, |highest| highest + 1 - set.first_ordinal)
 }
 
-/// A slot may go again before its cancel has run. With no pod to take it, that hook waits for the slot's next return.
-fn keep_unpaid_cancels(draft: &mut Draft, workload: &Workload, departures: &mut Vec<Departure>) {
-    let set = &workload.set;
-    let is_held = |slot: &str| set.replicas > 0 && present_pods(workload).any(|pod| pod.name == slot);
-    for turn in draft.status.turns.iter_mut().filter(|turn| set.has_dropped(&turn.slot) && !is_held(&turn.slot)) {
-        // Any other debt is an `always` hook. The spec can't tell, since it may have been edited or be invalid.
-        let is_a_cancel = |owed: &mut Step| !owed.always;
-        let cancel: Vec<Step> = turn.hooks.owed.extract_if(.., is_a_cancel).collect();
-        if cancel.is_empty() {
-            continue;
-        }
-        if departures.iter().all(|departure| departure.slot != turn.slot) {
-            departures.push(Departure {
-                slot: turn.slot.clone(),
-                pod_uid: turn.pod_uid.clone(),
-                ..Departure::default()
-            });
-        }
-        for departure in departures.iter_mut().filter(|departure| departure.slot == turn.slot) {
-            departure.stage.get_or_insert(DepartureStage::Begun);
-            departure.cancel.retain(|step| step.always);
-            departure.cancel.splice(..0, cancel.iter().cloned());
-            departure.variables.extend(turn.hooks.variables.clone());
-        }
-    }
-}
-
 /// Gives whether the departure stays on record.
 fn follow(draft: &mut Draft, workload: &Workload, departure: &mut Departure, policy_state: PolicyState) -> bool {
     let set = &workload.set;
     let policy = &draft.snapshot.policy;
     let pod = present_pods(workload).find(|pod| pod.name == departure.slot);
-    copy_cancel_hooks(draft.spec, departure);
+    cancel::copy_hooks(draft.spec, departure);
     if !set.has_dropped(&departure.slot) {
-        return !cancel(draft, set, departure, pod);
+        return !cancel::make_owed(draft, set, departure, pod);
     }
     if is_stopped(policy, set) {
         return true;
@@ -175,7 +121,7 @@ fn follow(draft: &mut Draft, workload: &Workload, departure: &mut Departure, pol
     if !policy.holds_departures_of(set) {
         // The slot may come back, and what was begun must then be undone.
         if pod.is_none() {
-            write_off_cancel(draft, departure, "its scale-down is no longer covered");
+            cancel::write_off(draft, departure, "its scale-down is no longer covered");
         }
         return departure.stage.is_some() && pod.is_some();
     }
@@ -194,28 +140,6 @@ fn follow(draft: &mut Draft, workload: &Workload, departure: &mut Departure, pol
     if !has_a_turn && policy_state != PolicyState::Invalid {
         draft.status.turns.push(reopen(draft, set, departure));
     }
-    true
-}
-
-/// Makes `cancelScaleDown` owed. Gives false while that must wait.
-fn cancel(draft: &mut Draft, set: &SetView, departure: &Departure, pod: Option<&PodView>) -> bool {
-    if departure.stage.is_none() && departure.cancel.is_empty() {
-        return true;
-    }
-    let position = draft.status.turns.iter().position(|turn| turn.slot == departure.slot);
-    let mut turn =
-        position.map_or_else(|| reopen(draft, set, departure), |position| draft.status.turns[position].clone());
-    // A pod that is taken back in must not go a moment later.
-    let pod_stays = pod.is_some_and(|pod| pod.uid == turn.pod_uid);
-    if pod_stays && position.is_some() && turn::removal_may_land(draft, &turn) {
-        return false;
-    }
-    turn.apply(Transition::Cancel { hooks: &departure.cancel }, draft.now);
-    match position {
-        Some(position) => draft.status.turns[position] = turn,
-        None => draft.status.turns.push(turn),
-    }
-    draft.milestones.push(Milestone::ScaleDownCancelled { slot: departure.slot.clone() });
     true
 }
 
@@ -264,7 +188,7 @@ pub fn note_progress(draft: &mut Draft, targets: &[Target]) {
         let names = || hooks.before_scale_down.iter().map(|step| &step.name);
         if departure.stage.is_none() && names().any(|name| run.has_started(name) || run.done.contains(name)) {
             departure.stage = Some(DepartureStage::Begun);
-            copy_cancel_hooks(draft.spec, departure);
+            cancel::copy_hooks(draft.spec, departure);
         }
         if departure.stage != Some(DepartureStage::Finished) && !turn.is_given_up() {
             departure.done = names().filter(|name| run.done.contains(name)).cloned().collect();
