@@ -121,12 +121,15 @@ fn waits_for(target: &Target, index: usize, other: &Slot) -> bool {
     holds_up_its_set(target, slot) && (slot.broken() || slot.impaired()) && needs_a_new_pod && is_higher()
 }
 
-/// A higher pod in its before-hooks. If this one went, `[lower-slots-first]` would hold that one back half-way.
+/// A higher pod in its before-hooks, or with a grant. If this one went, `[lower-slots-first]` would hold that one back
+/// half-way.
 fn overtaken<'t, 'a>(target: &'t Target<'a>, index: usize) -> Option<&'t Slot<'a>> {
     if !target.set.ordered_ready || target.slots[index].route() != Route::WithSteps {
         return None;
     }
-    target.slots[index..].iter().find(|higher| higher.preparing())
+    target.slots[index..]
+        .iter()
+        .find(|higher| higher.preparing() || (higher.removal_open() && higher.awaits_a_drainer()))
 }
 
 /// Such a pod goes whatever the budget, and by delete: `[fix-reaches-broken-pods]`.

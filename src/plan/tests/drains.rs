@@ -286,3 +286,14 @@ fn with_no_hook_every_gate_is_asked_while_a_grant_stands() {
     world.wait(4);
     world.evict(2).unwrap_err();
 }
+
+#[test]
+fn in_an_ordered_set_no_lower_pod_begins_a_turn_under_a_grant() {
+    let mut world = World::up_to_date(3).with(json!({"covers": ["Drains"], "maxUnavailable": 2}));
+    world.set().ordered_ready = true;
+    world.evict(2).unwrap_err();
+    world.pod(1).restart = Some(Restart::WholeTurn);
+    world.settle();
+    assert_eq!(world.removed, NONE);
+    world.evict(2).unwrap();
+}

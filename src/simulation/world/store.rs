@@ -122,7 +122,7 @@ impl Member {
     /// Its owner does by hand what the policy has not promised to do for a slot that is gone.
     fn follow_its_slot(&mut self, cluster: &Cluster) {
         let set = &cluster.sets[self.set];
-        self.seat.known &= cluster.covers(Coverage::ScaleDowns, set);
+        self.seat.known &= cluster.holds_scale_downs(set);
         if set.has_slot(self.ordinal) {
             return;
         }
