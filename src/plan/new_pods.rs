@@ -158,11 +158,11 @@ fn run(draft: &mut Draft, targets: &mut [Target], arrival: &mut Arrival) -> bool
     true
 }
 
-/// A departing pod gets only `afterStart`, which it may need to answer. Once it has begun to leave, that could make it
-/// a member again. The rest waits for the slot to come back. Gives whether all that is due has run.
+/// A departing pod gets only `afterStart`, which it may need to answer. Once it has left its cluster, that could make
+/// it a member again. The rest waits for the slot to come back. Gives whether all that is due has run.
 fn run_while_departing(draft: &mut Draft, scope: &HookScope, slot: &Slot, arrival: &mut Arrival) -> bool {
     let all = &draft.spec.steps_for(Cause::NewPod).after_start;
-    let due = if slot.has_begun_to_leave() { &[] } else { all.as_slice() };
+    let due = if slot.decommissioned() { &[] } else { all.as_slice() };
     let is_not_due = |name: &str| due.iter().all(|step| step.name != name);
     let progress = match clean_up::end_attempts(draft, scope, &mut arrival.hooks, is_not_due) {
         Ok(()) => hooks::run_after(draft, scope, &mut arrival.hooks, due),

@@ -171,7 +171,9 @@ fn for_each_pod(draft: &Draft, targets: &[Target]) -> Vec<String> {
     if let Some(slot) = first(|slot| slot.needs_removal() && slot.held()) {
         remedies.push(format!("mend {}, which is held", slot.name));
     }
-    if let Some(slot) = first(|slot| slot.needs_removal() && !slot.held() && slot.route() == Route::Wait) {
+    if let Some(slot) =
+        first(|slot| slot.needs_removal() && !slot.held() && slot.route() == Route::Wait && slot.stays())
+    {
         remedies.push(format!("if {} will not recover, run: {}", slot.name, restart(draft, slot)));
     }
     if let Some(slot) = first(|slot| slot.pod.is_some() && slot.occupant().is_none()) {

@@ -186,7 +186,9 @@ pub fn note_progress(draft: &mut Draft, targets: &[Target]) {
         let run = &turn.hooks;
         let stage_before = departure.stage;
         let names = || hooks.before_scale_down.iter().map(|step| &step.name);
-        if departure.stage.is_none() && names().any(|name| run.has_started(name) || run.done.contains(name)) {
+        // One that is given up may be of an earlier departure, and is then paying its cancel.
+        let has_begun = !turn.is_given_up() && names().any(|name| run.has_started(name) || run.done.contains(name));
+        if departure.stage.is_none() && has_begun {
             departure.stage = Some(DepartureStage::Begun);
             cancel::copy_hooks(draft.spec, departure);
         }

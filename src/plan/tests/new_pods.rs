@@ -138,16 +138,26 @@ fn a_scale_up_whose_hooks_fail_can_be_undone() {
 }
 
 #[test]
-fn a_member_that_has_begun_to_leave_gets_after_start_only_if_its_slot_comes_back() {
+fn a_member_that_restarts_in_its_decommission_gets_after_start() {
     let mut world = with_scale_downs(4);
     world.app.hanging = vec!["leave"];
     world.scale(3);
     world.wait(1);
     restart_container(&mut world, 3, "db");
     world.wait(5);
-    assert_eq!(world.ran("unseal db-3"), 0);
+    assert_eq!(world.ran("unseal db-3"), 1);
+}
+
+#[test]
+fn a_member_that_has_left_gets_after_start_only_if_its_slot_comes_back() {
+    let mut world = with_scale_downs(4);
+    world.evictions_fail = true;
+    world.scale(3);
+    world.wait(1);
+    restart_container(&mut world, 3, "db");
+    world.wait(5);
+    assert_eq!((world.ran("leave db-3"), world.ran("unseal db-3")), (1, 0));
     world.scale(4);
-    world.release();
-    world.wait(5).says("UpToDate", &[]);
+    world.wait(60).says("UpToDate", &[]);
     assert_eq!(world.ran("unseal db-3"), 1);
 }

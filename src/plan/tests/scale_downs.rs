@@ -396,3 +396,19 @@ fn a_pod_whose_hooks_are_through_is_still_held_to_the_budget() {
     world.turn(1, Ready);
     world.attempt(Attempt::Delete, 4).unwrap();
 }
+
+#[test]
+fn a_member_that_was_taken_back_in_has_not_begun_to_leave_when_its_slot_goes_again() {
+    let mut world = five();
+    world.app.hanging = vec!["leave", "rejoin"];
+    world.scale(4);
+    world.settle();
+    world.scale(6);
+    world.create(5, "b", Ready);
+    world.settle();
+    world.scale(4);
+    world.settle();
+    world.release();
+    world.wait(60);
+    assert_eq!((world.ran("rejoin db-4"), &world.removed[..]), (1, &[5][..]));
+}
