@@ -8226,6 +8226,9 @@ spec:
                     cause:
                       description: "Why the pod must go: Outdated if absent, Requested, LeftUnready, Drain or ScaleDown."
                       type: string
+                    grantedAmong:
+                      description: A digest of the other pods that served when the gates answered for that grant.
+                      type: string
                     grantedUntil:
                       description: Until when the webhook admits a drainer's eviction of the pod.
                       format: date-time

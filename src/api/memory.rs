@@ -30,6 +30,9 @@ pub struct Turn {
     /// Until when the webhook admits a drainer's eviction of the pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub granted_until: Option<Time>,
+    /// A digest of the other pods that served when the gates answered for that grant.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub granted_among: String,
     /// The pod that leaves is itself a replacement of this turn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeated: bool,

@@ -71,7 +71,7 @@ impl PolicyStatus {
     ///
     /// `waiting.stoppedAt` does not count. Without it the progress deadline starts afresh, which harms nothing.
     /// Nor does `turns.beganStopped`: to refuse that turn would leave a stopped pod down. Only a turn with a
-    /// new cause has `turns.grantedUntil`.
+    /// new cause has `turns.grantedUntil` and `turns.grantedAmong`.
     pub fn outgrows_first_format(&self) -> bool {
         let of_turns = self.turns.iter().map(|turn| turn.cause);
         let of_a_failure = self.hook_failure.iter().map(|failure| failure.cause);

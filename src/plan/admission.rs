@@ -6,6 +6,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::slots::places;
+use super::turn::grant;
 use super::{Observations, Target, safety};
 use crate::api::{Coverage, READY};
 use crate::backoff::after;
@@ -127,7 +128,11 @@ fn has_a_grant(snapshot: &Snapshot, set: &SetView, pod: &PodView, now: Timestamp
     if has_recovered || !is_current || is_overtaken {
         return Err(waits());
     }
-    may_go_now(snapshot, &turn.slot, now)
+    may_go_now(snapshot, &turn.slot, now)?;
+    if !turn.granted_among.is_empty() && turn.granted_among != grant::others_that_serve(snapshot, &pod.uid) {
+        return Err(format!("{} waits for its gates, since another pod has changed", pod.name));
+    }
+    Ok(())
 }
 
 /// Applies the safety rules to the pods as they are at this moment.

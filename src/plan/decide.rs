@@ -339,6 +339,8 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
         Reason::UpToDate => return rollout::finish(draft, targets),
         Reason::Paused(_) => true,
         Reason::Partitioned { .. } | Reason::PodHeld { .. } => all_slots(targets).any(Slot::needs_update),
+        // The rollout can't end before this does, even with no pod left to remove.
+        Reason::ScaleDownIncomplete { .. } => !all_slots(targets).any(Slot::needs_removal),
         Reason::ProgressDeadlineExceeded { wait, .. } => {
             // A stall lasts through the turn that ends it, until the removal has landed.
             let is_ending = draft.removes_a_pod() || all_slots(targets).any(Slot::preparing);

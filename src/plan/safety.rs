@@ -104,7 +104,9 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
         let has_an_earlier_role = !other.held() && other.rank < slot.rank && !slot.left_unready;
         let is_broken = (other.broken() && !other.held()) || other.turn.is_some_and(|turn| turn.broken);
         let must_not_overlap = one_at_a_time || (has_steps && changes_the_members(other));
-        (other.busy() && must_not_overlap) || (has_steps && has_an_earlier_role) || (slot.impaired() && is_broken)
+        // A member that went early has no turn, and its scale-down is not over either.
+        let is_under_way = other.busy() || other.has_departed();
+        (is_under_way && must_not_overlap) || (has_steps && has_an_earlier_role) || (slot.impaired() && is_broken)
     };
     let blocking = all_slots(targets).find(comes_first).or(overtaken(&targets[place.set], place.slot));
     match blocking {

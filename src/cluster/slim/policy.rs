@@ -219,6 +219,7 @@ mod tests {
                 "scaleDowns",
                 "turns.beganStopped",
                 "turns.cause",
+                "turns.grantedAmong",
                 "turns.grantedUntil",
                 "waiting.stoppedAt"
             ]

@@ -29,7 +29,7 @@ pub enum Verdict {
 /// that served when it was asked.
 fn key_prefix(draft: &Draft, turn: &Turn) -> String {
     let mut serving: Vec<&str> = Vec::new();
-    if draft.spec.gates.iter().any(|gate| gate.recheck) {
+    if draft.spec.gates.iter().any(|gate| gate.recheck || !turn.cause.answers().operator_removes) {
         let serves = |set: &SetView, pod: &PodView| pod.main_container_ready(set, draft.spec.container.as_deref());
         let members = draft.snapshot.members().filter(|(set, pod)| !pod.terminating && serves(set, pod));
         serving.extend(members.map(|(_, pod)| pod.uid.as_str()));

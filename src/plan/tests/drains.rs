@@ -297,3 +297,13 @@ fn in_an_ordered_set_no_lower_pod_begins_a_turn_under_a_grant() {
     assert_eq!(world.removed, NONE);
     world.evict(2).unwrap();
 }
+
+#[test]
+fn a_pod_that_fails_within_the_budget_voids_the_gates_answer_behind_a_grant() {
+    let mut world = settled(5).with(json!({"maxUnavailable": 2}));
+    world.ask_twice(2);
+    world.turn(1, Unready);
+    assert!(world.evict(2).unwrap_err().contains("waits for its gates"));
+    world.wait(4);
+    world.evict(2).unwrap();
+}

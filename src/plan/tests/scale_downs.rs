@@ -412,3 +412,22 @@ fn a_member_that_was_taken_back_in_has_not_begun_to_leave_when_its_slot_goes_aga
     world.wait(60);
     assert_eq!((world.ran("rejoin db-4"), &world.removed[..]), (1, &[5][..]));
 }
+
+#[test]
+fn a_rollout_that_an_incomplete_scale_down_holds_up_pays_its_clean_up() {
+    let hooks = json!({
+        "beforeRollout": [plain("silence")],
+        "afterRollout": [always("unsilence")],
+        "beforeScaleDown": [plain("leave")],
+    });
+    for first in [Old(Ready), New(Ready)] {
+        let world = World::of(&[first, New(Ready), New(Ready), Old(Ready)]);
+        let mut world = world.with_steps(json!({"covers": ["ScaleDowns"], "hooks": hooks}));
+        world.settle();
+        world.edit(json!({"maxUnavailable": 2}));
+        world.scale(3);
+        world.vanish(3);
+        world.wait(1300).says("ScaleDownIncomplete", &["db-3"]);
+        assert_eq!(world.acts(), ["silence", "remove db-3", "unsilence"]);
+    }
+}

@@ -14,7 +14,7 @@ pub enum Transition<'t> {
     /// To `Removing`. If the pod is the turn's own replacement, it takes the turn over with all that is owed.
     Remove { pod: &'t PodView, revision: &'t str, zone: Option<&'t str>, cause: Cause, without_steps: bool },
     /// The webhook may admit the eviction of a pod whose removal is on record.
-    Grant { until: Time },
+    Grant { until: Time, among: &'t str },
     /// An eviction that was admitted a moment ago may still land, so the wait for that begins anew.
     WithdrawGrant,
     /// A drainer waits for the pod, so the removal is left to it.
@@ -61,9 +61,13 @@ impl Turn {
                 self.phase = None;
                 self.removal_at = Time(now);
             }
-            Transition::Grant { until } => self.granted_until = Some(until),
+            Transition::Grant { until, among } => {
+                self.granted_until = Some(until);
+                among.clone_into(&mut self.granted_among);
+            }
             Transition::WithdrawGrant => {
                 self.granted_until = None;
+                self.granted_among.clear();
                 self.removal_at = Time(now);
             }
             Transition::BecomeDrain => self.cause = Cause::Drain,
