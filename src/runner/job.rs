@@ -12,7 +12,7 @@ use super::poll::Pauses;
 use crate::api::Variables;
 use crate::cluster::ApiError;
 use crate::cluster::resource::{CRON_JOBS, JOBS};
-use crate::policy::Capability;
+use crate::policy::{CAUSE_VARIABLE, Capability};
 
 /// A finished Job stays at least this long, so that a process that comes later still finds it.
 const SHORTEST_TTL_SECONDS: u64 = 3600;
@@ -180,8 +180,13 @@ fn from_template(template: &Value, name: &str, variables: &Variables, timeout: D
 
 /// The variables come first, so that the container's own entries can refer to them.
 fn environment(own_entries: &[Value], variables: &Variables) -> Value {
+    let mut variables = variables.clone();
+    // A Job may have had an entry of this name since before it was a variable.
+    if own_entries.iter().any(|entry| entry["name"] == CAUSE_VARIABLE) {
+        variables.remove(CAUSE_VARIABLE);
+    }
     let mut entries = Vec::new();
-    for (name, value) in variables {
+    for (name, value) in &variables {
         // `$$` keeps the kubelet from expanding the value again.
         entries.push(json!({"name": name, "value": value.replace('$', "$$")}));
     }
@@ -197,4 +202,17 @@ fn environment(own_entries: &[Value], variables: &Variables) -> Value {
 /// An absent list is empty.
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_keeps_a_cause_of_its_own() {
+        let variables = Variables::from([("CAUSE".into(), "Drain".into())]);
+        let own = [json!({"name": "CAUSE", "value": "nightly"})];
+        assert_eq!(environment(&own, &variables), json!(own));
+        assert_eq!(environment(&[], &variables), json!([{"name": "CAUSE", "value": "Drain"}]));
+    }
 }
