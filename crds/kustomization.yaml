@@ -3,3 +3,4 @@ kind: Kustomization
 resources:
   - rolloutpolicies.yaml
   - rolloutprocedures.yaml
+  - rolloutlimits.yaml

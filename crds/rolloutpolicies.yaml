@@ -9166,6 +9166,120 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              history:
+                description: The last ten rollouts, drains, scale-downs and restarts, newest first.
+                items:
+                  description: One rollout, or the turn of one pod that had another cause.
+                  properties:
+                    approvals:
+                      description: The checkpoints that it passed on an approval, up to 32.
+                      items:
+                        type: string
+                      type: array
+                    cause:
+                      description: Outdated for a rollout; or else Requested, LeftUnready, Drain or ScaleDown.
+                      type: string
+                    finishedAt:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    id:
+                      description: The rollout's id. Absent for the turn of one pod.
+                      format: int64
+                      type: integer
+                    moreSets:
+                      description: How many more such sets there were.
+                      format: int64
+                      type: integer
+                    outcome:
+                      description: Finished, or Superseded if a later rollout or turn took its place.
+                      enum:
+                      - Finished
+                      - Superseded
+                      type: string
+                    pod:
+                      description: The pod whose turn it was.
+                      type: string
+                    podUid:
+                      description: That pod's UID.
+                      type: string
+                    podsReplaced:
+                      description: >-
+                        How many pods were replaced, by anyone. Absent if it began before histories
+                        were kept.
+                      format: int64
+                      type: integer
+                    sets:
+                      description: The sets that had pods to replace, up to 32.
+                      items:
+                        properties:
+                          fromImages:
+                            additionalProperties:
+                              type: string
+                            description: "The images of those pods, by container: those that change, up to four, or else the first."
+                            type: object
+                          fromRevision:
+                            description: The revision that most of its outdated pods ran.
+                            type: string
+                          fromVerified:
+                            description: Every pod had been verified on that revision.
+                            type: boolean
+                          name:
+                            description: The set's name.
+                            type: string
+                          toImages:
+                            additionalProperties:
+                              type: string
+                            description: The images of the same containers in the template.
+                            type: object
+                          toRevision:
+                            description: The revision of its template. Absent for a scale-down.
+                            type: string
+                        required:
+                        - fromRevision
+                        - name
+                        type: object
+                      type: array
+                    skips:
+                      description: The gates and hooks that it skipped, up to 32.
+                      items:
+                        type: string
+                      type: array
+                    stalledSeconds:
+                      default: 0
+                      description: For how long the policy was stalled meanwhile.
+                      format: int64
+                      type: integer
+                    startedAt:
+                      description: When the operator first saw an outdated pod, or when the turn began.
+                      format: date-time
+                      type: string
+                    tally:
+                      description: What the operator needs until the rollout ends.
+                      properties:
+                        askedAtCheckpoint:
+                          description: The last checkpoint at which it has needed an approval.
+                          type: string
+                        begun:
+                          description: Nothing that was asked for has held back its first pod.
+                          type: boolean
+                        outdated:
+                          description: The pods that were outdated at its start.
+                          format: int64
+                          type: integer
+                        updated:
+                          description: The pods that were updated at its start.
+                          format: int64
+                          type: integer
+                      required:
+                      - outdated
+                      - updated
+                      type: object
+                  required:
+                  - cause
+                  - startedAt
+                  type: object
+                type: array
               hookFailure:
                 description: Keeps the policy Stalled until a later try of that hook passes.
                 properties:
@@ -9270,12 +9384,69 @@ spec:
                 required:
                 - since
                 type: object
+              notifications:
+                description: The notifications that have yet to be delivered, oldest first.
+                items:
+                  properties:
+                    at:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                    event:
+                      description: Started, ApprovalNeeded, Stalled, Recovered or Finished.
+                      type: string
+                    id:
+                      description: It is the same in each try, and no other notification has it.
+                      type: string
+                    message:
+                      description: What happened, with nothing that a pod or a server has said.
+                      type: string
+                    reason:
+                      description: The policy's reason at that moment.
+                      type: string
+                  required:
+                  - at
+                  - event
+                  - id
+                  - message
+                  - reason
+                  type: object
+                type: array
               observedGeneration:
                 description: >-
                   The generation of the policy that this status describes; -1 until the operator
                   has seen it.
                 format: int64
                 type: integer
+              placeRequest:
+                description: Its request for a place in each RolloutLimit that applies to it.
+                properties:
+                  attempt:
+                    description: How often it has given its places back, and stayed in line.
+                    format: int32
+                    type: integer
+                  behind:
+                    description: The full limit that it waits for.
+                    properties:
+                      holders:
+                        description: The policies of this namespace that held its places when the wait began.
+                        items:
+                          type: string
+                        type: array
+                      limit:
+                        description: The limit's name.
+                        type: string
+                    required:
+                    - limit
+                    type: object
+                  since:
+                    description: When it began to wait. Places are given in this order.
+                    format: date-time
+                    type: string
+                required:
+                - attempt
+                - since
+                type: object
               procedure:
                 description: What its procedure came to when the policy was last valid.
                 properties:
@@ -9689,6 +9860,120 @@ spec:
                   - revision
                   - setUid
                   - slot
+                  type: object
+                type: array
+              underWay:
+                description: The entries that will go into the history when they end.
+                items:
+                  description: One rollout, or the turn of one pod that had another cause.
+                  properties:
+                    approvals:
+                      description: The checkpoints that it passed on an approval, up to 32.
+                      items:
+                        type: string
+                      type: array
+                    cause:
+                      description: Outdated for a rollout; or else Requested, LeftUnready, Drain or ScaleDown.
+                      type: string
+                    finishedAt:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    id:
+                      description: The rollout's id. Absent for the turn of one pod.
+                      format: int64
+                      type: integer
+                    moreSets:
+                      description: How many more such sets there were.
+                      format: int64
+                      type: integer
+                    outcome:
+                      description: Finished, or Superseded if a later rollout or turn took its place.
+                      enum:
+                      - Finished
+                      - Superseded
+                      type: string
+                    pod:
+                      description: The pod whose turn it was.
+                      type: string
+                    podUid:
+                      description: That pod's UID.
+                      type: string
+                    podsReplaced:
+                      description: >-
+                        How many pods were replaced, by anyone. Absent if it began before histories
+                        were kept.
+                      format: int64
+                      type: integer
+                    sets:
+                      description: The sets that had pods to replace, up to 32.
+                      items:
+                        properties:
+                          fromImages:
+                            additionalProperties:
+                              type: string
+                            description: "The images of those pods, by container: those that change, up to four, or else the first."
+                            type: object
+                          fromRevision:
+                            description: The revision that most of its outdated pods ran.
+                            type: string
+                          fromVerified:
+                            description: Every pod had been verified on that revision.
+                            type: boolean
+                          name:
+                            description: The set's name.
+                            type: string
+                          toImages:
+                            additionalProperties:
+                              type: string
+                            description: The images of the same containers in the template.
+                            type: object
+                          toRevision:
+                            description: The revision of its template. Absent for a scale-down.
+                            type: string
+                        required:
+                        - fromRevision
+                        - name
+                        type: object
+                      type: array
+                    skips:
+                      description: The gates and hooks that it skipped, up to 32.
+                      items:
+                        type: string
+                      type: array
+                    stalledSeconds:
+                      default: 0
+                      description: For how long the policy was stalled meanwhile.
+                      format: int64
+                      type: integer
+                    startedAt:
+                      description: When the operator first saw an outdated pod, or when the turn began.
+                      format: date-time
+                      type: string
+                    tally:
+                      description: What the operator needs until the rollout ends.
+                      properties:
+                        askedAtCheckpoint:
+                          description: The last checkpoint at which it has needed an approval.
+                          type: string
+                        begun:
+                          description: Nothing that was asked for has held back its first pod.
+                          type: boolean
+                        outdated:
+                          description: The pods that were outdated at its start.
+                          format: int64
+                          type: integer
+                        updated:
+                          description: The pods that were updated at its start.
+                          format: int64
+                          type: integer
+                      required:
+                      - outdated
+                      - updated
+                      type: object
+                  required:
+                  - cause
+                  - startedAt
                   type: object
                 type: array
               updated:

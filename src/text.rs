@@ -18,6 +18,24 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     text
 }
 
+/// Leaves nothing that Slack or Mattermost would turn into a mention, a link, an emoji or markup.
+///
+/// A dot is put in brackets, since both make a link of any name that looks like a host's.
+pub fn inert_in_chat(text: &str) -> String {
+    let mut inert = String::with_capacity(text.len());
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '.' => inert.push_str("[.]"),
+            ':' if characters.peek() == Some(&' ') => inert.push(character),
+            '-' | '/' | ',' | ';' => inert.push(character),
+            _ if character.is_ascii_alphanumeric() => inert.push(character),
+            _ => inert.push(' '),
+        }
+    }
+    inert
+}
+
 /// Joins the first few items, and counts the rest.
 pub fn some_of<T: ToString>(items: &[T], separator: &str) -> String {
     const SHOWN: usize = 3;
@@ -47,6 +65,14 @@ mod tests {
     #[test]
     fn an_excerpt_ends_on_a_character() {
         assert_eq!(excerpt("ééééé", 8), "éé...");
+    }
+
+    #[test]
+    fn chat_gets_no_mention_link_or_markup() {
+        assert_eq!(inert_in_chat("shop/db: run: ondelete -n a, b; 1/3"), "shop/db: run: ondelete -n a, b; 1/3");
+        assert_eq!(inert_in_chat("<!here> @all #ops ~town :tada:"), "  here   all  ops  town  tada ");
+        assert_eq!(inert_in_chat("www.example.com"), "www[.]example[.]com");
+        assert_eq!(inert_in_chat("[a](http://b) *c* _d_ `e`\n\x1b"), " a  http //b   c   d   e   ");
     }
 
     #[test]

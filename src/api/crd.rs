@@ -6,7 +6,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{ACTIONS, CHECKS_PASSING, RolloutPolicy, RolloutProcedure, StepList};
+use super::{ACTIONS, CHECKS_PASSING, RolloutLimit, RolloutPolicy, RolloutProcedure, StepList};
 
 /// The two actions that probe a pod, and how their schemas differ.
 const PROBES: [ProbeSchema; 2] = [
@@ -25,7 +25,6 @@ struct ProbeSchema {
 pub fn crd() -> Value {
     let mut crd = json!(RolloutPolicy::crd());
     let version = &mut crd["spec"]["versions"][0];
-    let ready = |field: &str| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
     let checks = format!(".status.conditions[?(@.type==\"{CHECKS_PASSING}\")].status");
     version["additionalPrinterColumns"] = json!([
         {"name": "Target", "type": "string", "jsonPath": ".status.target"},
@@ -54,6 +53,28 @@ pub fn procedure_crd() -> Value {
     ]);
     narrow_spec(&mut version["schema"]["openAPIV3Schema"], &[]);
     crd
+}
+
+/// The CRD of limits, as JSON.
+fn limit_crd() -> Value {
+    let mut crd = json!(RolloutLimit::crd());
+    let version = &mut crd["spec"]["versions"][0];
+    version["additionalPrinterColumns"] = json!([
+        {"name": "Max", "type": "integer", "jsonPath": ".spec.maxConcurrent"},
+        {"name": "Taken", "type": "string", "jsonPath": ".status.taken"},
+        {"name": "Until", "type": "string", "jsonPath": ".spec.until"},
+        {"name": "Ready", "type": "string", "jsonPath": ready("status")},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        {"name": "Reason", "type": "string", "jsonPath": ".spec.reason"},
+        {"name": "Message", "type": "string", "jsonPath": ready("message"), "priority": 1},
+    ]);
+    drop_nullable(&mut version["schema"]["openAPIV3Schema"]);
+    crd
+}
+
+/// The path of one field of the condition Ready.
+fn ready(field: &str) -> String {
+    format!(".status.conditions[?(@.type==\"Ready\")].{field}")
 }
 
 /// No step of this kind has the fields in `foreign`.
@@ -142,9 +163,9 @@ fn drop_nullable(schema: &mut Value) {
     }
 }
 
-/// Both, as one stream of YAML.
+/// All three, as one stream of YAML.
 pub fn crds_yaml() -> Result<String, serde_saphyr::ser::Error> {
-    Ok(format!("{}---\n{}", yaml(&crd())?, yaml(&procedure_crd())?))
+    Ok(format!("{}---\n{}---\n{}", yaml(&crd())?, yaml(&procedure_crd())?, yaml(&limit_crd())?))
 }
 
 /// The text of a file in `crds/`.
@@ -159,14 +180,17 @@ mod tests {
 
     #[test]
     fn the_shipped_crds_match_the_types() {
-        let shipped =
-            [include_str!("../../crds/rolloutpolicies.yaml"), include_str!("../../crds/rolloutprocedures.yaml")];
+        let shipped = [
+            include_str!("../../crds/rolloutpolicies.yaml"),
+            include_str!("../../crds/rolloutprocedures.yaml"),
+            include_str!("../../crds/rolloutlimits.yaml"),
+        ];
         assert!(shipped.join("---\n") == crds_yaml().unwrap(), "run: crds/generate");
     }
 
     #[test]
     fn each_fits_the_annotation_that_a_plain_kubectl_apply_writes() {
-        for crd in [crd(), procedure_crd()] {
+        for crd in [crd(), procedure_crd(), limit_crd()] {
             let size = crd.to_string().len();
             assert!(size < 256 << 10, "{size}");
         }
@@ -191,7 +215,7 @@ mod tests {
                 check(&format!("{path}[]"), items);
             }
         }
-        for crd in [crd(), procedure_crd()] {
+        for crd in [crd(), procedure_crd(), limit_crd()] {
             check("", &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
         }
     }

@@ -1,5 +1,5 @@
-//! The RolloutPolicy and the RolloutProcedure as they are stored. The CRDs are generated from these types, so they
-//! change only by addition.
+//! The RolloutPolicy, the RolloutProcedure and the RolloutLimit as they are stored. The CRDs are generated from these
+//! types, so they change only by addition.
 //!
 //! People write the [`PolicySpec`]: a target, [`Checkpoint`]s, [`Window`]s, [`Role`]s, and the [`Step`]s that are its
 //! gates and hooks. The operator writes the [`PolicyStatus`]. Durations, amounts and templates stay text here, and
@@ -11,7 +11,10 @@ mod actions;
 mod coverage;
 mod crd;
 mod hints;
+mod history;
+mod limit;
 mod memory;
+mod notification;
 mod pacing;
 mod procedure;
 mod selector;
@@ -24,7 +27,10 @@ pub use actions::*;
 pub use coverage::*;
 pub use crd::{crd, crds_yaml, procedure_crd};
 pub use hints::*;
+pub use history::*;
+pub use limit::*;
 pub use memory::*;
+pub use notification::*;
 pub use pacing::*;
 pub use procedure::*;
 pub use selector::{Selector, SelectorError};
@@ -36,6 +42,7 @@ pub use values::*;
 pub const API_VERSION: &str = "ondelete.dev/v1";
 pub const POLICY_KIND: &str = "RolloutPolicy";
 pub const PROCEDURE_KIND: &str = "RolloutProcedure";
+pub const LIMIT_KIND: &str = "RolloutLimit";
 /// On a target; compared with `spec.release`.
 pub const RELEASE_ANNOTATION: &str = "ondelete.dev/release";
 /// On a policy: `<rollout id>/<step>` or `<pod UID>/<step>`, separated by commas.

@@ -1,11 +1,13 @@
 //! What the operator reports, and all that it remembers. Every release must read what earlier ones wrote.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arrival, Departure, HookFailure, Membership, NewPods, ProcedureStatus, ReachedCheckpoint, RolloutHooks, SetKind,
-    Time, Turn,
+    Arrival, Departure, HistoryEntry, HookFailure, Membership, NewPods, Notification, PlaceRequest, ProcedureStatus,
+    ReachedCheckpoint, RolloutHooks, SetKind, Time, Turn,
 };
 
 /// What the operator saw and did. It is also the operator's only memory.
@@ -55,6 +57,18 @@ pub struct PolicyStatus {
     /// What its procedure came to when the policy was last valid.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub procedure: Option<Box<ProcedureStatus>>,
+    /// Its request for a place in each RolloutLimit that applies to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place_request: Option<Box<PlaceRequest>>,
+    /// The last ten rollouts, drains, scale-downs and restarts, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Arc<HistoryEntry>>,
+    /// The entries that will go into the history when they end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub under_way: Vec<HistoryEntry>,
+    /// The notifications that have yet to be delivered, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notifications: Vec<Notification>,
 }
 
 impl PolicyStatus {
@@ -76,12 +90,12 @@ impl PolicyStatus {
     /// `waiting.stoppedAt` does not count. Without it the progress deadline starts afresh, which harms nothing.
     /// Nor does `turns.beganStopped`: to refuse that turn would leave a stopped pod down. Only a turn with a
     /// new cause has `turns.grantedUntil` and `turns.grantedAmong`. A CRD that lacks `procedure` here lacks it in the
-    /// spec too.
+    /// spec too. `history`, `underWay` and `notifications` are only for people, and no rollout waits for them.
     pub fn outgrows_first_format(&self) -> bool {
         let of_turns = self.turns.iter().map(|turn| turn.cause);
         let of_a_failure = self.hook_failure.iter().map(|failure| failure.cause);
         let has_a_new_cause = of_turns.chain(of_a_failure).any(|cause| !cause.is_default());
-        has_a_new_cause || !self.scale_downs.is_empty() || self.new_pods.is_some()
+        has_a_new_cause || !self.scale_downs.is_empty() || self.new_pods.is_some() || self.place_request.is_some()
     }
 
     /// The departing members of all its sets.

@@ -42,6 +42,11 @@ impl Follower {
 
     /// The sets that the name stands for, after a change or a tick.
     pub async fn next(&mut self, name: Option<&Name>) -> Vec<FoundSet> {
+        self.next_inventory().await.select(name)
+    }
+
+    /// All that it watches, after a change or a tick.
+    pub async fn next_inventory(&mut self) -> Inventory {
         loop {
             if tokio::time::timeout(TICK, self.changes.recv()).await.is_ok() {
                 tokio::time::sleep(GATHER).await;
@@ -49,8 +54,7 @@ impl Follower {
             }
             let cache = self.watched.cache();
             if cache.wholly_filled() {
-                let inventory = Inventory::from_cache(&cache, self.nodes.clone());
-                return inventory.select(name);
+                return Inventory::from_cache(&cache, self.nodes.clone());
             }
         }
     }

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::names::Name;
-use crate::api::Mode;
+use crate::api::{Mode, SetKind};
 use crate::cluster::cache::Cache;
 use crate::model::{Nodes, PodView, Policy, SetView, Snapshot, Workload};
+use crate::plan::describe_target;
 use crate::policy::Capabilities;
 
 /// The sets that were asked for, with the rest of their policies' sets.
@@ -27,7 +30,35 @@ pub struct FoundPod {
     pub set: FoundSet,
 }
 
+/// A policy that has no set to be listed under. The names of its fields are those of the JSON output.
+#[derive(Serialize)]
+pub struct PolicyWithoutTarget {
+    pub namespace: String,
+    pub policy: String,
+    pub mode: Mode,
+    pub reason: &'static str,
+    pub message: String,
+}
+
 impl Inventory {
+    /// It must hold all the sets of its policies' namespaces.
+    pub fn policies_without_target(&self) -> Vec<PolicyWithoutTarget> {
+        let has_a_set = |policy: &Policy| {
+            let mut sets = self.workloads.iter().map(|workload| &workload.set);
+            // The user may have no right to read DaemonSets, so the operator is believed about those.
+            let is_reported = policy.kind() == SetKind::DaemonSet && !policy.status.targets.is_empty();
+            is_reported || sets.any(|set| set.namespace == policy.namespace && policy.targets(set))
+        };
+        let describe = |policy: &Arc<Policy>| PolicyWithoutTarget {
+            namespace: policy.namespace.clone(),
+            policy: policy.name.clone(),
+            mode: policy.spec.mode,
+            reason: "TargetNotFound",
+            message: format!("there is no {} in this namespace", describe_target(&policy.spec)),
+        };
+        self.policies.iter().filter(|policy| !has_a_set(policy)).map(describe).collect()
+    }
+
     /// Everything in the cache. The CLI does not watch nodes, so they come from an earlier read.
     pub fn from_cache(cache: &Cache, nodes: Arc<Nodes>) -> Self {
         let mut workloads: Vec<Workload> = Vec::new();

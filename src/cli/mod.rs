@@ -15,6 +15,8 @@ mod display;
 mod doctor;
 mod failure;
 mod follow;
+mod freeze;
+mod history;
 mod init;
 mod inventory;
 mod lookup;
@@ -83,6 +85,12 @@ enum Command {
     Pause(pause::Args),
     /// Go on after a pause
     Resume(pause::Args),
+    /// Stop every rollout of a namespace, or of the cluster, before its next pod
+    Freeze(freeze::Args),
+    /// End a freeze
+    Thaw(freeze::ScopeArgs),
+    /// Show a policy's last rollouts, and the way back to its last good revision
+    History(history::Args),
     /// Let a rollout pass the checkpoint that it waits at
     Approve(approve::Args),
     /// Pass over one gate or hook for the present rollout, or for one pod's restart
@@ -135,6 +143,9 @@ async fn dispatch(Cli { command, connection, namespace }: Cli) -> Result<(), Fai
         Command::Restart(args) => restart::run(args, session().await?).await,
         Command::Pause(args) => pause::pause(args, session().await?).await,
         Command::Resume(args) => pause::resume(args, session().await?).await,
+        Command::Freeze(args) => freeze::freeze(args, namespace.as_deref(), session().await?).await,
+        Command::Thaw(args) => freeze::thaw(args, namespace.as_deref(), session().await?).await,
+        Command::History(args) => history::run(args, session().await?).await,
         Command::Approve(args) => approve::run(args, session().await?).await,
         Command::Skip(args) => skip::run(args, session().await?).await,
         Command::Doctor(args) => doctor::run(args, session().await?).await,

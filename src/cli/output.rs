@@ -2,6 +2,8 @@
 
 use std::io::{ErrorKind, Write};
 
+use serde_json::Value;
+
 use super::Failure;
 use crate::text::printable;
 
@@ -10,6 +12,15 @@ use crate::text::printable;
 pub enum Format {
     Json,
     Yaml,
+}
+
+impl Format {
+    pub fn render(self, value: &Value) -> Result<String, Failure> {
+        match self {
+            Self::Json => Ok(format!("{value:#}\n")),
+            Self::Yaml => serde_saphyr::to_string(value).map_err(Failure::error),
+        }
+    }
 }
 
 /// Prints on stdout. The text must be printable already.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::subject::{Subject, note_on_the_strategy};
 use super::{Failure, Session, output, render};
-use crate::api::Mode;
+use crate::api::{Mode, READY};
 use crate::cluster::{Connection, read};
 use crate::model::{ON_DELETE, Policy, SetView, Snapshot};
 use crate::plan::preview::preview;
@@ -56,6 +56,11 @@ async fn rollout(session: &Session, mut snapshot: Snapshot) -> Result<Vec<String
     let first = plan(&snapshot, &Observations::default(), now);
     if first.actions.is_empty() {
         lines.push(format!("Nothing would be removed just now. {}: {}", first.reason.code(), first.reason));
+    }
+    // Only the operator has read the limits.
+    let ready = snapshot.policy.status.condition(READY);
+    if let Some(ready) = ready.filter(|ready| matches!(ready.reason.as_str(), "Queued" | "Frozen")) {
+        lines.push(format!("The rollout is {}: {}", ready.reason, ready.message));
     }
     Ok(lines)
 }

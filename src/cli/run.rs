@@ -19,9 +19,9 @@ use crate::api::DurationText;
 use crate::cluster::cache::Change;
 use crate::cluster::watch::Watched;
 use crate::cluster::{Connection, Election, Fence, Writer};
-use crate::operator::Operator;
+use crate::operator::{Notifier, Operator};
 use crate::reload::{ReloadOptions, Reloader};
-use crate::runner::{StepOptions, StepRunner};
+use crate::runner::{Endpoint, StepOptions, StepRunner};
 use crate::telemetry::{self, LogOptions, Metrics};
 
 /// A Service goes on sending requests to a pod for a moment after that has been told to stop.
@@ -50,6 +50,10 @@ pub struct Args {
     /// How long a standby waits for a leader that has gone silent
     #[arg(long, env = "ONDELETE_LEASE_DURATION", default_value = "15s", value_name = "DURATION", value_parser = lease_duration)]
     lease_duration: Duration,
+    /// Post JSON here when a rollout starts, needs an approval, stalls, recovers or finishes
+    // It is parsed later, since clap would quote a value that it refuses.
+    #[arg(long, env = "ONDELETE_NOTIFY_URL", value_name = "URL", hide_env_values = true)]
+    notify_url: Option<String>,
     #[command(flatten)]
     steps: StepOptions,
     /// Serve the admission webhook here, over TLS
@@ -78,6 +82,7 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
     if namespace.is_some() {
         return Err(Failure::error("`run` takes no -n\nname the namespaces to watch with --watch-namespace"));
     }
+    let receiver = args.notify_url.as_deref().map(receiver).transpose()?;
     args.logs.install();
     let stop = stop_signal().map_err(|error| Failure::Error(format!("signals can't be handled: {error}")))?;
     let cluster = connection.open().await.map_err(Failure::error)?;
@@ -88,6 +93,7 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
 
     let (watched, changes) = Watched::new(cluster.clone());
     let scopes = scopes(&args.watch_namespace);
+    let namespaces: Vec<String> = scopes.iter().flatten().cloned().collect();
     for scope in &scopes {
         watched.watch_everything(scope.as_deref());
     }
@@ -108,7 +114,7 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
             watched: watched.clone(),
             metrics: metrics.clone(),
             home: home.clone(),
-            namespaces: scopes.iter().flatten().cloned().collect(),
+            namespaces: namespaces.clone(),
         };
         tokio::spawn(webhook.run(listen(address, "--admission-listen").await?));
     }
@@ -125,6 +131,7 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         scopes,
         template_versions: Default::default(),
         recent: Default::default(),
+        put_off: Default::default(),
     });
     let runner = Arc::new(StepRunner::new(
         args.steps,
@@ -137,6 +144,8 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         cluster,
         writer,
         watched,
+        namespaces,
+        notifier: receiver.map(|receiver| Arc::new(Notifier::new(receiver, metrics.clone()))),
         metrics,
         repair_unmanaged: args.repair_unmanaged,
         runner,
@@ -151,6 +160,12 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
     }
     info!("stopped");
     Ok(())
+}
+
+/// A Secret that was made from a file often ends in a line break.
+fn receiver(url: &str) -> Result<Endpoint, Failure> {
+    let refusal = "--notify-url is not an http or https URL\nits value is a secret, and so is not shown";
+    Endpoint::parse(url.trim()).ok_or_else(|| Failure::error(refusal))
 }
 
 async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener, Failure> {

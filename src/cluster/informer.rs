@@ -56,6 +56,11 @@ impl<S: Store> Informer<S> {
         self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn announce(&self, change: S::Change) {
+        // Nobody listens during shutdown.
+        let _ = self.changes.send(change);
+    }
+
     /// Starts a watch, which runs until it is aborted.
     pub fn watch<T: Stored<Store = S>>(self: &Arc<Self>, scope: Option<&str>) -> AbortHandle {
         self.watch_and_signal::<T>(scope, None)
@@ -254,8 +259,7 @@ impl<T: Stored> Watch<T> {
 
     fn announce(&self, changes: Changes<T::Store>) {
         for change in changes {
-            // Nobody listens during shutdown.
-            let _ = self.informer.changes.send(change);
+            self.informer.announce(change);
         }
         if let Some(signal) = &self.signal {
             signal.notify_waiters();

@@ -15,6 +15,7 @@ mod feed;
 mod fence;
 pub mod informer;
 mod lease;
+mod limit_watch;
 pub mod port_forward;
 pub mod read;
 mod request;

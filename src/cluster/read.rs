@@ -9,12 +9,14 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::resource::{Address, DAEMON_SETS, EVENTS, NODES, PODS, POLICIES, PROCEDURES, REVISIONS, STATEFUL_SETS};
+use super::resource::{
+    Address, DAEMON_SETS, EVENTS, LIMITS, NODES, PODS, POLICIES, PROCEDURES, REVISIONS, STATEFUL_SETS,
+};
 pub use super::slim::PodAndOwner;
-use super::slim::{DaemonSet, Node, Procedure, Revision, Slim, StatefulSet, View};
+use super::slim::{DaemonSet, Metadata, Node, Procedure, Revision, Slim, StatefulSet, View};
 use super::{ApiError, Cluster};
 use crate::api::SetKind;
-use crate::model::{Nodes, PodView, Policy, SetView, Workload};
+use crate::model::{Limit, Limits, Nodes, PodView, Policy, REVISION_LABEL, SetView, Workload};
 use crate::policy::Lookup;
 
 async fn views<T: View>(cluster: &Cluster, address: Address) -> Result<Vec<T>, ApiError> {
@@ -25,6 +27,12 @@ async fn views<T: View>(cluster: &Cluster, address: Address) -> Result<Vec<T>, A
 /// The policies of one namespace, or of all.
 pub async fn policies(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Policy>, ApiError> {
     views(cluster, POLICIES.within(namespace)).await
+}
+
+/// Every RolloutLimit.
+pub async fn limits(cluster: &Cluster) -> Result<Limits, ApiError> {
+    let limits: Vec<Limit> = views(cluster, LIMITS.within(None)).await?;
+    Ok(Limits::of(limits.into_iter().map(Arc::new)))
 }
 
 /// The labels of every node.
@@ -84,6 +92,23 @@ pub async fn set(cluster: &Cluster, kind: SetKind, namespace: &str, name: &str) 
     // The revisions are read after the set, so they include that of the generation which it has observed.
     let revisions: Vec<Revision> = views(cluster, REVISIONS.within(Some(namespace)).labelled(&set.selector)).await?;
     Ok(Some(Revision::apply(revisions.iter(), &set)))
+}
+
+/// The number by which `kubectl rollout undo` knows one of a set's revisions. `None` if it is no longer kept.
+pub async fn revision_number(cluster: &Cluster, set: &SetView, revision: &str) -> Result<Option<i64>, ApiError> {
+    #[derive(Deserialize)]
+    struct Stored {
+        metadata: Metadata,
+        revision: i64,
+    }
+    let is_it = |Stored { metadata, .. }: &&Stored| {
+        // A StatefulSet's pods have the revision's name as their label, and a DaemonSet's have its hash.
+        let is_named =
+            metadata.name == revision || metadata.labels.get(REVISION_LABEL).is_some_and(|hash| hash == revision);
+        is_named && metadata.owner_references.iter().any(|owner| owner.uid == set.uid)
+    };
+    let all: Vec<Stored> = cluster.list(REVISIONS.within(Some(&set.namespace)).labelled(&set.selector)).await?;
+    Ok(all.iter().find(is_it).map(|stored| stored.revision))
 }
 
 /// The StatefulSets that a label selector matches. An empty one matches all.

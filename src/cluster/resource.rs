@@ -34,6 +34,7 @@ pub const CRON_JOBS: &Resource = &resource("batch", "CronJob", "cronjobs");
 pub const WEBHOOK_CONFIGURATIONS: &Resource =
     &resource("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
 pub const POLICIES: &Resource = &resource("ondelete.dev", "RolloutPolicy", "rolloutpolicies");
+pub const LIMITS: &Resource = &resource("ondelete.dev", "RolloutLimit", "rolloutlimits");
 pub const PROCEDURES: &Resource = &resource("ondelete.dev", "RolloutProcedure", "rolloutprocedures");
 
 /// The resource of a kind of set.

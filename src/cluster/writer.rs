@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use super::client::REQUEST_TIMEOUT;
 use super::request::Request;
-use super::resource::{Address, EVENTS, PODS, POLICIES, STATEFUL_SETS};
+use super::resource::{Address, EVENTS, LIMITS, PODS, POLICIES, STATEFUL_SETS};
 use super::slim::Slim;
 use super::{ApiError, Cluster, Event, Fence};
-use crate::api::{API_VERSION, FINALIZER, POLICY_KIND, PolicyStatus, Removal, SKIP_ANNOTATION};
-use crate::model::{DrainRequest, PodView, Policy, SetView};
+use crate::api::{API_VERSION, FINALIZER, LimitStatus, POLICY_KIND, PolicyStatus, Removal, SKIP_ANNOTATION};
+use crate::model::{DrainRequest, Limit, PodView, Policy, SetView};
 use crate::plan::PodRemoval;
 
 /// The name that our writes have in `managedFields`.
@@ -78,6 +78,16 @@ impl Writer {
         Ok(Policy { resource_version: version.to_owned(), status: status.clone(), ..policy.clone() })
     }
 
+    /// Fails with a conflict unless `limit` is the stored one, so two installations never give the same place.
+    pub async fn store_limit_status(&self, limit: &Limit, status: &LimitStatus) -> Result<(), ApiError> {
+        let mut patch = json!({"metadata": {"resourceVersion": limit.resource_version}, "status": status});
+        if let Some(fields) = patch["status"].as_object_mut().filter(|_| limit.status_is_unreadable) {
+            fields.remove("holders");
+            fields.remove("waiters");
+        }
+        self.patch(LIMITS.cluster_wide(&limit.name).sub("status"), &patch).await
+    }
+
     /// Adds or removes our finalizer, and leaves those of others. Returns the policy as it is now stored.
     pub async fn set_finalizer(&self, policy: &Policy, held: bool) -> Result<Option<Policy>, ApiError> {
         let mut finalizers = policy.finalizers.clone();
@@ -117,6 +127,11 @@ impl Writer {
     /// Deletes an object, and all that it owns.
     pub async fn delete(&self, address: Address) -> Result<(), ApiError> {
         self.send_ignoring_reply(Request::delete(address, &DeleteParams::foreground())?).await
+    }
+
+    /// Deletes an object that owns nothing, without the wait for the garbage collector.
+    pub async fn delete_at_once(&self, address: Address) -> Result<(), ApiError> {
+        self.send_ignoring_reply(Request::delete(address, &DeleteParams::background())?).await
     }
 
     /// Evicts or deletes a pod.
@@ -166,7 +181,17 @@ impl Writer {
 
     /// Applies our fields of an object on the server's side, and leaves those of others. Returns it as it is stored.
     pub async fn apply<T: DeserializeOwned>(&self, address: Address, object: &Value) -> Result<T, ApiError> {
-        self.send(Request::patch(address, &patch_params().force(), &Patch::Apply(object))?).await
+        self.apply_as(FIELD_MANAGER, address, object).await
+    }
+
+    /// The same under another name, whose fields can be given up by themselves.
+    pub async fn apply_as<T: DeserializeOwned>(
+        &self,
+        manager: &str,
+        address: Address,
+        object: &Value,
+    ) -> Result<T, ApiError> {
+        self.send(Request::patch(address, &PatchParams::apply(manager).force(), &Patch::Apply(object))?).await
     }
 
     /// Applies a JSON merge patch.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{DrainRequest, SetView, Workload};
+use super::{DrainRequest, Labels, SetView, Workload};
 use crate::api::{Coverage, FINALIZER, Mode, PolicySpec, PolicyStatus, READY, SetKind, StepList, TargetRef, Turn};
 use crate::policy::{Capabilities, CompiledPolicy, Lookup, SpecError, compile, resolve_by};
 
@@ -33,6 +33,7 @@ pub struct Policy {
     pub created: Timestamp,
     pub deleting: bool,
     pub finalizers: Vec<String>,
+    pub labels: Labels,
     /// The entries of its skip annotation.
     pub skips: Vec<String>,
     /// Its approval annotation.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::PodView;
+use super::{Images, PodView};
 use crate::api::SetKind;
 
 /// The update strategy that leaves the pods to us.
@@ -45,6 +45,7 @@ pub struct SetView {
     pub release: Option<String>,
     /// The names of the containers of its pod template, without the init containers.
     pub containers: Box<[String]>,
+    pub images: Images,
     /// Its pod template has the annotation `ondelete.dev/restart` with a value that asks for a restart.
     pub template_asks_restart: bool,
     /// Its `persistentVolumeClaimRetentionPolicy` has `whenScaled: Delete`.

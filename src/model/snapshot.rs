@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Compiled, Labels, PodView, Policy, SetView, Workload};
+use super::{Compiled, Labels, Limits, PodView, Policy, SetView, Workload};
 use crate::api::{Mode, ProcedureStatus};
 use crate::policy::{CompiledPolicy, digest};
 
@@ -33,6 +33,9 @@ pub struct Snapshot {
     pub denied: Option<String>,
     /// Filled only for a policy with a `topologyKey`.
     pub nodes: Arc<Nodes>,
+    pub limits: Limits,
+    /// The operator has a receiver for notifications.
+    pub notifies: bool,
 }
 
 impl Snapshot {
@@ -44,7 +47,17 @@ impl Snapshot {
         neighbours: impl Iterator<Item = &'a Policy>,
     ) -> Self {
         let rivals = rivals(&policy, &workloads, neighbours);
-        Self { policy, compiled, workloads, rivals, sets_with_pods: Vec::new(), denied: None, nodes: Arc::default() }
+        Self {
+            policy,
+            compiled,
+            workloads,
+            rivals,
+            sets_with_pods: Vec::new(),
+            denied: None,
+            nodes: Arc::default(),
+            limits: Limits::None,
+            notifies: false,
+        }
     }
 
     /// The compiled spec. An invalid policy has a stand-in: it still owes its clean-up, and must not hide its sets.

@@ -14,6 +14,7 @@ use crate::reconcile::{Cache, Echo};
 pub struct Cached<'a> {
     pub watched: &'a Watched,
     pub key: &'a Key,
+    pub notifies: bool,
 }
 
 impl Cache for Cached<'_> {
@@ -38,10 +39,18 @@ impl Cache for Cached<'_> {
         if denied.is_none() && !cache.covers(&policy) {
             return None;
         }
+        let limits = cache.limits()?;
         let workloads = namespace.targets_of(&policy).iter().map(|set| namespace.workload(set)).collect();
         let sets_with_pods = namespace.sets_with_pods(&policy);
         let snapshot = Snapshot::new(policy, compiled, workloads, namespace.policies());
-        Some(Snapshot { denied, sets_with_pods, nodes: cache.nodes.clone(), ..snapshot })
+        Some(Snapshot {
+            denied,
+            sets_with_pods,
+            nodes: cache.nodes.clone(),
+            limits,
+            notifies: self.notifies,
+            ..snapshot
+        })
     }
 
     fn echo(&self, workloads: &[Workload]) -> Option<Echo> {

@@ -76,12 +76,12 @@ impl Queue {
                     continue;
                 }
                 Pause::Until(moment) => time_until(moment),
-                Pause::UntilChanged if worker.reconciler.is_idle() && self.retire(&key, &inbox) => return,
+                Pause::UntilChanged if worker.is_idle() && self.retire(&key, &inbox) => return,
                 Pause::UntilChanged => Duration::MAX,
             };
             tokio::select! {
                 Some(wake) = inbox.recv() => wake.pass_to(&mut worker),
-                () = worker.step_ended() => {}
+                () = worker.task_ended() => {}
                 () = sleep(longest) => {}
             }
         }

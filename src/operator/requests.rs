@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
+
 use super::Operator;
 use super::steps::StepTasks;
 use crate::cluster::{ApiError, Cluster, StatusWrite, read};
-use crate::model::{Policy, Workload};
+use crate::model::{Limits, Policy, Workload};
 use crate::policy::Lookup;
 use crate::reconcile::{Live, Reply, Request, RequestError, Response};
 
@@ -21,8 +23,10 @@ pub async fn send(
     }
     let Operator { cluster, writer, .. } = operator;
     let reply = match request {
-        Request::ReadLive { policy, known, with_policies } => {
-            Reply::Live(read_live(cluster, &policy, &known, with_policies).await?)
+        Request::ReadLive { policy, known, with_policies, with_limits } => {
+            let limits = OptionFuture::from(with_limits.then(|| read_limits(cluster)));
+            let (live, limits) = futures::join!(read_live(cluster, &policy, &known, with_policies), limits);
+            Reply::Live(Live { limits, ..live? })
         }
         Request::StoreStatus { policy, plan, strict } => {
             let how = if strict { StatusWrite::Strict } else { StatusWrite::Lenient };
@@ -85,7 +89,11 @@ async fn read_live(
     };
     let workloads = read::workloads_of(cluster, policy, known);
     let (workloads, policies, procedure) = futures::try_join!(workloads, policies, procedure)?;
-    Ok(Live { workloads, policies, procedure })
+    Ok(Live { workloads, policies, procedure, limits: None })
+}
+
+async fn read_limits(cluster: &Cluster) -> Limits {
+    read::limits(cluster).await.unwrap_or_else(|error| Limits::from(&error))
 }
 
 impl From<ApiError> for RequestError {

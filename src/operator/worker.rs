@@ -3,10 +3,12 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use jiff::{SignedDuration, Timestamp};
 use tracing::warn;
 
 use super::cached::Cached;
+use super::outbox::Outbox;
 use super::steps::StepTasks;
 use super::{Key, Operator, news, requests};
 use crate::reconcile::{Next, Notice, Now, Pause, Reconciler};
@@ -16,11 +18,18 @@ pub struct Worker {
     key: Key,
     pub reconciler: Reconciler,
     steps: StepTasks,
+    /// `None` until it has had something to deliver.
+    outbox: Option<Box<Outbox>>,
 }
 
 impl Worker {
     pub fn new(key: Key, operator: &Operator) -> Self {
-        Self { key, reconciler: Reconciler::new(operator.runner.capabilities), steps: StepTasks::default() }
+        Self {
+            key,
+            reconciler: Reconciler::new(operator.runner.capabilities),
+            steps: StepTasks::default(),
+            outbox: None,
+        }
     }
 
     /// Takes the reconciler through one reconcile.
@@ -30,7 +39,7 @@ impl Worker {
             return self.reconciler.stand_by(now());
         }
         self.steps.pass_on_results(&mut self.reconciler);
-        let cache = Cached { watched: &operator.watched, key: &self.key };
+        let cache = Cached { watched: &operator.watched, key: &self.key, notifies: operator.notifier.is_some() };
         loop {
             // Made before the reconciler looks at the cache, so that no change falls between the look and the wait.
             let policy_changed = operator.watched.policy_changed.notified();
@@ -41,6 +50,12 @@ impl Worker {
                 }
                 Next::Notice(Notice::CancelStep(request)) => self.steps.cancel(&request),
                 Next::Notice(Notice::Tell { policy, news }) => news::tell(operator, &policy, news).await,
+                Next::Notice(Notice::Deliver(notifications)) => {
+                    if let Some(notifier) = &operator.notifier {
+                        let new = || Box::new(Outbox::new(notifier.clone(), self.key.clone()));
+                        self.outbox.get_or_insert_with(new).offer(notifications);
+                    }
+                }
                 Next::Notice(Notice::Failed(error)) => {
                     warn!(namespace = self.key.namespace, name = self.key.name, "{error}; trying again");
                 }
@@ -49,9 +64,18 @@ impl Worker {
         }
     }
 
-    /// Never completes if no step is in flight.
-    pub async fn step_ended(&mut self) {
-        self.steps.pass_on_next_result(&mut self.reconciler).await;
+    /// Waits for a step or a delivery to end. It never completes if none is in flight.
+    pub async fn task_ended(&mut self) {
+        let delivery = OptionFuture::from(self.outbox.as_mut().map(|outbox| outbox.next_delivery()));
+        tokio::select! {
+            () = self.steps.pass_on_next_result(&mut self.reconciler) => {}
+            Some(Some(id)) = delivery => self.reconciler.delivered(id),
+        }
+    }
+
+    /// Whether a new worker would do just as well.
+    pub fn is_idle(&self) -> bool {
+        self.reconciler.is_idle() && self.outbox.as_ref().is_none_or(|outbox| outbox.is_empty())
     }
 }
 

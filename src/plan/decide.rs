@@ -2,15 +2,15 @@
 
 use jiff::SignedDuration;
 
-use super::reasons::{Backlog, Blocker, Diagnosis};
+use super::reasons::{Backlog, Blocker, Diagnosis, LimitWait};
 use super::removals::{self, Admit};
 use super::rollout::{self, correction};
 use super::slots::all_slots;
 use super::steps::{checks, finalizer, gates, hooks, skips, subject};
 use super::turn::{self, PolicyState};
 use super::{
-    Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, disruption, drains, new_pods, old_crd, progress, report,
-    safety, scale_down,
+    Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, disruption, drains, limits, new_pods, old_crd, progress,
+    report, safety, scale_down,
 };
 use crate::api::{Cause, Coverage, Mode};
 use crate::backoff::after;
@@ -56,10 +56,11 @@ pub fn decide(draft: &mut Draft) -> Reason {
     skips::drop_those_of_ended_turns(draft);
 
     report::targets(draft, &targets);
-    let reason = finalizer::follow_the_status(draft).unwrap_or(reason);
-    let reason = awaited_release(draft, &targets).unwrap_or(reason);
+    let wait = finalizer::follow_the_status(draft).unwrap_or(reason);
+    let reason = awaited_release(draft, &targets).unwrap_or_else(|| wait.clone());
     let reason = progress::bound(draft, &targets, reason);
     close_the_rollout(draft, &targets, &reason);
+    limits::request::track(draft, &targets, &wait, &reason);
     drains::forget_those_that_are_over(draft);
     let reason = old_crd::overrule(draft, &targets, reason);
     disruption::name_the_cause(draft, &targets, reason)
@@ -352,7 +353,7 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
     }
 }
 
-/// Whether it is a stall or a closed window, and not a try at ending the stall.
+/// Whether it is a stall, a closed window or a limit, and not a try at ending the stall.
 fn is_idle(draft: &mut Draft, targets: &[Target], reason: &Reason) -> bool {
     match reason {
         // A turn whose pod has gone has had its time by now.
@@ -362,7 +363,12 @@ fn is_idle(draft: &mut Draft, targets: &[Target], reason: &Reason) -> bool {
             Reason::Checking { soak, .. } => !rollout::hooks::has_just_run_again(draft, soak),
             _ => true,
         },
-        Reason::OutsideWindow { .. } => !all_slots(targets).any(Slot::moves_on),
+        Reason::OutsideWindow { .. } | Reason::Limited(LimitWait::Frozen(_)) => !all_slots(targets).any(Slot::moves_on),
+        Reason::Limited(LimitWait::Queued { .. }) => {
+            rollout::hooks::are_owed(draft)
+                && !all_slots(targets).any(Slot::moves_on)
+                && limits::request::has_waited_long(draft)
+        }
         // It stays the reason during the next try, so `with_hooks` decides.
         Reason::HookFailed { .. } => false,
         _ if reason.class() == ReasonClass::Stalled => {

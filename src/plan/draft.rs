@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Action, Milestone, Observations, Plan, Reason};
+use super::reasons::LimitWait;
+use super::{Action, Milestone, Observations, Plan, Reason, SkipScope};
 use crate::api::PolicyStatus;
 use crate::model::Snapshot;
 use crate::policy::CompiledPolicy;
@@ -25,6 +26,18 @@ pub struct Draft<'a> {
     pub upheld_grants: Vec<String>,
     /// They follow the reason in the message.
     pub remarks: Vec<String>,
+    /// The schedule and the limits have let a pod of the rollout through.
+    pub may_go_on: bool,
+    /// How the limits have held one back.
+    pub limit_wait: Option<LimitWait>,
+    /// It would ask for a place, if the installed CRD could store that.
+    pub request_is_unstorable: bool,
+    /// The checkpoint that has held one back for lack of an approval.
+    pub awaited_approval: Option<String>,
+    /// The checkpoints that this plan passes on an approval.
+    pub used_approvals: Vec<String>,
+    /// The steps that this plan skips.
+    pub used_skips: Vec<(SkipScope, String)>,
     timer: Option<Timestamp>,
 }
 
@@ -48,6 +61,12 @@ impl<'a> Draft<'a> {
             hook_waits: Vec::new(),
             upheld_grants: Vec::new(),
             remarks: Vec::new(),
+            may_go_on: false,
+            limit_wait: None,
+            request_is_unstorable: false,
+            awaited_approval: None,
+            used_approvals: Vec::new(),
+            used_skips: Vec::new(),
             timer: None,
         }
     }

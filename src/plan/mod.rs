@@ -11,6 +11,8 @@
 //!
 //! A policy may cover more than its rollouts. `drains` and `scale_down` give a pod a cause for which someone else wants
 //! it gone, and `admission` answers that someone. `new_pods` runs the hooks of pods that have come without a turn.
+//!
+//! `limits` keep a rollout to its place among others. The `history` and the `notifications` tell people what happened.
 
 pub mod admission;
 mod cause;
@@ -19,8 +21,11 @@ mod decide;
 mod disruption;
 mod draft;
 mod drains;
+mod history;
+mod limits;
 mod new_pods;
 mod notes;
+mod notifications;
 mod observations;
 mod old_crd;
 mod order;
@@ -45,7 +50,9 @@ use jiff::Timestamp;
 use crate::model::Snapshot;
 use crate::policy::SpecError;
 use draft::Draft;
+pub use limits::allotment;
 pub use notes::{BadAnnotation, bad_annotations, notes};
+pub use notifications::MOST_UNDELIVERED;
 pub use observations::{Observations, Observed, Refusal, RemovalOutcome, record};
 pub use output::{Action, Milestone, Plan, PodRemoval};
 pub use reasons::{Reason, ReasonClass, on_delete_command};
@@ -72,9 +79,14 @@ pub fn plan(snapshot: &Snapshot, observations: &Observations, now: Timestamp) ->
         (Ok(_), Some(access)) => Reason::Forbidden(access.clone()),
         (Ok(_), None) => decide::decide(&mut draft),
     };
+    if snapshot.compiled.is_err() || snapshot.denied.is_some() {
+        limits::request::track(&mut draft, &[], &reason, &reason);
+    }
     turn::grant::withdraw_the_rest(&mut draft);
     steps::hooks::keep_results(&mut draft);
     report::procedure(&mut draft);
     report::conditions(&mut draft, &reason);
+    let events = history::record(&mut draft);
+    notifications::record(&mut draft, &reason, events);
     draft.into_plan(reason)
 }

@@ -39,6 +39,8 @@ pub struct Observations {
     pub results: HashMap<String, Observed<StepResult>>,
     /// The keys of the step requests in flight.
     pub running: HashSet<String>,
+    /// The ids of the notifications that were delivered, until the status no longer has them.
+    pub delivered: Vec<String>,
     pub sightings: Sightings,
 }
 
@@ -177,6 +179,7 @@ impl Observations {
             && self.create_failures.is_empty()
             && self.refused_status.is_none()
             && self.api_slow_at.is_none()
+            && self.delivered.is_empty()
             && self.sightings.is_empty()
     }
 

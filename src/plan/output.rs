@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Reason, StepRequest};
-use crate::api::{Cause, PolicyStatus, READY, Removal};
+use crate::api::{Cause, Phase, PolicyStatus, READY, Removal, Turn};
 use crate::model::{DrainRequest, PodView, SetView};
 
 /// What to store, and what to do after that: `[status-before-action]`.
@@ -104,6 +104,17 @@ impl Plan {
     /// Whether any of its actions changes the cluster.
     pub fn acts(&self) -> bool {
         self.actions.iter().any(Action::changes_the_cluster)
+    }
+
+    /// Whether it begins a turn of the rollout, or `beforeRollout`. The limits must have been read live for that.
+    pub fn begins_a_turn(&self, stored: &PolicyStatus) -> bool {
+        let is_new =
+            |turn: &Turn| stored.turns.iter().all(|known| known.pod_uid != turn.pod_uid || known.is_given_up());
+        let mut open = self.status.turns.iter().filter(|turn| turn.cause.answers().scheduled && !turn.is_given_up());
+        let prepares = |status: &PolicyStatus| {
+            status.rollout_hooks.as_ref().is_some_and(|run| run.phase == Some(Phase::Preparing))
+        };
+        open.any(is_new) || (prepares(&self.status) && !prepares(stored))
     }
 
     /// Whether it does more than report: `[act-on-a-live-read]`.

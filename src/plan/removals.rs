@@ -10,7 +10,8 @@ use super::steps::request::{ANY_AGE, FRESH};
 use super::steps::{gates, hooks, preflight, roles, subject};
 use super::turn::{self, begin, grant, last_word};
 use super::{
-    Action, Draft, PodRemoval, Reason, ReasonClass, Refusal, RemovalOutcome, Slot, Target, drains, order, safety,
+    Action, Draft, PodRemoval, Reason, ReasonClass, Refusal, RemovalOutcome, SkipScope, Slot, Target, drains, order,
+    safety,
 };
 use crate::api::Removal;
 use crate::policy::CompiledPolicy;
@@ -242,6 +243,9 @@ fn remove(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<(),
     safety::may_remove(targets, place).map_err(Reason::PodUnavailable)?;
     let removal = removal_of(draft.spec, &targets[place])?;
     no_setback(draft, targets, place, &removal)?;
+    if !removal.broken {
+        gates::note_skips(draft, removal.cause, &SkipScope::of_slot(&targets[place]), targets[place].skips_gates());
+    }
     if !removal.cause.answers().operator_removes {
         return leave_to_the_drainer(draft, targets, place, &removal);
     }

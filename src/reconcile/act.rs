@@ -35,7 +35,7 @@ pub fn request(memory: &mut Memory, run: &mut Run, cache: &impl Cache, index: us
         }
     }
     if let Action::Remove(removal) = action
-        && last_look::speaks_against(removal, run, cache)
+        && last_look::speaks_against(removal, run, cache, now.wall)
     {
         return end_before(memory, run, index, now);
     }

@@ -6,6 +6,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::{Cache, Run};
 use crate::model::{PodView, Policy, Snapshot};
 use crate::plan::{Action, PodRemoval};
@@ -17,13 +19,21 @@ fn serving(snapshot: &Snapshot) -> HashSet<&str> {
 }
 
 /// Whether a pod that the plan has counted on has failed or left, or the owner of this one has changed their mind.
-pub fn speaks_against(removal: &PodRemoval, run: &Run, cache: &impl Cache) -> bool {
+pub fn speaks_against(removal: &PodRemoval, run: &Run, cache: &impl Cache, now: Timestamp) -> bool {
     let Some(cached) = cache.snapshot(run.snapshot.policy.clone(), run.snapshot.compiled.clone()) else { return true };
     // Only a change since the reconcile began is news. Any other difference is the cache being behind.
     let Some(earlier) = &run.cached else { return true };
     if let (Some(then), Some(now)) = (find(earlier, removal), find(&cached, removal))
         && (then.hold != now.hold || then.restart != now.restart)
     {
+        return true;
+    }
+
+    // [freezes-hold] Its turn has begun in this very reconcile, and a freeze has come since.
+    let policy = &run.snapshot.policy;
+    let is_frozen =
+        |snapshot: &Snapshot| snapshot.limits.freeze(&policy.namespace, Some(&policy.labels), now).is_some();
+    if is_frozen(&cached) && !is_frozen(earlier) && run.plan.begins_a_turn(&policy.status) {
         return true;
     }
 

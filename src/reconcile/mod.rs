@@ -10,9 +10,12 @@
 //! A [`Reconciler`] holds the stage, and the `memory` that outlasts one reconcile. A *driver* calls
 //! [`Reconciler::next`], does what that says, and passes each response to [`Reconciler::receive`]. There are two
 //! drivers: the operator, and the simulation. So a fault in these rules fails a simulated history.
+//!
+//! Beside the reconcilers, one `keeper` gives the places of the limits.
 
 mod act;
 mod confirm;
+pub mod keeper;
 mod last_look;
 mod memory;
 mod protocol;
@@ -61,6 +64,8 @@ struct Run {
     cached: Option<Snapshot>,
     /// When the live read was sent, if there was one.
     read_at: Option<Now>,
+    /// The live read is to bring the limits too.
+    reads_limits: bool,
     /// The policies of the namespace have been read live, or a write has proved the cache right about them.
     policies_proven: bool,
     /// When to look whether the pod watch has shown a removal.
@@ -165,6 +170,11 @@ impl Reconciler {
     /// Takes the result of a step that it has started. It counts from the next reconcile on.
     pub fn step_ended(&mut self, request: Arc<StepRequest>, result: StepResult, at: Timestamp) {
         self.memory.steps.ended(request, result, at);
+    }
+
+    /// Takes word that a notification needs no further try. Call it only between two reconciles.
+    pub fn delivered(&mut self, id: String) {
+        self.memory.observations.delivered.push(id);
     }
 
     /// A disruption budget has changed, so a refused eviction is worth another try.

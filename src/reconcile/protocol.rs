@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::{Cause, Condition, PolicyStatus};
-use crate::model::{Compiled, DrainRequest, Policy, Rival, SetView, Snapshot, Workload};
+use crate::api::{Cause, Condition, Notification, PolicyStatus};
+use crate::model::{Compiled, DrainRequest, Limits, Policy, Rival, SetView, Snapshot, Workload};
 use crate::plan::{BadAnnotation, Milestone, Plan, PodRemoval, Reason, RemovalOutcome, StepRequest};
 use crate::policy::Lookup;
 
@@ -75,6 +75,7 @@ pub enum Request {
         policy: Arc<Policy>,
         known: Vec<Workload>,
         with_policies: bool,
+        with_limits: bool,
     },
     /// Takes `Stored`. It must fail with a conflict unless `policy` is the stored one. If `strict`, it must also fail
     /// when the CRD lacks one of the fields.
@@ -153,6 +154,8 @@ pub struct Live {
     pub policies: Option<Vec<Arc<Policy>>>,
     /// The RolloutProcedure that the policy names.
     pub procedure: Lookup,
+    /// If they were asked for. A failure to read them fails nothing else, since a drain needs no limit.
+    pub limits: Option<Limits>,
 }
 
 /// How a request can fail, as far as the rules tell failures apart.
@@ -196,6 +199,8 @@ pub enum Notice {
     CancelStep(Arc<StepRequest>),
     /// For Events, metrics and logs.
     Tell { policy: Arc<Policy>, news: News },
+    /// These have been stored, and not yet delivered. Each delivery goes to `Reconciler::delivered`.
+    Deliver(Vec<Notification>),
     /// A reconcile has failed, in another way than the one before.
     Failed(RequestError),
 }

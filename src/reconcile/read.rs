@@ -35,12 +35,14 @@ pub fn begin(memory: &mut Memory, cache: &impl Cache, now: Now) -> State {
     let reads_live = cache_is_behind || plan.acts() || (writes && plan.needs_live_read(&policy.status));
     // A status write that comes back through the watch proves the policies as well as reading them would.
     let reads_policies = reads_live && (cache_is_behind || !writes);
+    let reads_limits = snapshot.limits.are_heeded() && (cache_is_behind || plan.begins_a_turn(&policy.status));
     State::Busy(Box::new(Run {
         stage: if reads_live { Stage::Read } else { Stage::Store },
         snapshot,
         plan: Arc::new(plan),
         cached: None,
         read_at: None,
+        reads_limits,
         policies_proven: reads_policies,
         recheck_at,
         news: Vec::new(),
@@ -54,6 +56,7 @@ pub fn request(run: &mut Run, now: Now) -> Flow {
         policy: run.snapshot.policy.clone(),
         known: run.snapshot.workloads.clone(),
         with_policies: run.policies_proven,
+        with_limits: run.reads_limits,
     })
 }
 
@@ -78,6 +81,11 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
 
     memory.observations.sightings.note(&live, now.wall);
     let on_live = plan(&live, &memory.observations, now.wall);
+    // [freezes-hold] The cache has not foreseen this turn. The next reconcile reads the limits for it.
+    if live.limits.are_heeded() && !run.reads_limits && on_live.begins_a_turn(&live.policy.status) {
+        memory.stale_reads = memory.stale_reads.saturating_add(1);
+        return Flow::End(memory.succeed(Some(now.wall), now));
+    }
     let cache_agrees =
         are_alike(&live, cached) || plan(cached, &memory.observations, now.wall).status == on_live.status;
     memory.stale_reads = if cache_agrees { 0 } else { memory.stale_reads.saturating_add(1) };
@@ -111,12 +119,14 @@ fn cached_snapshot(memory: &mut Memory, cache: &impl Cache) -> Option<Snapshot> 
 
 /// `None` if the policy is gone, or if its sets were read by a spec that no longer holds. The watch brings either.
 fn live_snapshot(memory: &mut Memory, cached: &Snapshot, live: Live) -> Option<Snapshot> {
+    let limits = live.limits.unwrap_or_else(|| cached.limits.clone());
     let Some(policies) = live.policies else {
         let policy = cached.policy.clone().with_procedure(live.procedure);
         return Some(Snapshot {
             compiled: memory.compile(&policy),
             policy,
             workloads: live.workloads,
+            limits,
             ..cached.clone()
         });
     };
@@ -137,6 +147,8 @@ fn live_snapshot(memory: &mut Memory, cached: &Snapshot, live: Live) -> Option<S
         nodes: cached.nodes.clone(),
         sets_with_pods: cached.sets_with_pods.clone(),
         denied: cached.denied.clone(),
+        limits,
+        notifies: cached.notifies,
         ..snapshot
     })
 }
@@ -147,6 +159,7 @@ fn are_alike(live: &Snapshot, cached: &Snapshot) -> bool {
         && live.policy.procedure == cached.policy.procedure
         && live.denied == cached.denied
         && live.rivals == cached.rivals
+        && live.limits == cached.limits
         && live.workloads == cached.workloads
 }
 

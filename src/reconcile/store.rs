@@ -23,6 +23,7 @@ pub fn request(memory: &mut Memory, run: &mut Run) -> Flow {
 
     let policy = run.snapshot.policy.clone();
     if !writes(&policy, &run.plan) {
+        pass_on_notifications(memory, &run.plan.status);
         return Flow::Go(Stage::Act(0));
     }
     // A strict write costs the API server a second reading, and a removal waits for it. So it is the exception.
@@ -43,12 +44,21 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
         }
     };
     memory.latest = Some(stored);
+    pass_on_notifications(memory, &run.plan.status);
     memory.tell(&run.snapshot.policy, news_of(&run.snapshot.policy, &run.plan));
     let earlier = open_turns(&run.snapshot.policy.status);
     for turn in open_turns(&run.plan.status).into_iter().filter(|turn| !earlier.contains(turn)) {
         run.news.push(News::TurnBegan { slot: turn.slot.to_owned(), cause: turn.cause });
     }
     if run.plan.acts() && !run.policies_proven { Flow::Go(Stage::Confirm(now)) } else { Flow::Go(Stage::Act(0)) }
+}
+
+/// `stored` has none that were delivered, so those need not be remembered any longer.
+fn pass_on_notifications(memory: &mut Memory, stored: &PolicyStatus) {
+    memory.observations.delivered.clear();
+    if !stored.notifications.is_empty() {
+        memory.notices.push_back(Notice::Deliver(stored.notifications.clone()));
+    }
 }
 
 /// What storing the plan's status has made true.

@@ -72,7 +72,7 @@ impl Cluster {
         match request {
             Request::ReadLive { with_policies, .. } => {
                 let policies = with_policies.then(|| vec![self.policy.clone()]);
-                Reply::Live(Live { workloads: self.workloads(), policies, procedure: Lookup::Unread })
+                Reply::Live(Live { workloads: self.workloads(), policies, procedure: Lookup::Unread, limits: None })
             }
             Request::StoreStatus { plan, .. } => {
                 let policy = Arc::make_mut(&mut self.policy);

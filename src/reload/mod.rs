@@ -6,10 +6,11 @@
 //! pods.
 //!
 //! The watches of `store` say when to look, `queue` and `schedule` say in which order, `reconcile` does the I/O, and
-//! `decide` is pure.
+//! `decide` is pure. A `freeze` puts restarts off.
 
 pub mod annotations;
 mod decide;
+mod freeze;
 mod key;
 mod queue;
 mod reconcile;

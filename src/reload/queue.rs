@@ -113,7 +113,7 @@ fn rest_after(failures: usize) -> Duration {
 }
 
 /// A moment of the past becomes now.
-fn instant_of(moment: Timestamp) -> Instant {
+pub fn instant_of(moment: Timestamp) -> Instant {
     let left: Duration = moment.duration_since(Timestamp::now()).try_into().unwrap_or_default();
     Instant::now() + left
 }

@@ -16,7 +16,6 @@ use super::schedule::Reloader;
 use super::source::{Source, SourceId, SourceKind};
 use super::survey::candidates;
 use super::workload::{Stored, Workload, WorkloadId, WorkloadKind};
-use crate::api::Mode;
 use crate::backoff::Backoff;
 use crate::cluster::resource::{REPLICA_SETS, REVISIONS};
 use crate::cluster::{ApiError, Cluster, Event};
@@ -95,6 +94,18 @@ async fn carry_out(
     let Situation { id, workload, now, .. } = *situation;
     let Decision { patch, restarts_for, mut notices, memory, mut wake_at } = decision;
     let restarts = !restarts_for.is_empty();
+    if restarts && let Some(put_off) = reloader.freeze(id, now).await? {
+        state.memory.pending_since.get_or_insert(now);
+        let is_news = reloader.note_put_off(id);
+        // The freeze may have ended while it was being read.
+        reloader.policies.limits_changed.notify_one();
+        if is_news {
+            let message = format!("The restart is put off, since {}", put_off.why);
+            tell(reloader, id, &workload.metadata.uid, Notice { reason: "RestartPutOff", warning: false, message })
+                .await;
+        }
+        return Ok(put_off.until);
+    }
     if restarts && let Err(free_at) = reloader.reserve_restart(now) {
         state.memory.pending_since.get_or_insert(now);
         return Ok(Some(free_at));
@@ -117,7 +128,7 @@ async fn carry_out(
     if restarts {
         reloader.metrics.config_restarts.with_label_values(&[id.namespace.as_str(), id.kind.resource().kind]).inc();
         notices.push(restart_notice(&restarts_for));
-        if workload.is_on_delete() && !is_managed(reloader, id) {
+        if workload.is_on_delete() && reloader.managing_policy(id).is_none() {
             let message =
                 "The set is OnDelete and has no RolloutPolicy in mode Manage, so no pod will restart by itself";
             notices.push(warning("NoPodWillRestart", message.into()));
@@ -195,14 +206,6 @@ async fn revision_created(
     let revisions: Vec<Revision> = cluster.list(address).await?;
     let own = revisions.iter().filter(|revision| revision.belongs_to(workload));
     Ok(own.max_by_key(|revision| revision.number()).and_then(Revision::created))
-}
-
-/// Whether a policy in mode Manage will replace the pods of this set.
-fn is_managed(reloader: &Reloader, id: &WorkloadId) -> bool {
-    let cache = reloader.policies.cache();
-    let Some(held) = cache.namespace(&id.namespace) else { return false };
-    let Some(set) = id.kind.as_set().and_then(|kind| held.set(kind, &id.name)) else { return false };
-    held.policies().any(|policy| policy.spec.mode == Mode::Manage && policy.targets(set))
 }
 
 /// Logs a notice and records it as an Event. A lost Event does not fail the reconcile.

@@ -1,6 +1,6 @@
 //! The loop of the [`Reloader`]: it turns watch events and timers into reconciles, within the rate limits.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -13,13 +13,15 @@ use tracing::{info, warn};
 
 use super::ReloadOptions;
 use super::key::Key;
-use super::queue::Queue;
+use super::queue::{Queue, instant_of};
 use super::reconcile::reconcile;
 use super::store::{self, Change, Workloads};
 use super::workload::WorkloadId;
+use crate::api::Mode;
 use crate::cluster::informer::Informer;
 use crate::cluster::watch::Watched;
 use crate::cluster::{Cluster, Writer};
+use crate::model::Policy;
 use crate::telemetry::Metrics;
 
 /// A reconcile holds the content of its sources, so this bounds memory too.
@@ -35,7 +37,7 @@ pub struct Reloader {
     pub cluster: Cluster,
     pub writer: Writer,
     pub metrics: Arc<Metrics>,
-    /// The operator's cache, to tell whether a set has a policy.
+    /// The operator's cache, for the policies and the limits.
     pub policies: Arc<Watched>,
     /// The namespace in which the key is kept.
     pub home: String,
@@ -45,6 +47,8 @@ pub struct Reloader {
     pub template_versions: Mutex<HashMap<WorkloadId, u64>>,
     /// The restarts of the last minute.
     pub recent: Mutex<VecDeque<Timestamp>>,
+    /// The workloads whose restart a freeze has put off.
+    pub put_off: Mutex<HashSet<WorkloadId>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -89,6 +93,11 @@ impl Reloader {
                     if !announced && workloads.watches.all_filled() {
                         announced = true;
                         info!("following ConfigMaps and Secrets");
+                    }
+                }
+                () = self.policies.limits_changed.notified() => {
+                    for (id, at) in self.thaws() {
+                        queue.wake(&id, at);
                     }
                 }
                 Some((id, state, outcome)) = running.next() => {
@@ -144,6 +153,32 @@ impl Reloader {
 
     pub(super) fn template_version(&self, id: &WorkloadId) -> Option<u64> {
         lock(&self.template_versions).get(id).copied()
+    }
+
+    /// The policy in mode Manage that will replace the pods of this set.
+    pub(super) fn managing_policy(&self, id: &WorkloadId) -> Option<Arc<Policy>> {
+        let cache = self.policies.cache();
+        let held = cache.namespace(&id.namespace)?;
+        let set = held.set(id.kind.as_set()?, &id.name)?;
+        held.shared_policies().find(|policy| policy.spec.mode == Mode::Manage && policy.targets(set)).cloned()
+    }
+
+    /// Returns whether that is news.
+    pub(super) fn note_put_off(&self, id: &WorkloadId) -> bool {
+        lock(&self.put_off).insert(id.clone())
+    }
+
+    /// When each restart that was put off may go, by the cache. One that waits costs no request.
+    fn thaws(&self) -> Vec<(WorkloadId, Instant)> {
+        let limits = self.policies.cache().limits();
+        let mut thaws: Vec<(WorkloadId, Instant)> = Vec::new();
+        lock(&self.put_off).retain(|id| {
+            let put_off = self.put_off_under(limits.as_ref(), id, Timestamp::now());
+            let thaws_at = put_off.as_ref().map_or(Some(Instant::now()), |put_off| put_off.until.map(instant_of));
+            thaws.extend(thaws_at.map(|at| (id.clone(), at)));
+            put_off.is_some()
+        });
+        thaws
     }
 
     /// Reserves one of this minute's restarts. If none is left, the error is the moment at which one will be.

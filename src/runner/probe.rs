@@ -142,7 +142,7 @@ impl<'a> Sender<'a> {
         require_leadership(self.runner)?;
         let mut intake = Intake::new(self.share, attempt);
         let status = match self.runner.pod_access {
-            PodAccess::Direct => transport::exchange(address, tls_target, request, &mut intake).await?,
+            PodAccess::Direct => transport::exchange(address, tls_target, request, Some(&mut intake)).await?,
             PodAccess::PortForward => {
                 let opened =
                     self.runner.cluster.port_forward(self.namespace(), &pod.metadata.name, address.port()).await;

@@ -2,22 +2,17 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use http::uri::Authority;
-use http::{Request, Uri, header};
+use http::Method;
 use http_body_util::Full;
-use hyper::body::Bytes;
-use percent_encoding::percent_decode_str;
 
 use super::StepRunner;
 use super::allowance::Share;
 use super::attempt::Attempt;
+use super::endpoint::Endpoint;
 use super::intake::Intake;
-use super::secrets::Secrets;
-use super::tls::{self, TlsError};
-use super::transport::{self, TlsTarget, TransportError};
-use crate::api::{Tls, Variables};
+use super::tls::TlsError;
+use super::transport::{self, TransportError};
+use crate::api::Variables;
 use crate::policy::{Capability, ExpressionError, Json, OutOfBounds, Query, Range, VariableError};
 use crate::text::{escape_for_url, excerpt};
 
@@ -55,7 +50,7 @@ pub enum QueryError {
 
 /// The URL of a Prometheus, which may hold a user and a password.
 #[derive(Clone, Debug)]
-pub struct Server(Uri);
+pub struct Server(Endpoint);
 
 #[derive(Debug, thiserror::Error)]
 #[error("expected a URL such as http://prometheus:9090")]
@@ -63,43 +58,15 @@ pub struct InvalidUrl;
 
 impl Server {
     pub fn parse(text: &str) -> Result<Self, InvalidUrl> {
-        let url: Uri = text.parse().map_err(|_| InvalidUrl)?;
-        let is_http = matches!(url.scheme_str(), Some("http" | "https"));
-        if !is_http || url.host().is_none() || url.query().is_some() {
-            return Err(InvalidUrl);
-        }
-        Ok(Self(url))
+        Endpoint::parse(text).filter(|endpoint| endpoint.url().query().is_none()).map(Self).ok_or(InvalidUrl)
     }
 
-    async fn send(&self, runner: &StepRunner, query: &str, intake: &mut Intake<'_>) -> Result<u16, QueryError> {
-        let Self(url) = self;
-        let request = self.request(query)?;
-        // An IPv6 address is in brackets.
-        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_secure = url.scheme_str() == Some("https");
-        let port = url.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
-        let mut tls_target = None;
-        if is_secure {
-            // The default settings name no Secret, so the namespace is never used.
-            let mut secrets = Secrets::new(&runner.cluster, "");
-            let config = tls::client_config(&Tls::default(), &mut secrets).await?;
-            tls_target = Some(TlsTarget { config, server_name: host.to_owned() });
-        }
-        Ok(transport::exchange((host, port), tls_target, request, intake).await?)
-    }
-
-    fn request(&self, query: &str) -> Result<Request<Full<Bytes>>, http::Error> {
-        let Self(url) = self;
-        let authority = url.authority().map_or("", Authority::as_str);
-        let (credentials, host_and_port) = authority.rsplit_once('@').unwrap_or(("", authority));
-        let prefix = url.path().trim_end_matches('/');
+    async fn send(&self, query: &str, intake: &mut Intake<'_>) -> Result<u16, QueryError> {
+        let Self(endpoint) = self;
+        let prefix = endpoint.url().path().trim_end_matches('/');
         let path = format!("{prefix}/api/v1/query?query={}", escape_for_url(query));
-        let mut request = Request::get(path).header(header::HOST, host_and_port);
-        if !credentials.is_empty() {
-            let credentials: Vec<u8> = percent_decode_str(credentials).collect();
-            request = request.header(header::AUTHORIZATION, format!("Basic {}", BASE64.encode(credentials)));
-        }
-        request.body(Full::default())
+        let request = endpoint.request(Method::GET, &path).body(Full::default())?;
+        Ok(transport::exchange(endpoint.address(), endpoint.tls()?, request, Some(intake)).await?)
     }
 }
 
@@ -115,7 +82,7 @@ pub async fn check(
     let text = query.text.expand(variables)?;
     let attempt = Attempt::begin(timeout);
     let mut intake = Intake::new(share, &attempt);
-    let status = attempt.limit(server.send(runner, &text, &mut intake)).await;
+    let status = attempt.limit(server.send(&text, &mut intake)).await;
     let status = status.unwrap_or(Err(QueryError::TimedOut(timeout)))?;
     let range = query.bounds.resolve(variables)?;
     share.judge(intake.finish(), move |body| judge(status, body, range)).await

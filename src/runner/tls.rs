@@ -1,4 +1,4 @@
-//! TLS for requests to pods and to Prometheus: which servers to trust, and which certificate to show them.
+//! TLS for requests to pods and to other servers: which servers to trust, and which certificate to show them.
 
 use std::sync::Arc;
 
@@ -6,7 +6,9 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme, WantsVerifier,
+};
 use rustls_platform_verifier::BuilderVerifierExt;
 
 use super::secrets::{SecretError, Secrets};
@@ -27,9 +29,18 @@ pub enum TlsError {
     WrongKey,
 }
 
-pub async fn client_config(tls: &Tls, secrets: &mut Secrets<'_>) -> Result<ClientConfig, TlsError> {
+fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
     #[allow(deprecated, reason = "it takes the one provider that is built in, as the Kubernetes client does")]
-    let builder = ClientConfig::builder();
+    ClientConfig::builder()
+}
+
+/// Trusts what the system trusts, and shows no certificate.
+pub fn system_config() -> Result<ClientConfig, TlsError> {
+    Ok(builder().with_platform_verifier().map_err(|_| TlsError::NoSystemRoots)?.with_no_client_auth())
+}
+
+pub async fn client_config(tls: &Tls, secrets: &mut Secrets<'_>) -> Result<ClientConfig, TlsError> {
+    let builder = builder();
     let builder = if tls.insecure_skip_verify {
         let verifier = AnyCertificate(builder.crypto_provider().signature_verification_algorithms);
         builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))

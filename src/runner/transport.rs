@@ -60,12 +60,12 @@ pub struct TlsTarget {
     pub server_name: String,
 }
 
-/// Connects, sends the request, and reads the whole body into `intake`. Gives the status.
+/// Connects, sends the request, and reads the whole body into `intake` if there is one. Gives the status.
 pub async fn exchange(
     address: impl ToSocketAddrs,
     tls: Option<TlsTarget>,
     request: Request<Full<Bytes>>,
-    intake: &mut Intake<'_>,
+    intake: Option<&mut Intake<'_>>,
 ) -> Result<u16, TransportError> {
     exchange_on(connect(address).await?, tls, request, intake).await
 }
@@ -77,7 +77,7 @@ pub async fn exchange_forwarded(
     request: Request<Full<Bytes>>,
     intake: &mut Intake<'_>,
 ) -> Result<u16, TransportError> {
-    let outcome = exchange_on(stream, tls, request, intake).await;
+    let outcome = exchange_on(stream, tls, request, Some(intake)).await;
     // The kubelet's words come before the end of the stream, and say more than that does.
     match (outcome, failure.now_or_never().flatten()) {
         (Err(_), Some(why)) if why.contains("connection refused") => {
@@ -92,7 +92,7 @@ async fn exchange_on(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     tls: Option<TlsTarget>,
     request: Request<Full<Bytes>>,
-    intake: &mut Intake<'_>,
+    intake: Option<&mut Intake<'_>>,
 ) -> Result<u16, TransportError> {
     let Some(tls) = tls else { return send(stream, request, intake).await };
     let server_name = ServerName::try_from(tls.server_name).map_err(|_| TransportError::ServerName)?;
@@ -112,9 +112,11 @@ async fn connect(address: impl ToSocketAddrs) -> Result<TcpStream, TransportErro
 async fn send(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     request: Request<Full<Bytes>>,
-    intake: &mut Intake<'_>,
+    intake: Option<&mut Intake<'_>>,
 ) -> Result<u16, TransportError> {
-    intake.attempt.note_sent();
+    if let Some(intake) = &intake {
+        intake.attempt.note_sent();
+    }
     let handshake = http1::Builder::new().max_buf_size(READ_BUFFER).handshake(TokioIo::new(stream)).await;
     let (sender, connection) = handshake.map_err(|error| TransportError::broken(&error))?;
     // The connection must be driven meanwhile. If it fails, so does the response.
@@ -131,10 +133,11 @@ async fn send(
 async fn round_trip(
     mut sender: http1::SendRequest<Full<Bytes>>,
     request: Request<Full<Bytes>>,
-    intake: &mut Intake<'_>,
+    intake: Option<&mut Intake<'_>>,
 ) -> Result<u16, TransportError> {
     let response = sender.send_request(request).await.map_err(|error| TransportError::broken(&error))?;
     let status = response.status().as_u16();
+    let Some(intake) = intake else { return Ok(status) };
     let mut chunks = response.into_body().into_data_stream();
     while let Some(chunk) = chunks.next().await {
         intake.push(&chunk.map_err(|error| TransportError::broken(&error))?).await?;

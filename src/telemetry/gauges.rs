@@ -1,4 +1,4 @@
-//! The gauges about sets and policies.
+//! The gauges about sets, policies and limits.
 //!
 //! The [`CacheCollector`] works them out from the cache at each scrape, so no series outlives its object. A [`Scrape`]
 //! holds one [`Family`] of series for each name.
@@ -14,7 +14,7 @@ use crate::api::{CHECKS_PASSING, Coverage, READY, SetKind};
 use crate::cluster::cache::{Cache, Namespace};
 use crate::cluster::resource::PODS;
 use crate::cluster::watch::Watched;
-use crate::model::Policy;
+use crate::model::{Limit, Policy};
 use crate::plan::{Slot, Target};
 use crate::policy::CompiledPolicy;
 
@@ -25,40 +25,26 @@ pub struct CacheCollector {
     watched: Arc<Watched>,
     /// Each scrape fills a copy of this.
     empty: Scrape,
+    descs: Vec<Desc>,
 }
 
 impl CacheCollector {
     pub fn new(watched: Arc<Watched>) -> prometheus::Result<Self> {
-        Ok(Self { watched, empty: Scrape::new()? })
+        let empty = Scrape::new()?;
+        let descs = empty.clone().finish().into_iter().map(|(desc, _)| desc).collect();
+        Ok(Self { watched, empty, descs })
     }
 }
 
 impl Collector for CacheCollector {
     fn desc(&self) -> Vec<&Desc> {
-        let Scrape {
-            stale_revision,
-            revision_mismatch,
-            outdated_pods,
-            outdated_daemons,
-            policy_state,
-            checks_passing,
-            drain_waiting,
-        } = &self.empty;
-        vec![
-            &stale_revision.desc,
-            &revision_mismatch.desc,
-            &outdated_pods.desc,
-            &outdated_daemons.desc,
-            &policy_state.desc,
-            &checks_passing.desc,
-            &drain_waiting.desc,
-        ]
+        self.descs.iter().collect()
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
         let mut scrape = self.empty.clone();
         scrape.add_all(&self.watched.cache(), Timestamp::now());
-        scrape.finish()
+        scrape.finish().into_iter().map(gauges).collect()
     }
 }
 
@@ -71,6 +57,11 @@ struct Scrape {
     policy_state: Family<3>,
     checks_passing: Family<2>,
     drain_waiting: Family<2>,
+    undelivered: Family<2>,
+    limit_places: Family<1>,
+    limit_holders: Family<1>,
+    limit_valid: Family<1>,
+    freeze_open_ended: Family<1>,
 }
 
 impl Scrape {
@@ -111,12 +102,28 @@ impl Scrape {
                 "How long the oldest eviction that is still asked for has been refused.",
                 ["namespace", "policy"],
             )?,
+            undelivered: Family::new(
+                "ondelete_notifications_undelivered",
+                "Notifications that wait for the receiver, if there are any.",
+                ["namespace", "policy"],
+            )?,
+            limit_places: Family::new("ondelete_limit_places", "The places of a limit; 0 for a freeze.", ["limit"])?,
+            limit_holders: Family::new("ondelete_limit_holders", "The places that are taken.", ["limit"])?,
+            limit_valid: Family::new("ondelete_limit_valid", "0 if the limit can't be understood.", ["limit"])?,
+            freeze_open_ended: Family::new(
+                "ondelete_freeze_open_ended",
+                "1 for a freeze with no end, 0 for one that has an end.",
+                ["limit"],
+            )?,
         })
     }
 
     fn add_all(&mut self, cache: &Cache, now: Timestamp) {
         // Of all a spec, only minReadySeconds bears on these figures. So none is compiled while the cache is locked.
         let mut spec = CompiledPolicy::fallback();
+        for limit in cache.limits().unwrap_or_default().all().iter().filter(|limit| limit.is_in_force(now)) {
+            self.add_limit(limit);
+        }
         for held in cache.namespaces() {
             for policy in held.policies() {
                 if let Some(ready) = policy.status.condition(READY) {
@@ -126,6 +133,9 @@ impl Scrape {
                     policy.status.condition(CHECKS_PASSING).filter(|checks| checks.status != "Unknown")
                 {
                     self.checks_passing.add([&policy.namespace, &policy.name], usize::from(checks.status == "True"));
+                }
+                if !policy.status.notifications.is_empty() {
+                    self.undelivered.add([&policy.namespace, &policy.name], policy.status.notifications.len());
                 }
                 if policy.covers(Coverage::Drains) {
                     let oldest = policy.drains.iter().filter(|drain| drain.stands(now)).map(|drain| drain.first).min();
@@ -160,7 +170,18 @@ impl Scrape {
         }
     }
 
-    fn finish(self) -> Vec<MetricFamily> {
+    /// A limit that has ended has no series.
+    fn add_limit(&mut self, limit: &Limit) {
+        let name = [limit.name.as_str()];
+        self.limit_places.add(name, limit.places());
+        self.limit_holders.add(name, limit.status.holders.len());
+        self.limit_valid.add(name, usize::from(limit.error.is_none()));
+        if limit.is_a_freeze() {
+            self.freeze_open_ended.add(name, usize::from(limit.until().is_none()));
+        }
+    }
+
+    fn finish(self) -> Vec<(Desc, Vec<Metric>)> {
         vec![
             self.stale_revision.finish(),
             self.revision_mismatch.finish(),
@@ -169,6 +190,11 @@ impl Scrape {
             self.policy_state.finish(),
             self.checks_passing.finish(),
             self.drain_waiting.finish(),
+            self.undelivered.finish(),
+            self.limit_places.finish(),
+            self.limit_holders.finish(),
+            self.limit_valid.finish(),
+            self.freeze_open_ended.finish(),
         ]
     }
 }
@@ -212,14 +238,18 @@ impl<const LABELS: usize> Family<LABELS> {
         self.series.push(series);
     }
 
-    fn finish(self) -> MetricFamily {
-        let mut family = MetricFamily::default();
-        family.set_name(self.desc.fq_name);
-        family.set_help(self.desc.help);
-        family.set_field_type(MetricType::GAUGE);
-        family.set_metric(self.series);
-        family
+    fn finish(self) -> (Desc, Vec<Metric>) {
+        (self.desc, self.series)
     }
+}
+
+fn gauges((desc, series): (Desc, Vec<Metric>)) -> MetricFamily {
+    let mut family = MetricFamily::default();
+    family.set_name(desc.fq_name);
+    family.set_help(desc.help);
+    family.set_field_type(MetricType::GAUGE);
+    family.set_metric(series);
+    family
 }
 
 #[cfg(test)]
@@ -232,7 +262,7 @@ mod tests {
     fn a_series_keeps_the_order_of_its_labels_and_escapes_their_values() {
         let mut family = Scrape::new().unwrap().outdated_daemons;
         family.add(["apps", "a\"b\\c\nd"], 1200);
-        let text = TextEncoder::new().encode_to_string(&[family.finish()]).unwrap();
+        let text = TextEncoder::new().encode_to_string(&[gauges(family.finish())]).unwrap();
         let expected = [
             "# HELP ondelete_daemonset_outdated_pods Pods that still need replacing.",
             "# TYPE ondelete_daemonset_outdated_pods gauge",

@@ -25,6 +25,7 @@ pub struct Metrics {
     pub step_attempts: IntCounterVec,
     pub config_restarts: IntCounterVec,
     pub status_corrections: IntCounterVec,
+    pub notifications: IntCounterVec,
     pub rollout_duration: Histogram,
     pub reconcile_duration: Histogram,
     leader: IntGauge,
@@ -78,6 +79,11 @@ impl Metrics {
             status_corrections: counter(
                 "ondelete_status_corrections_total",
                 "Attempts to correct a set's status.",
+                &["result"],
+            )?,
+            notifications: counter(
+                "ondelete_notifications_total",
+                "Notifications that were delivered or dropped, and tries that failed.",
                 &["result"],
             )?,
             rollout_duration: histogram(

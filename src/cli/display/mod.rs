@@ -11,19 +11,28 @@ pub mod table;
 use console::Style;
 use jiff::Timestamp;
 
+use super::inventory::PolicyWithoutTarget;
 use super::names::Name;
 use super::report::Report;
 use crate::api::SetKind;
 pub use canvas::Canvas;
 pub use screen::Screen;
 
-/// A table with a row for each set.
-pub fn sets(reports: &[Report], with_namespace: bool, canvas: Canvas) -> Vec<String> {
+/// A table with a row for each set, and for each policy that has none.
+pub fn sets(
+    reports: &[Report],
+    without_target: &[PolicyWithoutTarget],
+    with_namespace: bool,
+    canvas: Canvas,
+) -> Vec<String> {
     let mut header: Vec<&str> = vec!["NAME", "MODE", "UPDATED", "AVAILABLE", "REASON"];
     if with_namespace {
         header.insert(0, "NAMESPACE");
     }
-    let rows: Vec<Vec<String>> = reports.iter().map(|report| set_row(report, with_namespace, canvas)).collect();
+    let of_sets = reports.iter().map(|report| set_row(report, canvas));
+    let of_policies = without_target.iter().map(|policy| policy_row(policy, canvas));
+    let rows: Vec<Vec<String>> =
+        of_sets.chain(of_policies).map(|row| row[usize::from(!with_namespace)..].to_vec()).collect();
     table::lines(header, rows)
 }
 
@@ -33,25 +42,33 @@ pub fn named(reports: &[Report], canvas: Canvas, now: Timestamp) -> Vec<String> 
         [] => Vec::new(),
         [report] => one_set(report, canvas, now),
         [first, ..] => {
-            let mut lines = sets(reports, false, canvas);
+            let mut lines = sets(reports, &[], false, canvas);
             lines.extend(policy_footer(first, canvas));
             lines
         }
     }
 }
 
-fn set_row(report: &Report, with_namespace: bool, canvas: Canvas) -> Vec<String> {
-    let mut row: Vec<String> = vec![
+fn policy_row(policy: &PolicyWithoutTarget, canvas: Canvas) -> [String; 6] {
+    [
+        policy.namespace.clone(),
+        Name::Policy(policy.policy.clone()).typed(),
+        format!("{:?}", policy.mode),
+        "-".into(),
+        "-".into(),
+        canvas.paint(policy.reason, Style::new().red()),
+    ]
+}
+
+fn set_row(report: &Report, canvas: Canvas) -> [String; 6] {
+    [
+        report.namespace.clone(),
         Name::Set(report.kind, report.name.clone()).typed(),
         mode(report).unwrap_or("-".into()),
         format!("{}/{}", report.updated_replicas, report.replicas),
         format!("{}/{}", report.available_replicas, report.replicas),
         painted_reason(report, canvas) + if report.failed_check.is_some() { " (checks fail)" } else { "" },
-    ];
-    if with_namespace {
-        row.insert(0, report.namespace.clone());
-    }
-    row
+    ]
 }
 
 /// What all the sets of a policy wait for. The report of any one of them tells.

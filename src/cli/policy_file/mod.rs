@@ -18,7 +18,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::api::{API_VERSION, POLICY_KIND, PROCEDURE_KIND, PolicySpec, ProcedureSpec, crd, procedure_crd};
+use crate::api::{API_VERSION, LIMIT_KIND, POLICY_KIND, PROCEDURE_KIND, PolicySpec, ProcedureSpec, crd, procedure_crd};
 use crate::policy::Lookup;
 use crate::text::excerpt;
 use conform::{SchemaError, conform};
@@ -142,8 +142,11 @@ fn ours_in(document: &Node) -> Vec<&Node> {
 }
 
 fn is_meant_as_ours(object: &Node) -> bool {
-    object.text("kind") == Some(POLICY_KIND)
-        || object.text("apiVersion").is_some_and(|version| version.starts_with("ondelete.dev"))
+    match object.text("kind") {
+        Some(POLICY_KIND) => true,
+        Some(LIMIT_KIND) => false,
+        _ => object.text("apiVersion").is_some_and(|version| version.starts_with("ondelete.dev")),
+    }
 }
 
 fn to_policy(object: &Node, schema: &Value, procedures: &BTreeMap<String, Lookup>) -> Result<FilePolicy, ParseError> {
@@ -257,6 +260,10 @@ mod tests {
         let many_values = json!({"kind": "ConfigMap", "data": vec![0; 300_000], "text": "x".repeat(5 << 20)});
         for (what, text) in [
             ("comments", POLICY.replace("spec:\n", &format!("spec:\n{}", "  # why\n".repeat(40)))),
+            (
+                "a limit",
+                format!("apiVersion: {API_VERSION}\nkind: RolloutLimit\nspec: {{maxConcurrent: 1}}\n---\n{POLICY}"),
+            ),
             ("a duplicate label", beside("labels: {a: b, a: c}")),
             ("a duplicate field", POLICY.replace("  order:", "  order: up\n  order:")),
             ("empty documents", format!("{}{POLICY}", "---\n".repeat(1100))),

@@ -83,7 +83,10 @@ impl<'a> Assessment<'a> {
         }
         let is_covered =
             ready.reason == self.plan.reason.code() && matches!(self.plan.reason, Reason::Disruption { .. });
-        if self.plan.actions.is_empty() && !stopped_early(stored) && !is_covered {
+        // Only the operator has read the limits.
+        let is_limited = matches!(ready.reason.as_str(), "Queued" | "Frozen" | "LimitsUnreadable")
+            && self.plan.reason.class() != ReasonClass::Done;
+        if self.plan.actions.is_empty() && !stopped_early(stored) && !is_covered && !is_limited {
             return None;
         }
         Some(Explanation { reason: ready.reason.clone(), message: ready.message.clone() })

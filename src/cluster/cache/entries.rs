@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Cache, Change};
 use crate::cluster::slim::{Budget, DaemonSet, Node, Procedure, Revision, StatefulSet};
 use crate::cluster::store::Stored;
-use crate::model::{PodView, Policy, SetView};
+use crate::model::{Limit, PodView, Policy, SetView};
 
 /// An object before and after an update. `None` where it did not exist.
 struct Versions<T> {
@@ -44,7 +44,12 @@ impl Stored for Policy {
                 (Some(old), Some(new)) if old.spec == new.spec => Vec::new(),
                 _ => versions.iter().flat_map(|policy| held.targets_of(policy)).collect(),
             };
-            vec![Change::Policy { namespace: namespace.to_owned(), name: name.to_owned(), sets }]
+            let mut changes = vec![Change::Policy { namespace: namespace.to_owned(), name: name.to_owned(), sets }];
+            let applies_as_before = versions.old.zip(versions.new).is_some_and(|(old, new)| {
+                old.status.place_request == new.status.place_request && old.labels == new.labels
+            });
+            changes.extend((!applies_as_before).then_some(Change::Applicant));
+            changes
         })
     }
 
@@ -155,6 +160,25 @@ impl Stored for Procedure {
 
     fn names(cache: &Cache) -> Vec<(&str, &str)> {
         cache.procedures.keys().map(|name| ("", name.as_str())).collect()
+    }
+}
+
+impl Stored for Limit {
+    type Store = Cache;
+
+    fn put(cache: &mut Cache, _: &str, name: &str, view: Option<Self>) -> Vec<Change> {
+        let versions = replace(&mut cache.limits, name, view);
+        match (&versions.old, &versions.new) {
+            (Some(old), Some(new)) if old.spec == new.spec && old.error == new.error => {
+                let holders = versions.iter().flat_map(|limit| &limit.status.holders);
+                vec![Change::Places(holders.map(|holder| holder.applicant.uid.clone()).collect())]
+            }
+            _ => vec![Change::Limit],
+        }
+    }
+
+    fn names(cache: &Cache) -> Vec<(&str, &str)> {
+        cache.limits.keys().map(|name| ("", name.as_str())).collect()
     }
 }
 

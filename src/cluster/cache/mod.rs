@@ -10,11 +10,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ApiError;
-use super::resource::{DAEMON_SETS, NODES, PODS, POLICIES, PROCEDURES, REVISIONS, Resource, STATEFUL_SETS};
+use super::resource::{DAEMON_SETS, LIMITS, NODES, PODS, POLICIES, PROCEDURES, REVISIONS, Resource, STATEFUL_SETS};
 use super::slim::{Procedure, Revision};
 use super::store::{Health, Store, Watches};
 use crate::api::SetKind;
-use crate::model::{Nodes, Policy, SetView, Workload};
+use crate::model::{Limit, Limits, Nodes, Policy, SetView, Workload};
 use crate::policy::Lookup;
 use crate::reconcile::LASTING_REFUSAL;
 
@@ -27,6 +27,9 @@ pub struct Cache {
     namespaces: BTreeMap<String, Namespace>,
     pub nodes: Arc<Nodes>,
     procedures: BTreeMap<String, Lookup>,
+    limits: BTreeMap<String, Arc<Limit>>,
+    /// What is known of the limits while their watch can't be started. `None` until that has been tried.
+    pub(super) unwatched_limits: Option<Limits>,
     watches: Watches,
 }
 
@@ -53,6 +56,12 @@ pub enum Change {
     Zones,
     /// The RolloutProcedure of this name has changed.
     Procedure(String),
+    /// A limit has come, gone or been edited.
+    Limit,
+    /// Only the status of a limit has changed. These are the UIDs of its holders, before and after.
+    Places(Vec<String>),
+    /// The request of some policy for a place has changed, or its labels have.
+    Applicant,
     /// A list has ended, or a watch has failed or recovered.
     Everything,
 }
@@ -118,6 +127,11 @@ impl Cache {
         self.watches.iter().all(|(resource, health)| health.filled || !ESSENTIAL.contains(&resource))
     }
 
+    /// Whether the policies of any namespace have been listed.
+    pub(super) fn has_listed_policies(&self) -> bool {
+        self.watches.iter().any(|(resource, health)| resource == POLICIES && health.filled)
+    }
+
     /// Whether every resource that is watched has been listed.
     pub fn wholly_filled(&self) -> bool {
         self.watches.all_filled()
@@ -134,6 +148,14 @@ impl Cache {
         let lasting_error = health.error.as_ref().filter(|_| health.repeats >= LASTING_REFUSAL);
         let listed = || health.filled.then(|| self.procedures.get(name).cloned().unwrap_or(Lookup::Absent));
         lasting_error.and_then(Procedure::unavailable).or_else(listed)
+    }
+
+    /// `None` until they have been listed, or that has failed for good.
+    pub fn limits(&self) -> Option<Limits> {
+        let Some(health) = self.health(LIMITS, "") else { return self.unwatched_limits.clone() };
+        let lasting_error = health.error.as_ref().filter(|_| health.repeats >= LASTING_REFUSAL);
+        let listed = || health.filled.then(|| Limits::of(self.limits.values().cloned()));
+        lasting_error.map(Limits::from).or_else(listed)
     }
 
     pub(super) fn needs_procedures(&self) -> bool {

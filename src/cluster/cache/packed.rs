@@ -12,7 +12,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::api::SetKind;
-use crate::model::{Containers, Hold, PodView, Restart, Runs, SetView};
+use crate::model::{Containers, Hold, Images, PodView, Restart, Runs, SetView};
 
 /// Parts the strings of a pod. No name, UID or label value can hold it.
 const SEPARATOR: &str = "\n";
@@ -33,6 +33,8 @@ struct Packed {
     ready: bool,
     launched: bool,
     terminating: bool,
+    /// Shared with its neighbours, since the pods of a set mostly have the same.
+    images: Images,
     rare: Option<Box<Rare>>,
 }
 
@@ -51,7 +53,12 @@ impl Pods {
     /// Adds, replaces or removes a pod. Returns the UID of the owner that it has, or had.
     pub fn put(&mut self, name: &str, view: Option<PodView>) -> Option<String> {
         let old = self.0.take(name);
-        let Some(view) = view else { return old.map(|old| old.owner().to_owned()) };
+        let Some(mut view) = view else { return old.map(|old| old.owner().to_owned()) };
+        let before = self.0.range::<str, _>((Bound::Unbounded, Bound::Excluded(name))).next_back();
+        let after = self.0.range::<str, _>((Bound::Excluded(name), Bound::Unbounded)).next();
+        if let Some(alike) = old.iter().chain(before).chain(after).find(|other| other.images == view.images) {
+            view.images = alike.images.clone();
+        }
         self.0.insert(Packed::new(&view));
         Some(view.owner)
     }
@@ -110,6 +117,7 @@ impl Packed {
             ready: pod.ready,
             launched: pod.launched,
             terminating: pod.terminating,
+            images: pod.images.clone(),
             rare: (rare != Rare::default()).then(|| Box::new(rare)),
         }
     }
@@ -147,6 +155,7 @@ impl Packed {
             finalizers,
             containers,
             runs: Runs(runs.into()),
+            images: self.images.clone(),
             restart,
             hold,
         }
@@ -212,6 +221,7 @@ mod tests {
             started: Some(time(2)),
             ready_changed: time(3),
             terminating: true,
+            images: Images::of([("db", owner)].into_iter()),
             trouble: Some("crashes".into()),
             finalizers: ["hold".into()].into(),
             ..PodView::default()

@@ -4,6 +4,7 @@
 //! with the little metadata that kube's watcher needs.
 
 mod container;
+mod limit;
 mod pod;
 mod policy;
 mod procedure;
@@ -19,7 +20,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 use super::resource::{BUDGETS, NODES, Resource};
-use crate::model::Labels;
+use crate::model::{Images, Labels};
 pub use pod::PodAndOwner;
 pub use procedure::Procedure;
 pub use set::{DaemonSet, Revision, StatefulSet};
@@ -59,6 +60,18 @@ pub struct Metadata {
     /// The number of a ControllerRevision, which is a top-level field of that object.
     #[serde(skip)]
     pub revision: i64,
+}
+
+/// An ordinary container of a pod or a template.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerSpec {
+    name: String,
+    image: String,
+}
+
+fn images_of(containers: &[ContainerSpec]) -> Images {
+    Images::of(containers.iter().map(|container| (container.name.as_str(), container.image.as_str())))
 }
 
 /// An owner reference.

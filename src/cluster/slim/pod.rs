@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::container::{ContainerStatus, InitContainer};
-use super::{Metadata, Owner, View};
+use super::{ContainerSpec, Metadata, Owner, View, images_of};
 use crate::api::{HOLD_ANNOTATION, RESTART_ANNOTATION, SetKind};
 use crate::cluster::resource::{PODS, Resource};
 use crate::model::{ContainerKind, Containers, Hold, NOT_STARTED, PodView, REVISION_LABEL, Restart, Runs};
@@ -27,6 +27,7 @@ pub struct PodSpec {
     node_name: Option<String>,
     affinity: Option<serde_json::Value>,
     init_containers: Vec<InitContainer>,
+    containers: Vec<ContainerSpec>,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,6 +77,7 @@ impl View for PodView {
             name: metadata.name,
             uid: metadata.uid,
             resource_version: metadata.resource_version,
+            images: images_of(&spec.containers),
             node: spec.node(kind),
             owner,
             revision: metadata.labels.remove(REVISION_LABEL).unwrap_or_default(),

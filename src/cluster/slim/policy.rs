@@ -36,6 +36,7 @@ impl View for Policy {
             generation: metadata.generation,
             deleting: metadata.deletion_timestamp.is_some(),
             finalizers: metadata.finalizers,
+            labels: metadata.labels,
             approved: metadata.annotations.get(APPROVED_ANNOTATION).map(|approval| excerpt(approval, 100)),
             skips,
             spec,
@@ -111,6 +112,7 @@ mod tests {
     const LEFT_UNREADY: &str = include_str!("left-unready.json");
     const COVERED: &str = include_str!("covered.json");
     const WITH_PROCEDURE: &str = include_str!("with-procedure.json");
+    const WITH_HISTORY: &str = include_str!("with-history.json");
 
     /// Defaults may be added, and nothing may be lost.
     fn assert_within(stored: &Value, read: &Value, path: &str) {
@@ -196,6 +198,15 @@ mod tests {
     }
 
     #[test]
+    fn a_request_for_a_place_a_history_and_a_notification_are_read_whole() {
+        let stored: Value = serde_json::from_str(WITH_HISTORY).unwrap();
+        let status = serde_json::from_str::<Slim<Policy>>(WITH_HISTORY).unwrap().view.unwrap().status;
+        assert_eq!(json!(status), stored["status"]);
+        assert!(status.outgrows_first_format());
+        assert!(!PolicyStatus { place_request: None, ..status }.outgrows_first_format());
+    }
+
+    #[test]
     fn a_policy_of_a_later_release_still_covers_what_this_one_knows() {
         let later = COVERED.replace(r#""ScaleDowns", "NewPods""#, r#""Reboots""#);
         let policy = serde_json::from_str::<Slim<Policy>>(&later).unwrap().view.unwrap();
@@ -227,19 +238,25 @@ mod tests {
         let first: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
         let mut new: Vec<String> = paths(schema, true).difference(&paths(&first["status"], false)).cloned().collect();
         // These come and go as a whole.
-        new.retain(|path| !["newPods.", "procedure.", "scaleDowns."].iter().any(|whole| path.starts_with(whole)));
+        let wholes =
+            ["history.", "newPods.", "notifications.", "placeRequest.", "procedure.", "scaleDowns.", "underWay."];
+        new.retain(|path| !wholes.iter().any(|whole| path.starts_with(whole)));
         // `outgrows_first_format` says why some are not checked.
         assert_eq!(
             new,
             [
+                "history",
                 "hookFailure.cause",
                 "newPods",
+                "notifications",
+                "placeRequest",
                 "procedure",
                 "scaleDowns",
                 "turns.beganStopped",
                 "turns.cause",
                 "turns.grantedAmong",
                 "turns.grantedUntil",
+                "underWay",
                 "waiting.stoppedAt"
             ]
         );

@@ -5,7 +5,7 @@ use kube::core::Selector;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Metadata, View};
+use super::{ContainerSpec, Metadata, View, images_of};
 use crate::api::{RELEASE_ANNOTATION, SetKind};
 use crate::cluster::resource::{DAEMON_SETS, REVISIONS, Resource, STATEFUL_SETS};
 use crate::model::{Restart, SetView};
@@ -33,7 +33,7 @@ struct ClaimRetention {
     when_scaled: String,
 }
 
-/// Of the pod template, only one annotation and the names of the containers are built.
+/// Of the pod template, only one annotation and the names and images of the containers are built.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Template {
@@ -57,13 +57,7 @@ struct TemplateAnnotations {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct TemplateSpec {
-    containers: Vec<Container>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Container {
-    name: String,
+    containers: Vec<ContainerSpec>,
 }
 
 impl Template {
@@ -129,6 +123,7 @@ impl View for StatefulSet {
             labels: metadata.labels,
             misscheduled: 0,
             containers: spec.template.container_names(),
+            images: images_of(&spec.template.spec.containers),
             template_asks_restart: spec.template.asks_restart(),
             deletes_claims_when_scaled: spec.persistent_volume_claim_retention_policy.when_scaled == "Delete",
             counts_short: status.updated_replicas.min(status.available_replicas) < spec.replicas.unwrap_or(1),

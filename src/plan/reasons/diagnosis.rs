@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Absence, Blocker, Reason};
+use super::{Absence, Blocker, LimitWait, Reason};
 use crate::api::READY;
 use crate::backoff::after;
 use crate::plan::slots::{Route, all_slots};
@@ -23,7 +23,10 @@ pub struct Diagnosis {
 impl Diagnosis {
     /// `since` is the last progress.
     pub(in crate::plan) fn of(draft: &Draft, targets: &[Target], wait: &Reason, since: Timestamp) -> Self {
-        if matches!(wait, Reason::OutsideWindow { .. }) {
+        if matches!(
+            wait,
+            Reason::OutsideWindow { .. } | Reason::Limited(LimitWait::Frozen(_) | LimitWait::Queued { .. })
+        ) {
             return Self { real_cause: None, remedy: earlier_cause(draft), quotes_earlier: true };
         }
         let (real_cause, remedies) = match hidden_cause(draft, targets, wait, since) {
@@ -34,7 +37,7 @@ impl Diagnosis {
     }
 }
 
-/// Nothing is asked outside a window, so the last message is all that is known.
+/// Nothing is asked outside a window or without a place, so the last message is all that is known.
 fn earlier_cause(draft: &Draft) -> String {
     let message = draft.snapshot.policy.status.condition(READY).map_or("", |ready| &ready.message);
     let cause = message.split_once(BEFORE_THE_WINDOW).or(message.split_once(": ")).map_or(message, |(_, rest)| rest);
@@ -95,6 +98,10 @@ fn remedies(draft: &Draft, targets: &[Target], wait: &Reason) -> Vec<String> {
         Reason::PodUnavailable(Blocker::TurnOfAnother(_)) => only("do what the status of that policy says"),
         Reason::Replacing { .. } | Reason::PodUnavailable(_) => for_pods(draft, targets),
         Reason::Checking { .. } => only("let the steps answer, or raise progressDeadline if they need longer"),
+        Reason::Limited(LimitWait::Asking { .. }) => {
+            only("let the operator patch rolloutlimits/status; its log says more")
+        }
+        Reason::Limited(_) => only("mend what keeps the operator from reading the limits"),
         Reason::NotObserved { .. } => only("check that the controller manager runs"),
         Reason::TargetNotFound { .. } if draft.status.owes_clean_up() => {
             only("bring the set back, since clean-up is still owed and may need its pods")

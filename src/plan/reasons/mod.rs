@@ -7,12 +7,14 @@
 mod diagnosis;
 mod text;
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 use super::slots::all_slots;
 use super::{Slot, Target};
-use crate::api::{Cause, SetKind};
-use crate::model::{Rival, SetView};
+use crate::api::{Cause, FullLimit, SetKind};
+use crate::model::{Limit, LimitsError, Rival, SetView};
 use crate::policy::Span;
 pub use diagnosis::{Diagnosis, FIX_THE_TEMPLATE};
 pub use text::{approve_command, on_delete_command};
@@ -100,6 +102,7 @@ pub enum Reason {
     OutsideWindow {
         opens: Option<ZonedDateTime>,
     },
+    Limited(LimitWait),
     Paused(Backlog),
     Partitioned {
         backlog: Backlog,
@@ -153,6 +156,21 @@ pub enum Reason {
         slot: String,
         revision: String,
     },
+}
+
+/// How the limits hold a rollout's next turn back.
+#[derive(Clone, Debug, PartialEq)]
+pub enum LimitWait {
+    /// It lacks a place, and there is room.
+    Asking {
+        limit: String,
+    },
+    Queued {
+        limit: Arc<Limit>,
+        behind: FullLimit,
+    },
+    Frozen(Arc<Limit>),
+    Unreadable(LimitsError),
 }
 
 /// The rule that holds the next removal, or the finish, back.
@@ -308,11 +326,15 @@ impl Reason {
         self.classify().1
     }
 
-    /// Whether it is the wait for a window or a checkpoint.
+    /// Whether it is the wait for a window, a checkpoint or a limit.
     pub fn is_for_the_schedule(&self) -> bool {
         matches!(
             self,
-            Self::OutsideWindow { .. } | Self::Soaking { .. } | Self::AwaitingApproval { .. } | Self::SetsSettling
+            Self::OutsideWindow { .. }
+                | Self::Soaking { .. }
+                | Self::AwaitingApproval { .. }
+                | Self::SetsSettling
+                | Self::Limited(_)
         )
     }
 
@@ -339,6 +361,11 @@ impl Reason {
             Self::Soaking { .. } => ("Soaking", Asked),
             Self::AwaitingApproval { .. } => ("AwaitingApproval", Asked),
             Self::OutsideWindow { .. } => ("OutsideWindow", Asked),
+            Self::Limited(LimitWait::Asking { .. }) => ("Checking", Waiting),
+            Self::Limited(LimitWait::Queued { .. }) => ("Queued", Asked),
+            Self::Limited(LimitWait::Frozen(_)) => ("Frozen", Asked),
+            Self::Limited(LimitWait::Unreadable(LimitsError::Forbidden)) => ("Forbidden", Stalled),
+            Self::Limited(LimitWait::Unreadable(LimitsError::Other(_))) => ("LimitsUnreadable", Waiting),
             Self::Paused(_) => ("Paused", Asked),
             Self::Partitioned { .. } => ("Partitioned", Asked),
             Self::PodHeld { .. } => ("PodHeld", Asked),

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::{Absence, Backlog, Blocker, Down, OwnTurn, Reason};
+use super::{Absence, Backlog, Blocker, Down, LimitWait, OwnTurn, Reason};
 use crate::api::{Cause, HOLD_ANNOTATION, RELEASE_ANNOTATION, SetKind};
-use crate::model::NOT_STARTED;
+use crate::model::{Limit, LimitsError, NOT_STARTED};
 use crate::text::{excerpt, some_of};
 
 /// A message is cut at its end, where a stall has its remedy. So the cause is cut first.
@@ -77,6 +77,7 @@ impl fmt::Display for Reason {
                 write!(f, "the next window opens at {} ({})", opens.timestamp(), opens.strftime("%a %H:%M %Q"))
             }
             Self::OutsideWindow { opens: None } => write!(f, "no window will open again"),
+            Self::Limited(wait) => write!(f, "{wait}"),
             Self::Paused(backlog) => write!(f, "paused with {backlog} left; set paused: false to go on"),
             Self::Partitioned { backlog, partition } => {
                 write!(f, "partition {partition} holds back {backlog}; lower it to go on")
@@ -164,6 +165,53 @@ fn in_full(wait: &Reason) -> String {
         }
         Reason::DisruptionBudget { down, .. } if !down.is_empty() => format!("{wait}; {}", some_of(down, "; ")),
         _ => wait.to_string(),
+    }
+}
+
+impl fmt::Display for LimitWait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Asking { limit } => write!(f, "asking for a place in limit {limit}"),
+            Self::Queued { limit, behind } => {
+                write!(
+                    f,
+                    "waiting for a place in limit {}, which allows {} at once{}",
+                    limit.name,
+                    limit.places(),
+                    Terms(limit)
+                )?;
+                if !behind.holders.is_empty() {
+                    write!(
+                        f,
+                        "; when the wait began, its holders in this namespace were {}",
+                        some_of(&behind.holders, ", ")
+                    )?;
+                }
+                Ok(())
+            }
+            Self::Frozen(limit) => match &limit.error {
+                Some(error) => write!(f, "limit {} can't be understood, so it freezes rollouts: {error}", limit.name),
+                None => write!(f, "limit {} freezes rollouts{}", limit.name, Terms(limit)),
+            },
+            Self::Unreadable(LimitsError::Forbidden) => write!(
+                f,
+                "the operator may no longer list and watch rolloutlimits; grant that in its ClusterRole, or if it is \
+                 to do without limits, restart it and then pause and resume this policy"
+            ),
+            Self::Unreadable(LimitsError::Other(error)) => write!(f, "the limits can't be read: {error}"),
+        }
+    }
+}
+
+/// A limit's end and its reason.
+struct Terms<'a>(&'a Limit);
+
+impl fmt::Display for Terms<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(until) = self.0.until() {
+            write!(f, " until {until:.0}")?;
+        }
+        if self.0.spec.reason.is_empty() { Ok(()) } else { write!(f, " ({})", self.0.spec.reason) }
     }
 }
 

@@ -11,12 +11,12 @@ use crate::api::{Amount, ReachedCheckpoint, Rollout, Time};
 use crate::backoff::after;
 use crate::plan::reasons::{Absence, Blocker, Down};
 use crate::plan::slots::Place;
-use crate::plan::{Draft, Reason, Slot, Target, clock};
+use crate::plan::{Draft, Reason, Slot, Target, clock, limits};
 use crate::policy::{After, Checkpoint, WindowState};
 
 const SETS_SETTLE_WITHIN: SignedDuration = SignedDuration::from_secs(3);
 
-/// Whether the schedule lets the turn of `next` begin.
+/// Whether the schedule lets the turn of `next` begin. The limits come last, so that no other wait holds a place.
 pub fn may_go_on(draft: &mut Draft, targets: &[Target], next: Place) -> Result<(), Reason> {
     sets_have_settled(draft)?;
     let leads_to = draft.status.open_rollout().map(|rollout| &rollout.revision);
@@ -30,6 +30,13 @@ pub fn may_go_on(draft: &mut Draft, targets: &[Target], next: Place) -> Result<(
     if targets[next].left_unready && targets[next].turn.is_none_or(|turn| turn.cause.answers().operator_removes) {
         return Ok(());
     }
+    window_is_open(draft)?;
+    limits::may_begin(draft, &targets[next])?;
+    draft.may_go_on = true;
+    Ok(())
+}
+
+fn window_is_open(draft: &mut Draft) -> Result<(), Reason> {
     let WindowState::Closed { opens } = draft.spec.windows.state(draft.now) else { return Ok(()) };
     if let Some(opens) = &opens {
         draft.wake_at(opens.timestamp());
@@ -180,6 +187,7 @@ fn evaluate(
         draft.wake_at(until);
         Reason::Soaking { checkpoint: name.clone(), until }
     } else if approval && policy.approved.as_ref() != Some(&token) {
+        draft.awaited_approval = Some(name.clone());
         Reason::AwaitingApproval {
             checkpoint: name.clone(),
             policy: policy.name.clone(),
@@ -188,6 +196,7 @@ fn evaluate(
             stale: policy.approved.clone(),
         }
     } else {
+        draft.used_approvals.extend(approval.then_some(name));
         rollout.passed.extend(entries);
         return Ok(());
     };

@@ -55,7 +55,11 @@ fn applies(draft: &mut Draft, scope: &HookScope, place: Place, turn: &Turn, posi
     if turn.hooks.has_started(&step.name) && spec.rank(turn.role.as_deref()) >= spec.rank(Some(wanted)) {
         return Ok(true);
     }
-    if draft.is_skipped(&scope.skips, &step.name) || was_passed_by(spec, turn, position) {
+    let is_skipped = draft.is_skipped(&scope.skips, &step.name);
+    if is_skipped && had_it {
+        draft.used_skips.push((scope.skips.clone(), step.name.clone()));
+    }
+    if is_skipped || was_passed_by(spec, turn, position) {
         return Ok(false);
     }
     let slot = &scope.targets[place];

@@ -64,6 +64,7 @@ pub fn run_with_owed(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, af
             }
             (Ok(copy), None) => steps.insert(of_its_edit.map_or(steps.len(), |edit| edit + 1), copy),
             (Err(_), _) if draft.is_skipped(&scope.skips, &owed.name) => {
+                draft.used_skips.push((scope.skips.clone(), owed.name.clone()));
                 hooks::finish(draft, run, &owed.name);
             }
             (Err(error), _) => {

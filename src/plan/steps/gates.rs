@@ -57,6 +57,7 @@ pub fn evaluate_at_the_end(draft: &mut Draft, targets: &[Target]) -> Result<(), 
         let result = request(draft, targets, subject, gates, None)?;
         report_warnings(draft, &result);
     }
+    note_skips(draft, Cause::Outdated, &SkipScope::Rollout, false);
     if let Some(rollout) = &mut draft.status.rollout {
         rollout.gates_passed = true;
     }
@@ -67,6 +68,15 @@ pub fn evaluate_at_the_end(draft: &mut Draft, targets: &[Target]) -> Result<(), 
 pub fn report_warnings(draft: &mut Draft, result: &StepResult) {
     for warning in &result.warnings {
         draft.milestones.push(Milestone::StepPassedOver { step: warning.step.clone(), why: warning.error.clone() });
+    }
+}
+
+/// Notes for the history which gates of this cause were passed by. `all` if the pod's owner has waived them.
+pub fn note_skips(draft: &mut Draft, cause: Cause, scope: &SkipScope, all: bool) {
+    for gate in &draft.spec.steps_for(cause).gates {
+        if all || draft.is_skipped(scope, &gate.name) {
+            draft.used_skips.push((scope.clone(), gate.name.clone()));
+        }
     }
 }
 

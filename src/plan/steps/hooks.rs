@@ -198,6 +198,7 @@ fn run_one(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Arc<S
 }
 
 fn skip(draft: &mut Draft, scope: &HookScope, run: &mut HookRun, step: &Step, side: Side) -> Progress {
+    draft.used_skips.push((scope.skips.clone(), step.name.clone()));
     match let_go(draft, scope, run, step, side) {
         Some(waiting) => waiting,
         None if run.owes(&step.name) => pass_over(draft, run, &step.name, "it was owed, and is skipped".to_owned()),

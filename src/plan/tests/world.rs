@@ -50,6 +50,8 @@ pub struct World {
     pub policy: Policy,
     pub neighbours: Vec<Policy>,
     pub denied: Option<String>,
+    pub limits: Limits,
+    pub notifies: bool,
     pub observations: Observations,
     pub app: Application,
     pub now: Timestamp,
@@ -268,6 +270,8 @@ impl World {
         let sets_of_pods = self.pods.iter().filter_map(|pod| pod.name.rsplit_once('-'));
         snapshot.sets_with_pods = sets_of_pods.map(|(set, _)| set.to_owned()).collect();
         snapshot.denied.clone_from(&self.denied);
+        snapshot.limits = self.limits.clone();
+        snapshot.notifies = self.notifies;
         snapshot.nodes = Arc::new(self.nodes.clone());
         snapshot
     }

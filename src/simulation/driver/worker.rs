@@ -111,7 +111,7 @@ impl Worker {
     fn send(&mut self, request: Request, server: &mut Server) -> Result<Response, String> {
         let done = |()| Reply::Done;
         let response = match request {
-            Request::ReadLive { policy, known, with_policies } => {
+            Request::ReadLive { policy, known, with_policies, .. } => {
                 self.read_live(&policy, &known, with_policies, server)
             }
             Request::StoreStatus { policy, plan, .. } => {
@@ -170,7 +170,12 @@ impl Worker {
         if known.iter().any(|known| is_contradicted(known, &workloads)) {
             server.reach("a live read contradicted the cache");
         }
-        Ok(Reply::Live(Live { workloads, policies: with_policies.then_some(live.policies), procedure: Lookup::Unread }))
+        Ok(Reply::Live(Live {
+            workloads,
+            policies: with_policies.then_some(live.policies),
+            procedure: Lookup::Unread,
+            limits: None,
+        }))
     }
 
     /// The read that a change to the cluster is judged by.

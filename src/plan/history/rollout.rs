@@ -1,0 +1,113 @@
+//! The entry of a rollout.
+
+use super::{add_names, change, put, take, update};
+use crate::api::{HistoryEntry, NotificationEvent, Outcome, READY, Rollout, SetChange, Tally};
+use crate::model::Snapshot;
+use crate::plan::{Draft, SkipScope};
+
+const MOST_SETS: usize = 32;
+
+/// Ends the entry of a rollout that is over, and opens or updates that of the present one.
+pub fn record(draft: &mut Draft) -> Vec<NotificationEvent> {
+    let stored = draft.snapshot.policy.status.open_rollout();
+    let mut entries = take(draft, |entry| entry.id.is_some());
+    let mut earlier = stored.map(|rollout| {
+        let kept = entries.extract_if(.., |entry| entry.id == Some(rollout.id)).next();
+        kept.unwrap_or_else(|| joined_late(draft.snapshot, rollout))
+    });
+    let Some(present) = draft.status.rollout.clone() else { return Vec::new() };
+
+    if let Some(rollout) = stored.filter(|rollout| rollout.id != present.id)
+        && let Some(mut entry) = earlier.take()
+    {
+        count_replaced(draft.snapshot, rollout, &mut entry);
+        update(draft, &mut entry, &SkipScope::Rollout, Some(Outcome::Superseded));
+        put(draft, entry, Some(Outcome::Superseded));
+    }
+    let is_new = draft.snapshot.policy.status.rollout.as_ref().is_none_or(|rollout| rollout.id != present.id);
+    let Some(mut entry) = earlier.or_else(|| is_new.then(|| opened(draft.snapshot, &present))) else {
+        return Vec::new();
+    };
+    let outcome = present.finished_at.map(|_| Outcome::Finished);
+    count_replaced(draft.snapshot, &present, &mut entry);
+    add_names(&mut entry.approvals, draft.used_approvals.iter());
+    update(draft, &mut entry, &SkipScope::Rollout, outcome);
+    let events = note_events(draft, &mut entry, outcome);
+    put(draft, entry, outcome);
+    events
+}
+
+fn opened(snapshot: &Snapshot, rollout: &Rollout) -> HistoryEntry {
+    let policy = &snapshot.policy;
+    let settled = policy.status.settled_revision.as_deref();
+    let workloads = snapshot.workloads.iter().filter(|workload| policy.targets(&workload.set));
+    let mut sets: Vec<SetChange> = workloads.filter_map(|workload| change::of_a_set(workload, settled)).collect();
+    let more_sets = sets.len().saturating_sub(MOST_SETS);
+    sets.truncate(MOST_SETS);
+    HistoryEntry {
+        id: Some(rollout.id),
+        sets,
+        more_sets: (more_sets > 0).then_some(more_sets as i64),
+        started_at: rollout.started_at,
+        pods_replaced: Some(0),
+        tally: Some(count(snapshot, rollout)),
+        ..HistoryEntry::default()
+    }
+}
+
+/// For a rollout that an earlier release, or an old CRD, has left without an entry. Its start is not told again.
+fn joined_late(snapshot: &Snapshot, rollout: &Rollout) -> HistoryEntry {
+    let awaits_approval =
+        snapshot.policy.status.condition(READY).is_some_and(|ready| ready.reason == "AwaitingApproval");
+    let checkpoint = rollout.checkpoint.as_ref().filter(|_| awaits_approval);
+    let asked_at_checkpoint = checkpoint.map(|checkpoint| checkpoint.name.clone());
+    let mut entry = opened(snapshot, rollout);
+    entry.sets.retain(|set| leads_to(rollout, &set.to_revision));
+    entry.pods_replaced = None;
+    entry.tally = Some(Tally { begun: true, asked_at_checkpoint, ..Tally::default() });
+    entry
+}
+
+fn leads_to(rollout: &Rollout, revision: &str) -> bool {
+    rollout.revision.split(',').any(|wanted| wanted == revision)
+}
+
+fn count(snapshot: &Snapshot, rollout: &Rollout) -> Tally {
+    let mut tally = Tally::default();
+    for (_, pod) in snapshot.members().filter(|(set, pod)| !set.has_dropped(&pod.name)) {
+        match leads_to(rollout, &pod.revision) {
+            true => tally.updated += 1,
+            false => tally.outdated += 1,
+        }
+    }
+    tally
+}
+
+/// A scale-down takes outdated pods away, and a scale-up adds updated ones. Only a replacement does both.
+fn count_replaced(snapshot: &Snapshot, rollout: &Rollout, entry: &mut HistoryEntry) {
+    let (Some(at_start), Some(replaced)) = (&entry.tally, &mut entry.pods_replaced) else { return };
+    let now = count(snapshot, rollout);
+    let gone = at_start.outdated.saturating_sub(now.outdated);
+    let come = now.updated.saturating_sub(at_start.updated);
+    *replaced = gone.min(come).max(*replaced);
+}
+
+/// A rollout that is taken back before its first pod has neither started nor finished.
+fn note_events(draft: &Draft, entry: &mut HistoryEntry, outcome: Option<Outcome>) -> Vec<NotificationEvent> {
+    let has_a_turn = draft.status.turns.iter().any(|turn| turn.cause.answers().scheduled && !turn.is_given_up());
+    let has_begun = draft.may_go_on || has_a_turn || entry.pods_replaced > Some(0);
+    let tally = entry.tally.get_or_insert_default();
+    let mut events: Vec<NotificationEvent> = Vec::new();
+    if has_begun && !tally.begun {
+        tally.begun = true;
+        events.push(NotificationEvent::Started);
+    }
+    if draft.awaited_approval.is_some() && draft.awaited_approval != tally.asked_at_checkpoint {
+        tally.asked_at_checkpoint.clone_from(&draft.awaited_approval);
+        events.push(NotificationEvent::ApprovalNeeded);
+    }
+    if outcome.is_some() && tally.begun {
+        events.push(NotificationEvent::Finished);
+    }
+    events
+}
