@@ -7,13 +7,15 @@
 //!
 //! `ONDELETE_SIM_HISTORIES` sets how many histories are run, and `ONDELETE_SIM_SEED` chooses them. A fifth as many
 //! again restart and hold single pods, and another fifth run a replicated store. A twentieth as many again drain
-//! and scale such a store. Some that once failed are [`kept`].
+//! and scale such a store, and a few more run many policies under [`limits`]. Some that once failed are
+//! [`kept`].
 
 mod catalog;
 mod disruption_strategies;
 mod driver;
 mod history;
 mod kept;
+mod limits;
 mod milestones;
 mod oracle;
 mod run;
@@ -23,6 +25,7 @@ mod world;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 
 use jiff::SignedDuration;
 use proptest::strategy::Strategy;
@@ -30,7 +33,7 @@ use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestEr
 
 use history::History;
 use milestones::{
-    OF_ANNOTATIONS, OF_DAEMON_SETS, OF_DISRUPTIONS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS, OF_STORES,
+    Milestones, OF_ANNOTATIONS, OF_DAEMON_SETS, OF_DISRUPTIONS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS, OF_STORES,
 };
 
 const HISTORIES: u64 = 10_000;
@@ -55,8 +58,33 @@ fn number_from_env(name: &str, default: u64) -> u64 {
     }
 }
 
+/// Something that can be played.
+trait Playable: Debug {
+    /// Returns the milestones that it reached, or the rule that it broke. If `verbose`, it prints a trace.
+    fn play(&self, verbose: bool) -> Result<Milestones, String>;
+}
+
+impl Playable for History {
+    fn play(&self, verbose: bool) -> Result<Milestones, String> {
+        if verbose {
+            let Self { sets, zones, edits, store, .. } = self;
+            println!("{sets:?}\n{zones:?}\n{edits:?}\n{store:?}");
+        }
+        run::play(self, verbose)
+    }
+}
+
+impl Playable for limits::History {
+    fn play(&self, verbose: bool) -> Result<Milestones, String> {
+        if verbose {
+            println!("{:?}\n{:?}", self.sets, self.limits);
+        }
+        limits::play(self, verbose)
+    }
+}
+
 /// Runs one family of histories, which gets `percent` of the total. Its number gives it a seed of its own.
-fn simulate(family: u64, percent: u64, strategy: impl Strategy<Value = History>, required: &[&[&str]]) {
+fn simulate(family: u64, percent: u64, strategy: impl Strategy<Value: Playable>, required: &[&[&str]]) {
     let seed = number_from_env("ONDELETE_SIM_SEED", SEED);
     let total = number_from_env("ONDELETE_SIM_HISTORIES", HISTORIES);
     let histories = (total * percent).div_ceil(100);
@@ -70,17 +98,16 @@ fn simulate(family: u64, percent: u64, strategy: impl Strategy<Value = History>,
     });
     let reached = RefCell::new(BTreeMap::<&str, u64>::new());
     let outcome = runner.run(&strategy, |history| {
-        let milestones = run::play(&history, false).map_err(TestCaseError::fail)?;
+        let milestones = history.play(false).map_err(TestCaseError::fail)?;
         for milestone in milestones {
             *reached.borrow_mut().entry(milestone).or_default() += 1;
         }
         Ok(())
     });
     if let Err(TestError::Fail(why, history)) = &outcome {
-        let History { sets, zones, edits, store, .. } = history;
-        println!("ONDELETE_SIM_SEED={seed} fails. The shrunk history:\n{sets:?}\n{zones:?}\n{edits:?}\n{store:?}");
+        println!("ONDELETE_SIM_SEED={seed} fails. The shrunk history:");
         // The second run prints a trace of the events and requests.
-        _ = run::play(history, true);
+        _ = history.play(true);
         panic!("ONDELETE_SIM_SEED={seed}: {why}");
     }
     outcome.expect("no history is rejected");
@@ -127,4 +154,9 @@ fn a_replicated_store_comes_to_no_harm_whatever_happens() {
 #[test]
 fn drains_scale_downs_and_new_pods_do_a_store_no_harm_whatever_happens() {
     simulate(6, 5, disruption_strategies::disruptions(), &[OF_DISRUPTIONS]);
+}
+
+#[test]
+fn limits_hold_and_serve_every_waiter_whatever_happens() {
+    simulate(7, 4, limits::histories(), &[limits::OF_LIMITS]);
 }
