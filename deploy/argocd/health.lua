@@ -16,7 +16,8 @@ if ready.status == "True" then
   health = "Healthy"
 elseif conditions.Stalled ~= nil and conditions.Stalled.status == "True" then
   health = "Degraded"
-elseif ready.reason == "Paused" or ready.reason == "Partitioned" or ready.reason == "PodHeld" then
+elseif ready.reason == "Paused" or ready.reason == "Partitioned" or ready.reason == "PodHeld"
+  or ready.reason == "Frozen" then
   health = "Suspended"
 end
 return { status = health, message = ready.reason .. ": " .. (ready.message or "") }

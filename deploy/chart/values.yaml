@@ -27,6 +27,12 @@ steps:
   podAccess: direct
 # Let policies use topologyKey. It needs a ClusterRole to list and watch Nodes, also with watchNamespaces.
 zones: false
+# With watchNamespaces, heed limits and freezes all the same. That needs a ClusterRole. Without it they always count.
+limits: false
+# Post to the URL in this Secret of the release's namespace when a rollout starts, waits for approval, stalls or ends.
+notifications:
+  secretName: ""
+  secretKey: url
 # Restart workloads when their ConfigMaps or Secrets change. The operator may then read those, and patch workloads.
 reload:
   enabled: false

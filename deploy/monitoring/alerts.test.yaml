@@ -174,3 +174,69 @@ tests:
               summary: A role, gate or hook of policy shop/db does not work.
               runbook: docs/runbooks.md#ondeletechecksfailing
       - {alertname: OnDeleteChecksFailing, eval_time: 36m}
+
+  - name: an approval that waits alerts after four hours, and a queue does not
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_policy_state{namespace="shop",policy="db",reason="AwaitingApproval",pod="a"}', values: 1x249 stale}
+      - {series: 'ondelete_policy_state{namespace="shop",policy="db",reason="AwaitingApproval",pod="b"}', values: 1x249 stale}
+      - {series: 'ondelete_policy_state{namespace="shop",policy="cache",reason="Queued",pod="a"}', values: 1x260}
+    alert_rule_test:
+      - {alertname: OnDeleteApprovalWaiting, eval_time: 3h59m}
+      - alertname: OnDeleteApprovalWaiting
+        eval_time: 4h
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: db}
+            exp_annotations:
+              summary: Policy shop/db has waited four hours for an approval.
+              runbook: docs/runbooks.md#ondeleteapprovalwaiting
+      - {alertname: OnDeleteApprovalWaiting, eval_time: 4h11m}
+
+  - name: a freeze alerts after twelve hours, unless it has an end
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_freeze_open_ended{limit="incident",pod="a"}', values: 1x729 stale}
+      - {series: 'ondelete_freeze_open_ended{limit="holidays",pod="a"}', values: 0x740}
+    alert_rule_test:
+      - {alertname: OnDeleteFreezeWithoutEnd, eval_time: 11h59m}
+      - alertname: OnDeleteFreezeWithoutEnd
+        eval_time: 12h
+        exp_alerts:
+          - exp_labels: {severity: warning, limit: incident}
+            exp_annotations:
+              summary: Limit incident has frozen rollouts for 12 hours, and has no end.
+              runbook: docs/runbooks.md#ondeletefreezewithoutend
+      - {alertname: OnDeleteFreezeWithoutEnd, eval_time: 12h11m}
+
+  - name: a limit alerts if any installation can't understand it
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_limit_valid{limit="databases",pod="old"}', values: 0x9 1x5}
+      - {series: 'ondelete_limit_valid{limit="databases",pod="new"}', values: 1x15}
+    alert_rule_test:
+      - {alertname: OnDeleteLimitInvalid, eval_time: 4m}
+      - alertname: OnDeleteLimitInvalid
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, limit: databases}
+            exp_annotations:
+              summary: Limit databases can't be understood, so it freezes all that it may match.
+              runbook: docs/runbooks.md#ondeletelimitinvalid
+      - {alertname: OnDeleteLimitInvalid, eval_time: 11m}
+
+  - name: undelivered notifications give one alert, and are counted once
+    interval: 1m
+    input_series:
+      - {series: 'ondelete_notifications_undelivered{namespace="shop",policy="db",pod="a"}', values: 2x19 stale}
+      - {series: 'ondelete_notifications_undelivered{namespace="shop",policy="db",pod="b"}', values: 2x19 stale}
+      - {series: 'ondelete_notifications_undelivered{namespace="shop",policy="cache",pod="a"}', values: 1x19 stale}
+    alert_rule_test:
+      - {alertname: OnDeleteNotificationsUndelivered, eval_time: 14m}
+      - alertname: OnDeleteNotificationsUndelivered
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Notifications have waited 15 minutes for their receiver (3 now).
+              runbook: docs/runbooks.md#ondeletenotificationsundelivered
+      - {alertname: OnDeleteNotificationsUndelivered, eval_time: 21m}

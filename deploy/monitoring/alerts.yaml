@@ -63,3 +63,31 @@ spec:
           annotations:
             summary: The API server does not reach ondelete's webhook, so drains may be passing with no hooks.
             runbook: docs/runbooks.md#ondeletewebhookunreachable
+        - alert: OnDeleteApprovalWaiting
+          expr: max by (namespace, policy) (ondelete_policy_state{reason="AwaitingApproval"}) == 1
+          for: 4h
+          labels: {severity: warning}
+          annotations:
+            summary: "Policy {{ $labels.namespace }}/{{ $labels.policy }} has waited four hours for an approval."
+            runbook: docs/runbooks.md#ondeleteapprovalwaiting
+        - alert: OnDeleteFreezeWithoutEnd
+          expr: max by (limit) (ondelete_freeze_open_ended) == 1
+          for: 12h
+          labels: {severity: warning}
+          annotations:
+            summary: "Limit {{ $labels.limit }} has frozen rollouts for 12 hours, and has no end."
+            runbook: docs/runbooks.md#ondeletefreezewithoutend
+        - alert: OnDeleteLimitInvalid
+          expr: min by (limit) (ondelete_limit_valid) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "Limit {{ $labels.limit }} can't be understood, so it freezes all that it may match."
+            runbook: docs/runbooks.md#ondeletelimitinvalid
+        - alert: OnDeleteNotificationsUndelivered
+          expr: sum(max by (namespace, policy) (ondelete_notifications_undelivered)) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "Notifications have waited 15 minutes for their receiver ({{ $value }} now)."
+            runbook: docs/runbooks.md#ondeletenotificationsundelivered

@@ -9,7 +9,7 @@ patches:
   - target: {kind: Namespace}
     patch: |
       {$patch: delete, apiVersion: v1, kind: Namespace, metadata: {name: any}}
-  - target: {kind: ClusterRole, name: ondelete-(view|edit)}
+  - target: {kind: ClusterRole, name: ondelete-(view|edit|limits)}
     patch: |
       {$patch: delete, apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: any}}
   - target: {kind: ClusterRole, name: ondelete}

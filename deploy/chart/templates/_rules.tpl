@@ -9,6 +9,7 @@
 - apiGroups: [ondelete.dev]
   resources: [rolloutprocedures]
   verbs: [list, watch]
+{{ include "ondelete.limitRules" . }}
 - apiGroups: [apps]
   resources: [statefulsets, daemonsets]
   verbs: [get, list, watch]
@@ -92,7 +93,17 @@
 {{- end }}
 {{- end }}
 
-{{/* Nodes have no namespace. */}}
+{{/* Limits have no namespace, so these count only in a ClusterRole. */}}
+{{- define "ondelete.limitRules" -}}
+- apiGroups: [ondelete.dev]
+  resources: [rolloutlimits]
+  verbs: [list, watch]
+- apiGroups: [ondelete.dev]
+  resources: [rolloutlimits/status]
+  verbs: [patch]
+{{- end }}
+
+{{/* Nor have Nodes. */}}
 {{- define "ondelete.nodeRules" -}}
 - apiGroups: [""]
   resources: [nodes]

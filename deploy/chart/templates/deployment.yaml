@@ -90,6 +90,12 @@ spec:
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            {{- with .Values.notifications }}
+            {{- if .secretName }}
+            - name: ONDELETE_NOTIFY_URL
+              valueFrom: {secretKeyRef: {name: {{ quote .secretName }}, key: {{ quote .secretKey }}}}
+            {{- end }}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

@@ -37,6 +37,9 @@ metadata:
 {{- range .Values.watchNamespaces | default (list "") }}
 {{- include "ondelete.grant" (dict "root" $ "name" $name "namespace" . "rules" "ondelete.rules") }}
 {{- end }}
+{{- if and .Values.limits .Values.watchNamespaces }}
+{{- include "ondelete.grant" (dict "root" $ "name" (print $name "-heeds-limits") "namespace" "" "rules" "ondelete.limitRules") }}
+{{- end }}
 {{- if .Values.zones }}
 {{- include "ondelete.grant" (dict "root" $ "name" (print $name "-zones") "namespace" "" "rules" "ondelete.nodeRules") }}
 {{- end }}
