@@ -16,12 +16,13 @@ pub const SET: Kind = Kind("apps/v1", "StatefulSet");
 pub const BUDGET: Kind = Kind("policy/v1", "PodDisruptionBudget");
 pub const POLICY: Kind = Kind("ondelete.dev/v1", "RolloutPolicy");
 pub const PROCEDURE: Kind = Kind("ondelete.dev/v1", "RolloutProcedure");
+pub const LIMIT: Kind = Kind("ondelete.dev/v1", "RolloutLimit");
 
 impl Kind<'_> {
     fn is_namespaced(self) -> bool {
         !(self.1.starts_with("Cluster")
             || self.0.starts_with("admissionregistration")
-            || ["Node", "Namespace", "CustomResourceDefinition", "SubjectAccessReview", "RolloutProcedure"]
+            || ["Node", "Namespace", "CustomResourceDefinition", "SubjectAccessReview", PROCEDURE.1, LIMIT.1]
                 .contains(&self.1))
     }
 

@@ -5,13 +5,19 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::objects::{Object, from_yaml};
-use crate::{Api, Kind, POLICY, PROCEDURE, Plane, released, repository, until};
+use crate::{Api, Kind, LIMIT, POLICY, PROCEDURE, Plane, released, repository, until};
 
 impl Plane {
     /// Installs today's CRDs where there are none.
     pub async fn install_crd(&self) {
         self.install_as(POLICY, &todays_crd()).await;
         self.install_procedure_crd().await;
+        self.install_limit_crd().await;
+    }
+
+    pub async fn install_limit_crd(&self) {
+        let crd = fs::read_to_string(repository("crds/rolloutlimits.yaml")).expect("the CRD's file");
+        self.install_as(LIMIT, &crd).await;
     }
 
     pub async fn install_procedure_crd(&self) {

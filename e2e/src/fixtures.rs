@@ -21,6 +21,10 @@ pub fn policy(name: &str, spec: Value) -> Value {
     json!({"apiVersion": "ondelete.dev/v1", "kind": "RolloutPolicy", "metadata": {"name": name}, "spec": spec})
 }
 
+pub fn limit(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "ondelete.dev/v1", "kind": "RolloutLimit", "metadata": {"name": name}, "spec": spec})
+}
+
 pub fn disruption_budget(name: &str, set: &str, spec: Value) -> Value {
     let spec = merged(json!({"selector": {"matchLabels": {"app": set}}}), spec);
     json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec})

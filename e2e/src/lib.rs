@@ -15,6 +15,7 @@ pub mod process;
 pub mod product;
 pub mod prometheus;
 pub mod proxy;
+pub mod receiver;
 pub mod released;
 mod rollouts;
 mod scenario;
@@ -24,8 +25,8 @@ pub mod wait;
 pub mod watch;
 pub mod webhook;
 
-pub use api::{Api, BUDGET, EVENT, Kind, NODE, POD, POLICY, PROCEDURE, SET};
-pub use fixtures::{disruption_budget, merged, policy, stateful_set};
+pub use api::{Api, BUDGET, EVENT, Kind, LIMIT, NODE, POD, POLICY, PROCEDURE, SET};
+pub use fixtures::{disruption_budget, limit, merged, policy, stateful_set};
 pub use identity::{Identity, Scope};
 pub use kubelet::{ExecCall, Exit, Fate, Hold, Image, Kubelet, Placement, Script, Stage};
 pub use objects::Object;

@@ -98,6 +98,37 @@ fn a_changed_checksum_rolls_the_set_once_and_an_unchanged_one_not_at_all() {
 }
 
 #[test]
+fn after_a_pause_and_a_resume_helm_sets_paused_without_a_conflict() {
+    scenario(async |t| {
+        let is_paused = async || t.get(POLICY, "db").await["spec"]["paused"].take();
+        run(&upgrade(t, &["--set=image=app:1"])).await.success();
+        assert_eq!(t.cli(&["pause", "db"]).await.stderr, "");
+        t.cli(&["resume", "db"]).await.success();
+        run(&upgrade(t, &["--set=policy.paused=true"])).await.success();
+        assert_eq!(is_paused().await, true);
+
+        // From here on Helm owns the field.
+        t.cli(&["resume", "db"]).await.success();
+        assert_eq!(is_paused().await, false);
+        run(&upgrade(t, &["--set=policy.paused=false"])).await.success();
+        let warning = t.cli(&["pause", "db"]).await.stderr;
+        assert!(warning.contains("helm sets spec.paused too"), "{warning}");
+        assert_eq!(is_paused().await, true);
+        t.cli(&["resume", "db"]).await.success();
+        run(&upgrade(t, &["--set=policy.paused=true"])).await.success();
+        assert_eq!(is_paused().await, true);
+
+        // The released `resume` left its claim behind.
+        let path = format!("{}?fieldManager=ondelete", t.path(POLICY, "db"));
+        t.request("PATCH", &path, &json!({"spec": {"paused": false}})).await;
+        for command in ["pause", "resume"] {
+            t.cli(&[command, "db"]).await.success();
+        }
+        run(&upgrade(t, &["--set=policy.paused=true"])).await.success();
+    });
+}
+
+#[test]
 fn kubectl_wait_follows_the_ready_condition() {
     scenario(async |t| {
         settled(t, 2, json!({}), json!({"paused": true})).await;
@@ -190,6 +221,9 @@ fn the_argo_cd_health_check_follows_a_policy_through_its_life() {
 
         t.set_image("db", "app:crash").await;
         expect(t.wait_for_reason("db", "Paused").await, "Suspended Paused").await;
+        let mut frozen = t.get(POLICY, "db").await;
+        frozen["status"]["conditions"][0]["reason"] = json!("Frozen");
+        expect(frozen, "Suspended Frozen").await;
         t.change_policy("db", json!({"paused": false, "partition": 2})).await;
         expect(t.wait_for_reason("db", "Partitioned").await, "Suspended Partitioned").await;
         let hold = |value: &str| json!({"metadata": {"annotations": {"ondelete.dev/hold": value}}});

@@ -15,6 +15,7 @@ mod harness;
 mod monitoring;
 mod one_pod;
 mod packaging;
+mod platform;
 mod procedures;
 mod processes;
 mod real_pods;

@@ -17,6 +17,35 @@ fn spec(file: &str) -> Value {
     from_yaml(&read(&format!("deploy/monitoring/{file}")))[0]["spec"].clone()
 }
 
+/// The groups of rules. The unit tests cover how long each alert waits.
+pub fn alerts_without_delay() -> Value {
+    let mut groups = spec("alerts.yaml")["groups"].take();
+    groups[0]["rules"].as_array_mut().unwrap().iter_mut().for_each(|rule| rule["for"] = json!("1s"));
+    groups
+}
+
+fn dashboard() -> Value {
+    serde_json::from_str(&read("deploy/monitoring/dashboard.json")).unwrap()
+}
+
+fn expand(t: &Scenario, query: &Value) -> String {
+    query.text("/expr").replace("$namespace", &t.namespace).replace("$__rate_interval", "5m")
+}
+
+pub fn dashboard_queries(t: &Scenario) -> Vec<String> {
+    dashboard()
+        .items("/panels")
+        .iter()
+        .flat_map(|panel| panel.items("/targets"))
+        .map(|query| expand(t, query))
+        .collect()
+}
+
+/// These get their data in `platform::monitoring`.
+pub fn is_for_platform_teams(query: &str) -> bool {
+    ["ondelete_limit_", "ondelete_notifications_", "Queued"].iter().any(|part| query.contains(part))
+}
+
 #[test]
 fn the_alerts_pass_their_unit_tests() {
     let folder = scratch("alerts");
@@ -67,10 +96,7 @@ fn prometheus_alerts_on_a_stale_revision_and_fills_the_dashboard() {
                 "labels": {"namespace": "ondelete-system", "service": "ondelete"},
             }],
         });
-        // The unit tests cover how long each alert waits.
-        let mut groups = spec("alerts.yaml")["groups"].take();
-        groups[0]["rules"].as_array_mut().unwrap().iter_mut().for_each(|rule| rule["for"] = json!("1s"));
-        let prometheus = t.prometheus(json!([job]), groups).await;
+        let prometheus = t.prometheus(json!([job]), alerts_without_delay()).await;
 
         prometheus.wait_for_data("count(ondelete_statefulset_stale_revision == 1) == 2").await;
         let stale = r#"ALERTS{alertname="OnDeleteStaleRevision", alertstate="firing"}"#;
@@ -85,21 +111,19 @@ fn prometheus_alerts_on_a_stale_revision_and_fills_the_dashboard() {
         t.set_image("db", "app:3").await;
         t.wait_until_done("db").await;
 
-        let dashboard: Value = serde_json::from_str(&read("deploy/monitoring/dashboard.json")).unwrap();
-        let expand =
-            |query: &Value| query.text("/expr").replace("$namespace", &t.namespace).replace("$__rate_interval", "5m");
-        for query in dashboard.items("/panels").iter().flat_map(|panel| panel.items("/targets")) {
+        let dashboard = dashboard();
+        for query in dashboard_queries(t).iter().filter(|query| !is_for_platform_teams(query)) {
             // These operators serve no webhook, so its queries need only be valid.
-            if ["ondelete_admission_", "ondelete_drain_"].iter().any(|prefix| query.text("/expr").contains(prefix)) {
-                prometheus.wait_for_data(&format!("({}) or vector(0)", expand(query))).await;
+            if ["ondelete_admission_", "ondelete_drain_"].iter().any(|prefix| query.contains(prefix)) {
+                prometheus.wait_for_data(&format!("({query}) or vector(0)")).await;
                 continue;
             }
-            prometheus.wait_for_data(&expand(query)).await;
+            prometheus.wait_for_data(query).await;
         }
         // Two replicas report each set and policy, and they count once.
         for (title, value) in [("Leaders", 1), ("OnDelete sets", 2), ("Outdated pods", 2), ("Policies by reason", 1)] {
             let panel = dashboard.items("/panels").iter().find(|panel| panel["title"] == title).unwrap();
-            prometheus.wait_for_data(&format!("({}) == {value}", expand(&panel["targets"][0]))).await;
+            prometheus.wait_for_data(&format!("({}) == {value}", expand(t, &panel["targets"][0]))).await;
         }
 
         for operator in [&leader, &standby] {

@@ -127,6 +127,23 @@ fn the_chart_and_the_component_give_the_same_port_forward() {
 }
 
 #[test]
+fn the_chart_and_the_component_give_the_same_right_to_heed_limits() {
+    let base = ["deploy/namespace-only"];
+    let user = json!({"namespace": "ondelete-system", "resources": base, "components": ["deploy/components/limits"]});
+    let charted = render_chart("crd.install=false,watchNamespaces={ondelete-system},limits=true").unwrap();
+    named(&charted, "ClusterRoleBinding", "ondelete-heeds-limits");
+    assert_eq!(comparable(charted), comparable(render_kustomization(&overlay(user))));
+}
+
+#[test]
+fn the_chart_takes_the_receivers_url_from_a_secret() {
+    let objects = render_chart("crd.install=false,notifications.secretName=chat").unwrap();
+    let variables = named(&objects, "Deployment", "ondelete").items("/spec/template/spec/containers/0/env");
+    let from_the_secret = json!({"secretKeyRef": {"name": "chat", "key": "url"}});
+    assert!(variables.contains(&json!({"name": "ONDELETE_NOTIFY_URL", "valueFrom": from_the_secret})));
+}
+
+#[test]
 fn the_webhook_follows_the_operator_to_its_namespace() {
     for (base, namespace, home) in [
         ("deploy/base", Some("operators"), "operators"),
@@ -201,7 +218,7 @@ fn the_chart_has_the_crds_and_version_of_the_binary() {
     // Helm writes 0.0 as 0.
     let crds = from_yaml(&run_blocking(Command::new(binary()).arg("crd")).unwrap().replace(".0\n", "\n"));
     let charted = objects.iter().filter(|object| object["kind"] == CRD.1).map(|crd| &crd["spec"]);
-    assert_eq!((crds.len(), charted.eq(crds.iter().map(|crd| &crd["spec"]))), (2, true));
+    assert_eq!((crds.len(), charted.eq(crds.iter().map(|crd| &crd["spec"]))), (3, true));
 
     let version = run_blocking(Command::new(binary()).arg("--version")).unwrap();
     let image = of_kind(DEPLOYMENT).text("/spec/template/spec/containers/0/image");
@@ -348,8 +365,12 @@ async fn assert_uninstalled_without_harm(t: &Scenario, home: &str, deployment: &
     assert_eq!(t.get(SET, name).await.number("/status/readyReplicas"), 2);
 }
 
+/// An operator with only Roles finds out by a refused watch that limits are out of its reach.
 async fn assert_nothing_was_forbidden(t: &Scenario) {
-    let forbidden: Vec<_> = t.requests().await.into_iter().filter(|request| request.code == Some(403)).collect();
+    let mut forbidden: Vec<_> = t.requests().await.into_iter().filter(|request| request.code == Some(403)).collect();
+    forbidden.retain(|request| {
+        t.is_private() || (request.verb.as_str(), request.resource.as_str()) != ("watch", "rolloutlimits")
+    });
     assert!(forbidden.is_empty(), "{forbidden:#?}");
 }
 
@@ -424,6 +445,7 @@ fn helm_and_kustomize_install_upgrade_and_uninstall_for_a_whole_cluster() {
             until(&format!("{role} to {question}"), async || may(t, role, question).await).await;
         }
         assert!(may(t, "admin", "list rolloutpolicies").await);
+        assert!(!may(t, "admin", "create rolloutlimits").await);
         assert!(!may(t, "view", "create rolloutpolicies").await);
         assert!(!may(t, "admin", "update rolloutpolicies --subresource=status").await);
         for question in ["get secrets", "create pods --subresource=exec", "patch statefulsets", "create leases"] {

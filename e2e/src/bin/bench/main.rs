@@ -2,6 +2,7 @@
 
 mod fleet;
 mod latency;
+mod limits;
 mod memory;
 mod pods;
 mod report;
@@ -21,7 +22,7 @@ struct Args {
     #[arg(long, value_name = "PODS")]
     largest: Option<usize>,
     /// Run only these parts
-    #[arg(long, value_delimiter = ',', default_value = "rollouts,webhook,small,fleet")]
+    #[arg(long, value_delimiter = ',', default_value = "rollouts,limits,webhook,small,fleet")]
     parts: Vec<Part>,
     /// Write the JSON here, and not after the table
     #[arg(long, value_name = "FILE")]
@@ -35,6 +36,8 @@ struct Args {
 enum Part {
     /// Requests, many sets at once, one large set
     Rollouts,
+    /// Many sets under one limit, and a freeze
+    Limits,
     /// The admission webhook
     Webhook,
     /// Latency and memory with one set
@@ -54,6 +57,9 @@ fn main() -> anyhow::Result<()> {
     let mut report = Report::default();
     if args.parts.contains(&Part::Rollouts) {
         rollouts::measure(&mut report);
+    }
+    if args.parts.contains(&Part::Limits) {
+        limits::measure(&mut report);
     }
     if args.parts.contains(&Part::Webhook) {
         webhook::measure(&mut report);

@@ -9,9 +9,9 @@ use ondelete_e2e::{Cluster, Object, POLICY, SET, Scenario, json, policy, scenari
 use crate::pods::realistic_set;
 use crate::report::Report;
 
-const PATIENCE: Duration = Duration::from_secs(900);
+pub const PATIENCE: Duration = Duration::from_secs(900);
 /// Longer than any pause between two of the operator's retries.
-const QUIET: Duration = Duration::from_secs(31);
+pub const QUIET: Duration = Duration::from_secs(31);
 
 pub fn measure(report: &mut Report) {
     scenario_on(Cluster::Private, async |t| {
@@ -37,29 +37,39 @@ pub fn measure(report: &mut Report) {
     });
 }
 
-async fn count_requests(t: &Scenario) -> usize {
+pub async fn count_requests(t: &Scenario) -> usize {
     t.requests().await.iter().filter(|request| request.verb != "watch").count()
 }
 
 /// The requests per pod, and the seconds after which each set had finished, in order.
 async fn roll(t: &Scenario, prefix: &str, sets: usize, replicas: usize, budget: &str) -> (f64, Vec<f64>) {
+    let names = create_all(t, prefix, sets, replicas, budget).await;
+    let before = count_requests(t).await;
+    let start = Instant::now();
+    change_all(t, &names, "app:2").await;
+    let finished = until_ready(t, prefix, sets, 2, start).await;
+    ((count_requests(t).await - before) as f64 / (sets * replicas) as f64, finished)
+}
+
+/// Gives the names of the sets, once their policies are Ready.
+pub async fn create_all(t: &Scenario, prefix: &str, sets: usize, replicas: usize, budget: &str) -> Vec<String> {
     let names: Vec<String> = (0..sets).map(|index| format!("{prefix}{index}")).collect();
     for name in &names {
         t.apply(realistic_set(name, replicas)).await;
         t.apply(policy(name, json!({"maxUnavailable": budget}))).await;
     }
     until_ready(t, prefix, sets, 1, Instant::now()).await;
-    let before = count_requests(t).await;
-    let start = Instant::now();
-    let change = json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "app:2"}]}}}});
-    stream::iter(&names)
-        .for_each_concurrent(16, async |name| _ = t.patch_strategically(SET, name, change.clone()).await)
-        .await;
-    let finished = until_ready(t, prefix, sets, 2, start).await;
-    ((count_requests(t).await - before) as f64 / (sets * replicas) as f64, finished)
+    names
 }
 
-async fn until_ready(t: &Scenario, prefix: &str, sets: usize, generation: i64, start: Instant) -> Vec<f64> {
+pub async fn change_all(t: &Scenario, names: &[String], image: &str) {
+    let change = json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": image}]}}}});
+    stream::iter(names)
+        .for_each_concurrent(16, async |name| _ = t.patch_strategically(SET, name, change.clone()).await)
+        .await;
+}
+
+pub async fn until_ready(t: &Scenario, prefix: &str, sets: usize, generation: i64, start: Instant) -> Vec<f64> {
     let mut finished: Vec<f64> = Vec::new();
     within(PATIENCE, "the policies to be Ready", async || {
         tokio::time::sleep(Duration::from_millis(800)).await;

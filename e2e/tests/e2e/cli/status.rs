@@ -88,3 +88,24 @@ fn a_watch_in_a_pipe_prints_one_plain_line_for_each_change() {
         assert!(!text.contains(['\x1b', '\r']) && rows(&text).windows(2).all(|pair| pair[0] != pair[1]), "{text}");
     });
 }
+
+#[test]
+fn a_policy_whose_target_is_missing_is_listed_apart_from_the_sets() {
+    scenario_on(Cluster::Private, async |t| {
+        t.apply(policy("typo", json!({}))).await;
+        let watch = start(t, &["status", "-A", "--watch"]).await;
+        wait_for_output(&watch, "default/rop/typo: TargetNotFound: there is no StatefulSet typo").await;
+        t.create_set("db", 1, json!({})).await;
+        t.apply(policy("db", json!({}))).await;
+        t.apply(policy("none", json!({"targetRef": null, "selector": {"matchLabels": {"of": "none"}}}))).await;
+        wait_for_output(&watch, "default/rop/none: TargetNotFound").await;
+
+        let listed = rows(&t.cli(&["status", "-A"]).await.success());
+        assert_eq!(
+            listed[2..],
+            ["default rop/none Manage - - TargetNotFound", "default rop/typo Manage - - TargetNotFound"]
+        );
+        let data = status_json(t, "-A").await;
+        assert_eq!((data.items("/items").len(), data.text("/policiesWithoutTarget/1/policy")), (1, "typo"));
+    });
+}
