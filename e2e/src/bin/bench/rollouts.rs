@@ -17,7 +17,11 @@ pub fn measure(report: &mut Report) {
     scenario_on(Cluster::Private, async |t| {
         t.cluster_operator(&[]).await;
         let (requests, _) = roll(t, "small", 1, 20, "1").await;
-        report.add("API requests per replaced pod, set of 20", requests, "", Some(8.0));
+        let of_limits = t.requests().await.into_iter().filter(|request| request.resource == "rolloutlimits");
+        // The first list fills the cache.
+        let reads_of_limits = of_limits.filter(|request| request.verb == "list").skip(1).count() as f64 / 20.0;
+        report.add("API requests per replaced pod, set of 20", requests, "", Some(9.0));
+        report.add("Of those, all but the live read of the limits", requests - reads_of_limits, "", Some(8.0));
         let (_, finished) = roll(t, "many", 200, 3, "1").await;
         report.add("200 sets of 3 changed at once: the first finishes after", finished[0], "s", None);
         report.add("200 sets of 3 changed at once: the last finishes after", finished[199], "s", None);
