@@ -28,7 +28,7 @@ pub async fn start(cluster: Cluster, informer: Arc<Informer<Cache>>) {
         };
         if informer.store().unwatched_limits.replace(limits.clone()) != Some(limits.clone()) {
             match limits {
-                Limits::None => info!("the RolloutLimit CRD is not installed, so no limit or freeze applies"),
+                Limits::None => info!("no limit or freeze applies, since there is no RolloutLimit CRD"),
                 Limits::OutOfReach => info!("no limit or freeze applies, since there is no right to watch them"),
                 _ => warn!("no rollout begins a turn until the limits can be read: {error}"),
             }
