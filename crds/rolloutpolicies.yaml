@@ -9213,6 +9213,9 @@ spec:
                       description: The sets that had pods to replace, up to 32.
                       items:
                         properties:
+                          fromGood:
+                            description: That was its current revision, and at least half of those pods were Ready.
+                            type: boolean
                           fromImages:
                             additionalProperties:
                               type: string
@@ -9221,9 +9224,6 @@ spec:
                           fromRevision:
                             description: The revision that most of its outdated pods ran.
                             type: string
-                          fromVerified:
-                            description: Every pod had been verified on that revision.
-                            type: boolean
                           name:
                             description: The set's name.
                             type: string
@@ -9909,6 +9909,9 @@ spec:
                       description: The sets that had pods to replace, up to 32.
                       items:
                         properties:
+                          fromGood:
+                            description: That was its current revision, and at least half of those pods were Ready.
+                            type: boolean
                           fromImages:
                             additionalProperties:
                               type: string
@@ -9917,9 +9920,6 @@ spec:
                           fromRevision:
                             description: The revision that most of its outdated pods ran.
                             type: string
-                          fromVerified:
-                            description: Every pod had been verified on that revision.
-                            type: boolean
                           name:
                             description: The set's name.
                             type: string

@@ -1,4 +1,4 @@
-//! What a policy has done, for people to read afterwards. No safety rule rests on it.
+//! What a policy has done, for people to read afterwards. Only the fix for a revert under a limit rests on it.
 
 use std::collections::BTreeMap;
 
@@ -76,9 +76,9 @@ pub struct SetChange {
     pub name: String,
     /// The revision that most of its outdated pods ran.
     pub from_revision: String,
-    /// Every pod had been verified on that revision.
+    /// That was its current revision, and at least half of those pods were Ready.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub from_verified: bool,
+    pub from_good: bool,
     /// The revision of its template. Absent for a scale-down.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub to_revision: String,

@@ -202,6 +202,13 @@ pub struct Rollout {
     pub passed: Vec<String>,
 }
 
+impl Rollout {
+    /// Whether this is the update revision of one of its sets.
+    pub fn leads_to(&self, revision: &str) -> bool {
+        self.revision.split(',').any(|wanted| wanted == revision)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Relapse {

@@ -58,6 +58,7 @@ pub fn decide(draft: &mut Draft) -> Reason {
     report::targets(draft, &targets);
     let wait = finalizer::follow_the_status(draft).unwrap_or(reason);
     let reason = awaited_release(draft, &targets).unwrap_or_else(|| wait.clone());
+    let reason = limits::name_failing_pods(draft, &targets, reason);
     let reason = progress::bound(draft, &targets, reason);
     close_the_rollout(draft, &targets, &reason);
     limits::request::track(draft, &targets, &wait, &reason);
@@ -363,8 +364,10 @@ fn is_idle(draft: &mut Draft, targets: &[Target], reason: &Reason) -> bool {
             Reason::Checking { soak, .. } => !rollout::hooks::has_just_run_again(draft, soak),
             _ => true,
         },
-        Reason::OutsideWindow { .. } | Reason::Limited(LimitWait::Frozen(_)) => !all_slots(targets).any(Slot::moves_on),
-        Reason::Limited(LimitWait::Queued { .. }) => {
+        Reason::OutsideWindow { .. } | Reason::Limited(LimitWait::Frozen(_), _) => {
+            !all_slots(targets).any(Slot::moves_on)
+        }
+        Reason::Limited(LimitWait::Queued { .. }, _) => {
             rollout::hooks::are_owed(draft)
                 && !all_slots(targets).any(Slot::moves_on)
                 && limits::request::has_waited_long(draft)

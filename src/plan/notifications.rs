@@ -85,12 +85,24 @@ fn message(draft: &Draft, event: NotificationEvent, reason: &Reason) -> String {
             let detail = names_in(reason).map(|names| format!(", {names}")).unwrap_or_default();
             format!("{subject} has stalled with {}{detail}; see: {command}", reason.code())
         }
-        NotificationEvent::Recovered => format!("{subject} is no longer stalled"),
+        NotificationEvent::Recovered => format!("{subject} is no longer stalled; {}", state_of(draft, reason)),
         NotificationEvent::Finished => {
             let took = SignedDuration::from_secs(draft.now.duration_since(rollout.started_at.0).as_secs());
             format!("rollout {id} has finished in {took:#}, with {} pods updated", draft.status.updated)
         }
     }
+}
+
+/// A pause or an edit ends a stall too, and that must not read as an all-clear.
+fn state_of(draft: &Draft, reason: &Reason) -> String {
+    let available: i32 = draft.status.targets.iter().map(|target| target.available_replicas).sum();
+    let replicas: i32 = draft.status.targets.iter().map(|target| target.replicas).sum();
+    let state = match reason {
+        Reason::TargetNotFound { .. } => return "its set is gone".to_owned(),
+        Reason::NotObserved { .. } => "its set has been edited".to_owned(),
+        _ => format!("its reason is now {}", reason.code()),
+    };
+    format!("{state}, with {available} of {replicas} pods available")
 }
 
 /// The step or the slots that a stall is about.

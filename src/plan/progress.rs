@@ -65,7 +65,8 @@ fn wait_on_the_clock(
 ) -> Option<Reason> {
     match (reason.class(), reason) {
         (ReasonClass::Done | ReasonClass::Stalled, _) | (_, Reason::AwaitingRelease { .. }) => None,
-        (ReasonClass::Waiting, _) => Some(reason.clone()),
+        // Whoever asked for a limit did not ask that pods stay down.
+        (ReasonClass::Waiting, _) | (_, Reason::Limited(_, Some(_))) => Some(reason.clone()),
         // A hook has its own deadline, but that does not bound turns which begin over and over.
         (_, Reason::HookRunning { .. }) => (retrying || is_stalled).then(|| reason.clone()),
         // A hold is as much the owner's word as an edit.

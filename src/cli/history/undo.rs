@@ -1,4 +1,4 @@
-//! The `kubectl rollout undo` that takes each set of the last rollout back to the revision that was verified before.
+//! The `kubectl rollout undo` that takes each set of the last rollout back to its last good revision.
 
 use serde::Serialize;
 
@@ -48,13 +48,27 @@ pub async fn ways_back(session: &Session, policy: &Policy, entries: &[&HistoryEn
     ways_back
 }
 
-/// For each set of the last rollout that had any, the newest change that began at a verified revision.
+/// For each set of the last rollout that had any, the change that began at its last good revision.
 fn last_good<'e>(entries: &[&'e HistoryEntry]) -> Vec<&'e SetChange> {
     let rollouts = || entries.iter().filter(|entry| entry.id.is_some() && !entry.sets.is_empty());
-    let newest_verified = |set: &SetChange| {
-        rollouts().flat_map(|entry| &entry.sets).find(|change| change.name == set.name && change.from_verified)
+    let of_set = |set: &SetChange| {
+        replay(rollouts().rev().flat_map(|entry| &entry.sets).filter(|change| change.name == set.name))
     };
-    rollouts().next().iter().flat_map(|last| &last.sets).filter_map(newest_verified).collect()
+    rollouts().next().iter().flat_map(|last| &last.sets).filter_map(of_set).collect()
+}
+
+/// `changes` are oldest first. A revert disowns every revision that came after the one it goes back to, however well
+/// their pods looked. Or a second look at the history would lead straight back into the incident.
+fn replay<'e>(changes: impl Iterator<Item = &'e SetChange>) -> Option<&'e SetChange> {
+    let mut good: Vec<&SetChange> = Vec::new();
+    for change in changes {
+        match good.iter().position(|earlier| earlier.from_revision == change.to_revision) {
+            Some(index) => good.truncate(index + 1),
+            None if change.from_good => good.push(change),
+            None => {}
+        }
+    }
+    good.pop()
 }
 
 /// The number is read now, since a revision gets a new one whenever it comes back.
@@ -74,4 +88,37 @@ async fn how(session: &Session, policy: &Policy, good: &SetChange) -> Result<How
         SetKind::DaemonSet => "daemonset",
     };
     Ok(How::Command(format!("kubectl rollout undo {kind}/{} -n {namespace} --to-revision={number}", set.name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each step is the revision that it leaves, a capital if that was good, and the one that it leads to.
+    fn last_good_after(steps: &str) -> Option<String> {
+        let change = |step: &str| SetChange {
+            from_revision: step[..1].to_lowercase(),
+            from_good: step.starts_with(char::is_uppercase),
+            to_revision: step[1..].to_owned(),
+            ..SetChange::default()
+        };
+        let changes: Vec<SetChange> = steps.split(' ').map(change).collect();
+        replay(changes.iter()).map(|good| good.from_revision.clone())
+    }
+
+    #[test]
+    fn the_last_good_revision_is_none_that_failed_or_was_taken_back() {
+        for (steps, good) in [
+            ("Ab", Some("a")),
+            ("ab", None),
+            ("Ab Bc", Some("b")),
+            ("Ab bc cd", Some("a")),
+            ("Ab Ba", Some("a")),
+            ("Ab Ba Ab", Some("a")),
+            ("Ab Bc Cb", Some("b")),
+            ("Ab Bc Ca Ad", Some("a")),
+        ] {
+            assert_eq!(last_good_after(steps).as_deref(), good, "{steps}");
+        }
+    }
 }

@@ -51,6 +51,8 @@ fn decode_spec(spec: Value, errors: &mut Vec<String>) -> LimitSpec {
         errors.push(error.to_string());
         selector = None;
     }
+    // People write 9999-12-31 for "never", and that is past the last moment that a timestamp can hold.
+    fields.retain(|name, value| name != "until" || !value.as_str().is_some_and(|time| time.starts_with("9999-")));
     let reason: String = take(&mut fields, "reason", errors).unwrap_or_default();
     let spec = LimitSpec {
         max_concurrent: max_concurrent.unwrap_or_default().into(),
@@ -134,6 +136,13 @@ mod tests {
             assert!(limit.is_a_freeze() && limit.applies_in("shop", Some(&Labels::new()), now), "{said}");
             assert_eq!(limit.applies_in("billing", None, now), holds_elsewhere, "{said}");
         }
+    }
+
+    #[test]
+    fn the_last_day_of_the_calendar_is_no_end() {
+        let limit =
+            read(json!({"metadata": {"name": "a"}, "spec": {"maxConcurrent": 1, "until": "9999-12-31T23:59:59Z"}}));
+        assert_eq!((limit.places(), limit.until()), (1, None));
     }
 
     #[test]

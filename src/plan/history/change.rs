@@ -21,7 +21,9 @@ pub fn of_a_set(Workload { set, pods }: &Workload, settled: Option<&str>) -> Opt
     let outdated = by_revision.iter().filter(|(revision, _)| **revision != set.update_revision);
     let (revision, pods) = outdated.max_by_key(|(revision, pods)| (pods.len(), is_verified(revision)))?;
     let pod = pods.iter().min_by_key(|pod| &pod.name)?;
-    Some(SetChange { from_verified: is_verified(revision), ..of_a_pod(set, pod) })
+    // Kubernetes calls a new set's first revision current before any pod has run, and pods can fail after a rollout.
+    let mostly_serves = 2 * pods.iter().filter(|pod| pod.ready).count() >= pods.len();
+    Some(SetChange { from_good: is_verified(revision) && mostly_serves, ..of_a_pod(set, pod) })
 }
 
 /// From this pod to the set's template.

@@ -1,7 +1,7 @@
 //! The entry of a rollout.
 
 use super::{add_names, change, put, take, update};
-use crate::api::{HistoryEntry, NotificationEvent, Outcome, READY, Rollout, SetChange, Tally};
+use crate::api::{HistoryEntry, Mode, NotificationEvent, Outcome, READY, Rollout, SetChange, Tally};
 use crate::model::Snapshot;
 use crate::plan::{Draft, SkipScope};
 
@@ -62,20 +62,16 @@ fn joined_late(snapshot: &Snapshot, rollout: &Rollout) -> HistoryEntry {
     let checkpoint = rollout.checkpoint.as_ref().filter(|_| awaits_approval);
     let asked_at_checkpoint = checkpoint.map(|checkpoint| checkpoint.name.clone());
     let mut entry = opened(snapshot, rollout);
-    entry.sets.retain(|set| leads_to(rollout, &set.to_revision));
+    entry.sets.retain(|set| rollout.leads_to(&set.to_revision));
     entry.pods_replaced = None;
     entry.tally = Some(Tally { begun: true, asked_at_checkpoint, ..Tally::default() });
     entry
 }
 
-fn leads_to(rollout: &Rollout, revision: &str) -> bool {
-    rollout.revision.split(',').any(|wanted| wanted == revision)
-}
-
 fn count(snapshot: &Snapshot, rollout: &Rollout) -> Tally {
     let mut tally = Tally::default();
     for (_, pod) in snapshot.members().filter(|(set, pod)| !set.has_dropped(&pod.name)) {
-        match leads_to(rollout, &pod.revision) {
+        match rollout.leads_to(&pod.revision) {
             true => tally.updated += 1,
             false => tally.outdated += 1,
         }
@@ -95,7 +91,9 @@ fn count_replaced(snapshot: &Snapshot, rollout: &Rollout, entry: &mut HistoryEnt
 /// A rollout that is taken back before its first pod has neither started nor finished.
 fn note_events(draft: &Draft, entry: &mut HistoryEntry, outcome: Option<Outcome>) -> Vec<NotificationEvent> {
     let has_a_turn = draft.status.turns.iter().any(|turn| turn.cause.answers().scheduled && !turn.is_given_up());
-    let has_begun = draft.may_go_on || has_a_turn || entry.pods_replaced > Some(0);
+    // Someone's delete does not start a rollout that a limit, a window or a pause still holds.
+    let goes_by_other_hands = draft.spec.mode != Mode::Manage || outcome.is_some();
+    let has_begun = draft.may_go_on || has_a_turn || (goes_by_other_hands && entry.pods_replaced > Some(0));
     let tally = entry.tally.get_or_insert_default();
     let mut events: Vec<NotificationEvent> = Vec::new();
     if has_begun && !tally.begun {

@@ -213,6 +213,7 @@ fn acknowledge(limit: &Limit, status: &mut LimitStatus, own: &Own, now: Timestam
 fn ready(limit: &Limit, status: &LimitStatus, now: Timestamp) -> Condition {
     let current = status.installations.iter().filter(|known| known.observed_generation == limit.generation);
     let (holds, reason, message) = match current.filter_map(|installation| installation.error.as_ref()).next() {
+        _ if !limit.is_in_force(now) => ("False", "Ended", "its time is over, and it can be deleted".to_owned()),
         Some(error) => ("False", "InvalidSpec", format!("it freezes all that it may match, because {error}")),
         None => ("True", "Accepted", "the installations that are listed heed it".to_owned()),
     };

@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::reasons::LimitWait;
-use super::{Draft, Reason, Slot};
+use super::reasons::{FailingPods, LimitWait};
+use super::slots::all_slots;
+use super::{Draft, Reason, Slot, Target};
 use crate::api::{Applicant, FullLimit, Holder, Mode, PlaceRequest, READY};
 use crate::model::{Limit, Limits, LimitsError, Policy};
 
@@ -20,18 +21,43 @@ const PLACE_COUNTS_FOR: SignedDuration = SignedDuration::from_mins(5);
 
 /// Whether the limits let the turn of this pod begin.
 pub fn may_begin(draft: &mut Draft, slot: &Slot) -> Result<(), Reason> {
-    if draft.spec.mode != Mode::Manage || is_ours_to_mend(slot) {
+    if draft.spec.mode != Mode::Manage || is_ours_to_mend(draft, slot) {
         return Ok(());
     }
     let Err(wait) = evaluate(draft) else { return Ok(()) };
     draft.limit_wait = Some(wait.clone());
-    Err(Reason::Limited(wait))
+    Err(Reason::Limited(wait, None))
 }
 
 /// `[fix-reaches-broken-pods]` No limit keeps a pod out of service that this policy's own rollout has put there.
-fn is_ours_to_mend(slot: &Slot) -> bool {
-    let fails_on_an_abandoned_revision = slot.abandoned && (slot.broken() || slot.impaired());
-    slot.makes_way() || slot.failed_replacement || fails_on_an_abandoned_revision
+fn is_ours_to_mend(draft: &Draft, slot: &Slot) -> bool {
+    let fails_on_a_revision_of_ours = fails(slot) && (slot.abandoned || is_taken_back(draft, slot));
+    slot.makes_way() || slot.failed_replacement || fails_on_a_revision_of_ours
+}
+
+fn fails(slot: &Slot) -> bool {
+    slot.broken() || slot.impaired()
+}
+
+/// Whether the template is back at a revision from before the rollout that brought this pod. It may have failed only
+/// after that rollout had finished.
+fn is_taken_back(draft: &Draft, slot: &Slot) -> bool {
+    let Some((pod, rollout)) = slot.pod.zip(draft.status.open_rollout()) else { return false };
+    let rollouts = draft.status.history.iter().filter(|entry| entry.id.is_some());
+    let changes = rollouts.flat_map(|entry| &entry.sets);
+    let mut earlier = changes.skip_while(|change| change.to_revision != pod.revision).peekable();
+    let Some(set) = earlier.peek().map(|change| change.name.as_str()) else { return false };
+    earlier.any(|change| change.name == set && rollout.leads_to(&change.from_revision))
+}
+
+/// Any other pod that fails waits like the rest, since the template may be the next bad one: `[no-silent-wait]`.
+pub fn name_failing_pods(draft: &Draft, targets: &[Target], reason: Reason) -> Reason {
+    let Reason::Limited(wait @ (LimitWait::Frozen(_) | LimitWait::Queued { .. }), _) = reason else { return reason };
+    let waiting = all_slots(targets).filter(|slot| slot.needs_update() && !slot.held() && !slot.unscheduled());
+    let failing = waiting.filter(|slot| fails(slot)).filter_map(|slot| slot.pod);
+    let names: Vec<String> = failing.map(|pod| pod.name.clone()).collect();
+    let namespace = draft.snapshot.policy.namespace.clone();
+    Reason::Limited(wait, (!names.is_empty()).then_some(FailingPods { names, namespace }))
 }
 
 fn evaluate(draft: &mut Draft) -> Result<(), LimitWait> {

@@ -70,11 +70,12 @@ fn need(draft: &Draft, targets: &[Target], wait: &Reason, reason: &Reason) -> Ne
         return Need::None;
     }
     // A bad change stops at as many sets as there are places, even if its pods fail only after their turns.
-    if all_slots(targets).any(Slot::fails_on_the_update) {
+    let is_stalled = reason.class() == ReasonClass::Stalled;
+    let stalls_it = |slot: &Slot| is_stalled && slot.updated() && !slot.ready();
+    if all_slots(targets).any(|slot| slot.fails_on_the_update() || stalls_it(slot)) {
         return Need::Place;
     }
 
-    let is_stalled = reason.class() == ReasonClass::Stalled;
     let is_in_line = draft.status.place_request.as_ref().is_some_and(|request| request.behind.is_some());
     match &draft.limit_wait {
         Some(LimitWait::Asking { .. }) => Need::Place,

@@ -25,7 +25,7 @@ impl Diagnosis {
     pub(in crate::plan) fn of(draft: &Draft, targets: &[Target], wait: &Reason, since: Timestamp) -> Self {
         if matches!(
             wait,
-            Reason::OutsideWindow { .. } | Reason::Limited(LimitWait::Frozen(_) | LimitWait::Queued { .. })
+            Reason::OutsideWindow { .. } | Reason::Limited(LimitWait::Frozen(_) | LimitWait::Queued { .. }, None)
         ) {
             return Self { real_cause: None, remedy: earlier_cause(draft), quotes_earlier: true };
         }
@@ -98,10 +98,11 @@ fn remedies(draft: &Draft, targets: &[Target], wait: &Reason) -> Vec<String> {
         Reason::PodUnavailable(Blocker::TurnOfAnother(_)) => only("do what the status of that policy says"),
         Reason::Replacing { .. } | Reason::PodUnavailable(_) => for_pods(draft, targets),
         Reason::Checking { .. } => only("let the steps answer, or raise progressDeadline if they need longer"),
-        Reason::Limited(LimitWait::Asking { .. }) => {
+        Reason::Limited(LimitWait::Asking { .. }, _) => {
             only("let the operator patch rolloutlimits/status; its log says more")
         }
-        Reason::Limited(_) => only("mend what keeps the operator from reading the limits"),
+        Reason::Limited(_, Some(_)) => only("mend those pods, restart them, or loosen the limit"),
+        Reason::Limited(..) => only("mend what keeps the operator from reading the limits"),
         Reason::NotObserved { .. } => only("check that the controller manager runs"),
         Reason::TargetNotFound { .. } if draft.status.owes_clean_up() => {
             only("bring the set back, since clean-up is still owed and may need its pods")

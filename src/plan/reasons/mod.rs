@@ -102,7 +102,7 @@ pub enum Reason {
     OutsideWindow {
         opens: Option<ZonedDateTime>,
     },
-    Limited(LimitWait),
+    Limited(LimitWait, Option<FailingPods>),
     Paused(Backlog),
     Partitioned {
         backlog: Backlog,
@@ -171,6 +171,13 @@ pub enum LimitWait {
     },
     Frozen(Arc<Limit>),
     Unreadable(LimitsError),
+}
+
+/// Outdated pods that are broken or impaired, and that a limit keeps from being replaced.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailingPods {
+    pub names: Vec<String>,
+    pub namespace: String,
 }
 
 /// The rule that holds the next removal, or the finish, back.
@@ -334,7 +341,7 @@ impl Reason {
                 | Self::Soaking { .. }
                 | Self::AwaitingApproval { .. }
                 | Self::SetsSettling
-                | Self::Limited(_)
+                | Self::Limited(..)
         )
     }
 
@@ -361,11 +368,11 @@ impl Reason {
             Self::Soaking { .. } => ("Soaking", Asked),
             Self::AwaitingApproval { .. } => ("AwaitingApproval", Asked),
             Self::OutsideWindow { .. } => ("OutsideWindow", Asked),
-            Self::Limited(LimitWait::Asking { .. }) => ("Checking", Waiting),
-            Self::Limited(LimitWait::Queued { .. }) => ("Queued", Asked),
-            Self::Limited(LimitWait::Frozen(_)) => ("Frozen", Asked),
-            Self::Limited(LimitWait::Unreadable(LimitsError::Forbidden)) => ("Forbidden", Stalled),
-            Self::Limited(LimitWait::Unreadable(LimitsError::Other(_))) => ("LimitsUnreadable", Waiting),
+            Self::Limited(LimitWait::Asking { .. }, _) => ("Checking", Waiting),
+            Self::Limited(LimitWait::Queued { .. }, _) => ("Queued", Asked),
+            Self::Limited(LimitWait::Frozen(_), _) => ("Frozen", Asked),
+            Self::Limited(LimitWait::Unreadable(LimitsError::Forbidden), _) => ("Forbidden", Stalled),
+            Self::Limited(LimitWait::Unreadable(LimitsError::Other(_)), _) => ("LimitsUnreadable", Waiting),
             Self::Paused(_) => ("Paused", Asked),
             Self::Partitioned { .. } => ("Partitioned", Asked),
             Self::PodHeld { .. } => ("PodHeld", Asked),

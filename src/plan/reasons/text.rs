@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Absence, Backlog, Blocker, Down, LimitWait, OwnTurn, Reason};
+use super::{Absence, Backlog, Blocker, Down, FailingPods, LimitWait, OwnTurn, Reason};
 use crate::api::{Cause, HOLD_ANNOTATION, RELEASE_ANNOTATION, SetKind};
 use crate::model::{Limit, LimitsError, NOT_STARTED};
 use crate::text::{excerpt, some_of};
@@ -77,7 +77,12 @@ impl fmt::Display for Reason {
                 write!(f, "the next window opens at {} ({})", opens.timestamp(), opens.strftime("%a %H:%M %Q"))
             }
             Self::OutsideWindow { opens: None } => write!(f, "no window will open again"),
-            Self::Limited(wait) => write!(f, "{wait}"),
+            Self::Limited(wait, None) => write!(f, "{wait}"),
+            Self::Limited(wait, Some(FailingPods { names, namespace })) => {
+                let first = names.first().map_or("NAME", String::as_str);
+                let command = format!("ondelete restart pod/{first} -n {namespace}");
+                write!(f, "{wait}; failing pods wait too: {}; to replace one now: {command}", some_of(names, ", "))
+            }
             Self::Paused(backlog) => write!(f, "paused with {backlog} left; set paused: false to go on"),
             Self::Partitioned { backlog, partition } => {
                 write!(f, "partition {partition} holds back {backlog}; lower it to go on")

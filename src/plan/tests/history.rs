@@ -35,7 +35,7 @@ fn an_entry_says_from_what_to_what_and_what_it_took() {
     world.approve("1/canary");
     world.roll();
     let set = json!({
-        "name": "db", "fromRevision": "a", "fromVerified": true, "toRevision": "b",
+        "name": "db", "fromRevision": "a", "fromGood": true, "toRevision": "b",
         "fromImages": {"db": "db:1"}, "toImages": {"db": "db:2"},
     });
     let expected = json!({
@@ -57,6 +57,15 @@ fn a_revert_supersedes_a_rollout_and_does_not_call_its_revision_verified() {
     assert_eq!(outline(&world), ["2 Finished 1", "1 Superseded 1"]);
     assert_eq!(newest(&world)["sets"], json!([{"name": "db", "fromRevision": "b", "toRevision": "a"}]));
     assert_eq!(world.policy.status.history[1].stalled_seconds, 100);
+}
+
+#[test]
+fn a_first_revision_that_never_ran_is_not_good() {
+    for (state, is_good) in [(Crashing, false), (Ready, true)] {
+        let mut world = World::of(&[Old(state)]);
+        world.roll();
+        assert_eq!(world.policy.status.history[0].sets[0].from_good, is_good);
+    }
 }
 
 #[test]

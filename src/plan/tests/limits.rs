@@ -194,13 +194,16 @@ fn a_place_outlasts_a_stall_a_freeze_and_a_new_revision() {
 
 #[test]
 fn a_canary_that_fails_in_its_soak_takes_a_place_again() {
-    let mut world = limited(World::outdated(2)).with_checkpoint(json!({"name": "soak", "after": 1, "wait": "1h"}));
-    world.serve();
-    world.recreate(1, Ready);
-    world.serve().says("Soaking", &[]);
-    world.turn(1, Crashing);
-    world.serve();
-    assert_eq!(world.holders("databases"), ["db"]);
+    for (state, seconds) in [(Crashing, 0), (Unready, 601)] {
+        let mut world = limited(World::outdated(2)).with_checkpoint(json!({"name": "soak", "after": 1, "wait": "1h"}));
+        world.serve();
+        world.recreate(1, Ready);
+        world.serve().says("Soaking", &[]);
+        world.turn(1, state);
+        world.wait(seconds);
+        world.serve();
+        assert_eq!(world.holders("databases"), ["db"], "{state:?}");
+    }
 }
 
 #[test]
@@ -342,6 +345,47 @@ fn a_revert_reaches_its_own_broken_replacement_during_a_freeze_and_no_other_pod(
     world.freeze();
     world.wait(60).says("Frozen", &[]);
     assert_eq!(world.removed, NONE);
+}
+
+/// Its pods fail only when the rollout from `a` to `b` has finished.
+fn failing_late(state: world::State) -> World {
+    let mut world = World::outdated(2);
+    world.roll();
+    world.turn(0, state);
+    world.turn(1, state);
+    world.wait(60);
+    world.removed.clear();
+    world
+}
+
+#[test]
+fn a_revert_reaches_pods_that_failed_after_their_rollout_had_finished() {
+    for (state, is_frozen) in [(Crashing, true), (SidecarCrashing, true), (Crashing, false)] {
+        let mut world = limited(failing_late(state));
+        world.occupy("databases", "shop", "cache");
+        if is_frozen {
+            world.freeze();
+        }
+        world.template("a");
+        world.roll();
+        world.settle().says("UpToDate", &[]);
+        assert!(!world.policy.status.history[0].sets[0].from_good, "{state:?}");
+    }
+}
+
+#[test]
+fn a_limit_that_holds_a_new_template_from_failing_pods_names_them_and_stalls() {
+    for state in [Crashing, SidecarCrashing] {
+        let mut world = failing_late(state);
+        world.freeze();
+        world.template("c");
+        world.settle().says("Frozen", &["failing pods wait too: db-0, db-1", "ondelete restart pod/db-0 -n shop"]);
+        world.wait(601).says(STALL, &["limit freeze", "db-0, db-1", "loosen the limit"]);
+        assert_eq!(world.removed, NONE);
+        world.restart(0);
+        world.wait(60);
+        assert_eq!(world.removed, [0], "{state:?}");
+    }
 }
 
 #[test]

@@ -42,17 +42,31 @@ fn each_event_is_told_once_under_an_id_of_its_own_and_quotes_no_reply() {
 
 #[test]
 fn a_rollout_starts_when_it_may_and_one_that_is_taken_back_before_is_not_told_of() {
-    let mut world = notifying(World::outdated(1));
+    let mut world = notifying(World::outdated(2));
     world.freeze();
     world.settle();
     world.template("a");
     world.settle().says("UpToDate", &[]);
     world.template("c");
+    world.settle();
+    world.recreate(0, Ready);
     world.settle().says("Frozen", &[]);
     assert_eq!(events(&world), []);
     world.drop_limit("freeze");
     world.roll();
     assert_eq!(events(&world), [Started, Finished]);
+}
+
+#[test]
+fn a_stall_that_a_pause_ends_is_no_all_clear() {
+    let mut world = notifying(World::outdated(2));
+    world.settle();
+    world.recreate(1, Crashing);
+    world.wait(700).says(STALL, &[]);
+    world.edit(json!({"paused": true}));
+    world.settle();
+    let message = &world.policy.status.notifications.last().unwrap().message;
+    assert_eq!(message, "rollout 1 is no longer stalled; its reason is now Paused, with 1 of 2 pods available");
 }
 
 #[test]

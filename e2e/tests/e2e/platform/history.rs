@@ -50,6 +50,27 @@ fn the_undo_that_it_prints_leads_past_two_bad_revisions_to_the_good_one() {
 }
 
 #[test]
+fn the_undo_mends_pods_that_failed_late_during_a_freeze_and_is_never_turned_round() {
+    scenario(async |t| {
+        operator(t, &[]).await;
+        fleet(t, &["db"], 2, json!({"brokenAfter": "1s"})).await;
+        t.set_image("db", "app:2").await;
+        t.wait_until_done("db").await;
+        for pod in ["db-0", "db-1"] {
+            t.play(pod, "main", kubelet::Stage::BackOff).await;
+        }
+        t.wait_for(POLICY, "db", "down", |policy| policy["status"]["targets"][0]["availableReplicas"] == 0).await;
+        on_call(t, &["freeze", "--reason=incident"]).await.success();
+
+        undo(t, "db").await;
+        t.wait_until_done("db").await;
+        assert!(t.list(POD).await.iter().all(|pod| pod.text("/spec/containers/0/image") == "app:1"));
+        let shown = t.cli(&["history", "db"]).await.success();
+        assert!(shown.contains("its template is back at that") && !shown.contains("kubectl"), "{shown}");
+    });
+}
+
+#[test]
 fn a_daemon_set_has_a_way_back_too() {
     scenario(async |t| {
         const DAEMON_SET: Kind = Kind("apps/v1", "DaemonSet");
