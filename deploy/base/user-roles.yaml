@@ -36,3 +36,6 @@ rules:
   - apiGroups: [ondelete.dev]
     resources: [rolloutpolicies]
     verbs: [list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]

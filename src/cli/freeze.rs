@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{Failure, Session, output};
 use crate::api::{API_VERSION, DurationText, LIMIT_KIND, LONGEST_LIMIT_REASON, LimitSpec, Mode, Time, includes};
-use crate::cluster::resource::LIMITS;
+use crate::cluster::resource::{LIMITS, NAMESPACES};
 use crate::cluster::{ApiError, read};
 use crate::model::{Limit, Policy};
 use crate::text::{printable, some_of};
@@ -68,6 +69,15 @@ impl Scope {
         Ok(Self((!args.all_namespaces).then(|| session.namespace.clone())))
     }
 
+    /// A typo would freeze nothing. Not everyone may look a namespace up, and that stops no freeze.
+    async fn must_exist(&self, session: &Session) -> Result<(), Failure> {
+        let Some(namespace) = &self.0 else { return Ok(()) };
+        match session.cluster.get::<IgnoredAny>(NAMESPACES.cluster_wide(namespace)).await {
+            Ok(None) => Err(Failure::Error(format!("there is no namespace {namespace}, so nothing is frozen"))),
+            Ok(Some(_)) | Err(_) => Ok(()),
+        }
+    }
+
     fn limit_name(&self) -> String {
         self.0.as_ref().map_or("ondelete-freeze".to_owned(), |namespace| format!("ondelete-freeze-{namespace}"))
     }
@@ -83,17 +93,18 @@ impl Scope {
 
 pub async fn freeze(args: Args, named: Option<&str>, session: Session) -> Result<(), Failure> {
     let scope = Scope::of(&args.scope, named, &session)?;
-    let spec = LimitSpec {
+    scope.must_exist(&session).await?;
+    let asked = LimitSpec {
         max_concurrent: 0,
         namespaces: scope.0.iter().cloned().collect(),
         selector: None,
         until: args.length.map(|length| Time::rounded(Timestamp::now() + length)),
         reason: args.reason,
     };
-    match store(&session, &scope.limit_name(), &spec).await {
+    let spec = match store(&session, &scope, asked).await {
         Err(error) if error.is_not_found() => return Err(without_the_crd(&session, &scope).await?),
         other => other.map_err(not_allowed)?,
-    }
+    };
     let end = match spec.until {
         Some(until) => format!("until {}", until.0),
         None => format!("until you run: ondelete thaw {}", scope.flag()),
@@ -117,19 +128,39 @@ pub async fn freeze(args: Args, named: Option<&str>, session: Session) -> Result
     if open.is_empty() { Ok(()) } else { output::line(&format!("open turns finish: {}", some_of(&open, ", "))) }
 }
 
-/// A freeze of the same scope is replaced whole, whatever has been edited into it.
-async fn store(session: &Session, name: &str, spec: &LimitSpec) -> Result<(), ApiError> {
+/// Gives the spec that holds now. A freeze of the same scope is replaced whole, unless it is someone else's and longer.
+async fn store(session: &Session, scope: &Scope, spec: LimitSpec) -> Result<LimitSpec, ApiError> {
+    let name = scope.limit_name();
     let mut object = json!({"apiVersion": API_VERSION, "kind": LIMIT_KIND, "metadata": {"name": name}, "spec": spec});
     match session.writer.create(LIMITS.within(None), &object).await {
         Err(error) if error.is_conflict() => {}
-        other => return other,
+        other => return other.map(|()| spec),
+    }
+    let limits = read::limits(&session.cluster).await?;
+    let earlier = limits.all().iter().find(|limit| limit.name == name && limit.is_in_force(Timestamp::now()));
+    if let Some(earlier) = earlier.filter(|earlier| outlasts(earlier, &spec)) {
+        let reason = &earlier.spec.reason;
+        output::note(&format!(
+            "note: limit {name} ({reason}) lasts longer, and stays; to shorten it, give that reason"
+        ));
+        return Ok(earlier.spec.clone());
     }
     object["spec"]["namespaces"] = json!(spec.namespaces);
     object["spec"]["selector"] = json!(spec.selector);
     object["spec"]["until"] = json!(spec.until);
-    session.writer.patch(LIMITS.cluster_wide(name), &object).await?;
-    output::note(&format!("note: this replaces the reason and the end that limit {name} had"));
-    Ok(())
+    session.writer.patch(LIMITS.cluster_wide(&name), &object).await?;
+    if let Some(earlier) = earlier {
+        output::note(&format!("note: limit {name} was already there ({}), and is replaced", earlier.spec.reason));
+    }
+    Ok(spec)
+}
+
+/// Whether it freezes the same policies for longer, and for another reason.
+fn outlasts(limit: &Limit, other: &LimitSpec) -> bool {
+    let end = |spec: &LimitSpec| spec.until.map_or(Timestamp::MAX, |until| until.0);
+    let has_the_same_scope = limit.spec.namespaces == other.namespaces && limit.spec.selector.is_none();
+    let is_another_freeze = limit.is_a_freeze() && limit.spec.reason != other.reason;
+    is_another_freeze && has_the_same_scope && end(&limit.spec) > end(other)
 }
 
 async fn managing(session: &Session, scope: &Scope) -> Result<Vec<Policy>, ApiError> {

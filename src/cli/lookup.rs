@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::inventory::{FoundPod, FoundSet, policy_named, policy_of};
 use super::names::Name;
 use super::{Failure, Session, output};
 use crate::api::SetKind;
 use crate::cluster::{ApiError, read};
-use crate::model::Policy;
+use crate::model::{Labels, Limit, Policy};
 use crate::plan::describe_target;
 use crate::reload::workload::{Workload, WorkloadId, WorkloadKind};
 
@@ -100,6 +102,13 @@ impl Session {
         }
     }
 
+    /// The freeze that holds this namespace, or the policy with these labels. Few users may read the limits, so this
+    /// is only for hints.
+    pub async fn freeze(&self, labels: Option<&Labels>) -> Option<Arc<Limit>> {
+        let limits = read::limits(&self.cluster).await.ok()?;
+        limits.freeze(&self.namespace, labels, Timestamp::now()).cloned()
+    }
+
     /// The failure for a name that stands for no set. A policy of the same name may show what was meant.
     pub fn not_found(&self, name: &Name, policies: &[Arc<Policy>]) -> Failure {
         let missing = format!("was not found in namespace {}", self.namespace);
@@ -115,9 +124,7 @@ impl Session {
 
 fn remedy(name: &Name, policies: &[Arc<Policy>]) -> String {
     let Name::Set(kind, own) = name else { return LOOK_ELSEWHERE.into() };
-    if let Some(policy) = policy_named(policies, own)
-        && (policy.spec.selector.is_some() || policy.kind() != *kind)
-    {
+    if policy_named(policies, own).is_some() {
         return format!("for the policy of that name, say rop/{own}");
     }
     if *kind == SetKind::StatefulSet {

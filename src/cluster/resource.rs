@@ -22,6 +22,7 @@ pub const EVENTS: &Resource = &resource("", "Event", "events");
 pub const STATEFUL_SETS: &Resource = &resource("apps", "StatefulSet", "statefulsets");
 pub const DAEMON_SETS: &Resource = &resource("apps", "DaemonSet", "daemonsets");
 pub const REVISIONS: &Resource = &resource("apps", "ControllerRevision", "controllerrevisions");
+pub const NAMESPACES: &Resource = &resource("", "Namespace", "namespaces");
 pub const NODES: &Resource = &resource("", "Node", "nodes");
 pub const BUDGETS: &Resource = &resource("policy", "PodDisruptionBudget", "poddisruptionbudgets");
 pub const LEASES: &Resource = &resource("coordination.k8s.io", "Lease", "leases");

@@ -52,6 +52,9 @@ pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
             output::line(&format!("   {}", finding.fix))?;
         }
     }
+    if let Some(freeze) = session.freeze(None).await {
+        output::note(&format!("note: limit {} puts off rollouts and restarts in this namespace", freeze.name));
+    }
     match count {
         0 => {
             output::line("")?;

@@ -57,6 +57,12 @@ async fn restart_all(mut session: Session, name: &Name, options: Option<&WaitOpt
     for obstacle in sets.iter().filter_map(obstacle) {
         output::note(&format!("warning: {obstacle}"));
     }
+    if let Some(policy) =
+        sets.iter().map(|found| &found.snapshot.policy).find(|policy| policy.spec.mode == Mode::Manage)
+        && let Some(freeze) = session.freeze(Some(&policy.labels)).await
+    {
+        output::note(&format!("warning: limit {} freezes rollouts, so the pods wait for its end", freeze.name));
+    }
     if let Some(options) = options {
         wait(session, name, options).await?;
     }

@@ -11,6 +11,7 @@ fn a_freeze_lets_the_open_turn_finish_holds_the_next_and_no_restart() {
         t.kubelet.hold_termination("db-2", Hold::StillReady);
         t.set_image("db", "app:2").await;
         t.wait_for(POD, "db-2", "terminating", Object::is_terminating).await;
+        assert_fails(&on_call(t, &["freeze", "--reason=typo", "-n", "shpo"]).await, 2, &["no namespace shpo"]);
 
         let said = on_call(t, &["freeze", "--reason", "@here <!channel> \x1b[2J\nincident"]).await.success();
         let thaw = format!("ondelete thaw -n {}", t.namespace);
@@ -32,7 +33,7 @@ fn a_freeze_lets_the_open_turn_finish_holds_the_next_and_no_restart() {
 }
 
 #[test]
-fn a_freeze_with_an_end_thaws_by_itself_and_a_later_one_replaces_it() {
+fn a_freeze_with_an_end_thaws_by_itself_and_none_for_another_reason_cuts_it_short() {
     scenario(async |t| {
         let name = format!("ondelete-freeze-{}", t.namespace);
         operator(t, &[]).await;
@@ -41,12 +42,16 @@ fn a_freeze_with_an_end_thaws_by_itself_and_a_later_one_replaces_it() {
         t.set_image("db", "app:2").await;
         t.wait_for_message("db", "Frozen", "until").await;
         on_call(t, &["freeze", "--reason=second"]).await.success();
+        let shorter = on_call(t, &["freeze", "--reason=third", "--for=2s"]).await;
+        assert_has(&shorter.stderr, &["(second) lasts longer"]);
+        assert_has(&shorter.success(), &["until you run"]);
         assert_eq!(
             t.get(LIMIT, &name).await["spec"],
             json!({"maxConcurrent": 0, "namespaces": [t.namespace], "reason": "second"})
         );
-        on_call(t, &["freeze", "--reason=third", "--for=2s"]).await.success();
+        on_call(t, &["freeze", "--reason=second", "--for=2s"]).await.success();
         t.wait_until_done("db").await;
+        t.wait_for(LIMIT, &name, "ended", |limit| limit.reason() == "Ended").await;
     });
 }
 
@@ -124,7 +129,8 @@ fn under_the_released_crd_it_rolls_as_before_and_heeds_limits_once_they_are_inst
         t.plane.install_limit_crd().await;
         t.cli(&["freeze", "-A", "--reason=incident", "--timeout=1h"]).await.success();
         t.cli(&["freeze", "--reason=too"]).await.success();
-        t.set_image("db", "app:3").await;
+        assert_has(&t.cli(&["restart", "db"]).await.stderr, &["freezes rollouts"]);
+        assert_has(&t.cli(&["doctor", "db"]).await.stderr, &["puts off rollouts and restarts"]);
         t.wait_for_reason("db", "Frozen").await;
         assert_has(&t.cli(&["thaw"]).await.success(), &["still freezes", "ondelete thaw -A"]);
         assert_fails(&t.cli(&["thaw"]).await, 1, &["ondelete thaw -A"]);
