@@ -164,8 +164,11 @@ fn with_hooks(draft: &mut Draft, targets: &[Target], reason: Reason) -> Reason {
     let failure = match hooks::earlier_failure(draft) {
         // To mend the hook is of no use while something else keeps it from being tried.
         Some(Reason::HookFailed { hook, slot, error }) if failed.is_none() && stands_still => {
-            let remedy = Diagnosis::of(draft, targets, &reason, draft.now).remedy;
-            Some(Reason::HookFailed { hook, slot, error: format!("{error} (its next try waits: {reason}; {remedy})") })
+            let wait = match reason {
+                Reason::Limited(..) => reason.to_string(),
+                _ => format!("{reason}; {}", Diagnosis::of(draft, targets, &reason, draft.now).remedy),
+            };
+            Some(Reason::HookFailed { hook, slot, error: format!("{error} (its next try waits: {wait})") })
         }
         earlier => failed.or(earlier),
     };
@@ -184,6 +187,7 @@ fn stands_still_at(draft: &Draft, wait: &Reason) -> bool {
             | Reason::DisruptionBudget { .. }
             | Reason::GateFailed { .. }
             | Reason::RoleUnknown { .. }
+            | Reason::Limited(LimitWait::Frozen(_) | LimitWait::Queued { .. }, _)
     );
     let one_prepares = draft.status.turns.iter().any(|turn| turn.is_preparing(&turn.pod_uid));
     is_a_wait && !one_prepares && !draft.removes_a_pod()

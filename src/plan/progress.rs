@@ -15,7 +15,8 @@ const SLOW_API_COUNTS_FOR: SignedDuration = SignedDuration::from_mins(1);
 
 /// Gives `reason` back, or the stall that it has become.
 pub fn bound(draft: &mut Draft, targets: &[Target], reason: Reason) -> Reason {
-    let stored = unchanged_wait(draft, targets);
+    let mark = mark(targets) - down_behind_a_limit(targets, &reason);
+    let stored = unchanged_wait(draft, targets, mark);
     if reason.class() == ReasonClass::Done {
         return reason;
     }
@@ -23,8 +24,12 @@ pub fn bound(draft: &mut Draft, targets: &[Target], reason: Reason) -> Reason {
         draft.wanted.push(SLOW_API.to_owned());
     }
     let is_stalled = stored.is_some() && stored_reason(draft) == Some("ProgressDeadlineExceeded");
-    let fresh = Waiting { since: Time(draft.now), mark: mark(targets), retrying: false, stopped_at: None };
+    let fresh = Waiting { since: Time(draft.now), mark, retrying: false, stopped_at: None };
     let mut waiting = stored.clone().unwrap_or(fresh);
+    // Those pods are what it stalls for, so their recovery must count as progress.
+    if !is_stalled && matches!(reason, Reason::Limited(_, Some(_))) {
+        waiting.mark = waiting.mark.min(mark);
+    }
     waiting.retrying |= same_specs(draft) && tries_again(draft, targets);
     let Some(wait) = wait_on_the_clock(draft, targets, &reason, waiting.retrying, is_stalled) else {
         draft.status.waiting = stored.and_then(|_| stop_the_clock(draft, waiting, &reason));
@@ -96,9 +101,9 @@ fn stored_reason<'a>(draft: &Draft<'a>) -> Option<&'a str> {
 }
 
 /// Takes the stored wait out of the status. `None` after progress, or after an edit.
-fn unchanged_wait(draft: &mut Draft, targets: &[Target]) -> Option<Waiting> {
+fn unchanged_wait(draft: &mut Draft, targets: &[Target], mark: i64) -> Option<Waiting> {
     let stored = draft.status.waiting.take()?;
-    let has_moved = mark(targets) > stored.mark || unscheduled_pod_went(draft, targets, stored.since);
+    let has_moved = mark > stored.mark || unscheduled_pod_went(draft, targets, stored.since);
     (same_specs(draft) && !has_moved).then_some(stored)
 }
 
@@ -113,6 +118,15 @@ fn mark(targets: &[Target]) -> i64 {
     };
     let departing: usize = targets.iter().map(|target| target.departing.len()).sum();
     all_slots(targets).map(stage).sum::<i64>() - departing as i64
+}
+
+/// How many pods are unavailable while a limit keeps them from their turns.
+fn down_behind_a_limit(targets: &[Target], reason: &Reason) -> i64 {
+    let waits_unavailable = |slot: &&Slot| slot.needs_update() && !slot.held() && !slot.available();
+    match reason {
+        Reason::Limited(..) => all_slots(targets).filter(waits_unavailable).count() as i64,
+        _ => 0,
+    }
 }
 
 /// A cause that arrives in mid-wait lowers the mark, so its turn would never pass the old one.

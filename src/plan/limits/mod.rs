@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::reasons::{FailingPods, LimitWait};
 use super::slots::all_slots;
 use super::{Draft, Reason, Slot, Target};
-use crate::api::{Applicant, FullLimit, Holder, Mode, PlaceRequest, READY};
+use crate::api::{Applicant, FullLimit, Holder, Mode, PlaceRequest, READY, SetChange};
 use crate::model::{Limit, Limits, LimitsError, Policy};
 
 /// Half the time after which another installation would take the place away, so that clocks may differ by the rest.
@@ -31,23 +31,27 @@ pub fn may_begin(draft: &mut Draft, slot: &Slot) -> Result<(), Reason> {
 
 /// `[fix-reaches-broken-pods]` No limit keeps a pod out of service that this policy's own rollout has put there.
 fn is_ours_to_mend(draft: &Draft, slot: &Slot) -> bool {
-    let fails_on_a_revision_of_ours = fails(slot) && (slot.abandoned || is_taken_back(draft, slot));
-    slot.makes_way() || slot.failed_replacement || fails_on_a_revision_of_ours
+    // An impaired pod still serves, so it is not traded for a template that is merely new.
+    let has_a_fix = (slot.broken() && slot.abandoned) || (fails(slot) && is_taken_back(draft, slot));
+    slot.makes_way() || slot.failed_replacement || has_a_fix
 }
 
 fn fails(slot: &Slot) -> bool {
     slot.broken() || slot.impaired()
 }
 
-/// Whether the template is back at a revision from before the rollout that brought this pod. It may have failed only
-/// after that rollout had finished.
+/// Whether the template is back at a revision that the set ran before this pod's revision first came up.
+///
+/// Only the first time counts. Or a bad template that GitOps applies again would pass for the revert of the revert.
 fn is_taken_back(draft: &Draft, slot: &Slot) -> bool {
     let Some((pod, rollout)) = slot.pod.zip(draft.status.open_rollout()) else { return false };
-    let rollouts = draft.status.history.iter().filter(|entry| entry.id.is_some());
-    let changes = rollouts.flat_map(|entry| &entry.sets);
-    let mut earlier = changes.skip_while(|change| change.to_revision != pod.revision).peekable();
-    let Some(set) = earlier.peek().map(|change| change.name.as_str()) else { return false };
-    earlier.any(|change| change.name == set && rollout.leads_to(&change.from_revision))
+    let oldest_first = draft.status.history.iter().rev().map(AsRef::as_ref).chain(&draft.status.under_way);
+    let changes: Vec<&SetChange> =
+        oldest_first.filter(|entry| entry.id.is_some()).flat_map(|entry| &entry.sets).collect();
+    let Some(first) = changes.iter().position(|change| change.to_revision == pod.revision) else { return false };
+    let of_its_set = changes[..=first].iter().filter(|change| change.name == changes[first].name);
+    let mut earlier = of_its_set.take_while(|change| change.from_revision != pod.revision);
+    earlier.any(|change| rollout.leads_to(&change.from_revision))
 }
 
 /// Any other pod that fails waits like the rest, since the template may be the next bad one: `[no-silent-wait]`.

@@ -374,6 +374,65 @@ fn a_revert_reaches_pods_that_failed_after_their_rollout_had_finished() {
 }
 
 #[test]
+fn a_freeze_holds_a_template_that_was_taken_back_and_is_applied_again() {
+    let mut world = failing_late(Crashing);
+    world.freeze();
+    world.template("a");
+    world.roll();
+    world.removed.clear();
+    world.turn(0, SidecarCrashing);
+    world.template("b");
+    world.wait(60);
+    world.wait(60).says("Frozen", &["failing pods wait too: db-0"]);
+    assert_eq!(world.removed, NONE);
+}
+
+#[test]
+fn a_freeze_keeps_a_pod_that_still_serves_from_all_but_a_revert() {
+    for (state, template, goes) in
+        [(SidecarCrashing, "c", false), (SidecarCrashing, "a", true), (Crashing, "c", true), (Ready, "a", false)]
+    {
+        let mut world = World::outdated(3);
+        world.freeze();
+        world.settle();
+        // Someone else has deleted it.
+        world.recreate(2, Ready);
+        world.wait(60);
+        world.turn(2, state);
+        world.wait(60);
+        world.template(template);
+        world.wait(60);
+        assert_eq!(world.removed == [2], goes, "{state:?} to {template}");
+    }
+}
+
+#[test]
+fn a_stall_for_failing_pods_that_a_limit_holds_ends_when_they_are_mended() {
+    let mut world = World::outdated(2);
+    world.freeze();
+    world.settle().says("Frozen", &[]);
+    world.turn(1, Crashing);
+    world.wait(60);
+    world.wait(601).says(STALL, &["db-1"]);
+    world.turn(1, Ready);
+    world.wait(601).says("Frozen", &[]);
+    assert!(!world.policy.status.holds(STALLED));
+    assert_eq!(world.removed, NONE);
+}
+
+#[test]
+fn a_failed_hook_names_the_freeze_that_holds_its_next_try() {
+    let mut world = World::outdated(2).with_hooks(json!({"beforePod": [plain("drain")]}));
+    world.app.failing = vec!["drain"];
+    world.settle();
+    world.wait(600).says("HookFailed", &[]);
+    world.freeze();
+    world.app.failing.clear();
+    world.wait(600).says("HookFailed", &["its next try waits", "limit freeze"]);
+    assert_eq!(world.removed, NONE);
+}
+
+#[test]
 fn a_limit_that_holds_a_new_template_from_failing_pods_names_them_and_stalls() {
     for state in [Crashing, SidecarCrashing] {
         let mut world = failing_late(state);
