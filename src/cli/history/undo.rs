@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
-use crate::api::{HistoryEntry, SetChange, SetKind};
+use crate::api::{HistoryEntry, Outcome, SetChange, SetKind};
 use crate::cli::Session;
 use crate::cluster::{ApiError, read};
-use crate::model::Policy;
+use crate::model::{Policy, SetView};
+use crate::text::printable;
 
 /// The names of its fields are those of the JSON output.
 #[derive(Serialize)]
@@ -14,6 +15,9 @@ pub struct WayBack {
     revision: String,
     #[serde(flatten)]
     how: How,
+    /// What speaks against that revision.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    cautions: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -26,13 +30,15 @@ enum How {
 
 impl WayBack {
     pub fn lines(&self) -> Vec<String> {
-        let Self { set, revision, how } = self;
-        match how {
+        let Self { set, revision, how, cautions } = self;
+        let mut lines: Vec<String> = match how {
             How::Command(command) => {
                 vec![format!("To take {set} back to its last good revision, {revision}:"), format!("  {command}")]
             }
             How::Note(note) => vec![format!("The last good revision of {set} is {revision}, and {note}.")],
-        }
+        };
+        lines.extend(cautions.iter().map(|caution| format!("Caution: {}", printable(caution))));
+        lines
     }
 }
 
@@ -40,10 +46,10 @@ impl WayBack {
 pub async fn ways_back(session: &Session, policy: &Policy, entries: &[&HistoryEntry]) -> Vec<WayBack> {
     let mut ways_back: Vec<WayBack> = Vec::new();
     for good in last_good(entries) {
-        let how = how(session, policy, good)
+        let (how, cautions) = advise(session, policy, good, finished_since(entries, good))
             .await
-            .unwrap_or_else(|error| How::Note(format!("its number is unknown: {error}")));
-        ways_back.push(WayBack { set: good.name.clone(), revision: good.from_revision.clone(), how });
+            .unwrap_or_else(|error| (How::Note(format!("its number is unknown: {error}")), Vec::new()));
+        ways_back.push(WayBack { set: good.name.clone(), revision: good.from_revision.clone(), how, cautions });
     }
     ways_back
 }
@@ -71,16 +77,61 @@ fn replay<'e>(changes: impl Iterator<Item = &'e SetChange>) -> Option<&'e SetCha
     good.pop()
 }
 
-/// The number is read now, since a revision gets a new one whenever it comes back.
-async fn how(session: &Session, policy: &Policy, good: &SetChange) -> Result<How, ApiError> {
-    let namespace = &policy.namespace;
-    let Some(set) = read::set(&session.cluster, policy.kind(), namespace, &good.name).await? else {
-        return Ok(How::Note("the set no longer exists".to_owned()));
+/// The last change that has reached every pod since the set left the good revision, if that leads away from it.
+fn finished_since<'e>(entries: &[&'e HistoryEntry], good: &SetChange) -> Option<&'e SetChange> {
+    let left_it = entries.iter().rposition(|entry| entry.sets.contains(good))?;
+    let since = entries[..=left_it].iter();
+    let finished = since.filter(|entry| entry.id.is_some() && entry.outcome == Some(Outcome::Finished));
+    let last = finished.flat_map(|entry| &entry.sets).find(|change| change.name == good.name)?;
+    (last.to_revision != good.from_revision).then_some(last)
+}
+
+/// The way to the good revision, and the cautions about it.
+async fn advise(
+    session: &Session,
+    policy: &Policy,
+    good: &SetChange,
+    finished: Option<&SetChange>,
+) -> Result<(How, Vec<String>), ApiError> {
+    let Some(set) = read::set(&session.cluster, policy.kind(), &policy.namespace, &good.name).await? else {
+        return Ok((How::Note("the set no longer exists".to_owned()), Vec::new()));
     };
-    if set.update_revision == good.from_revision {
+    let revision = &good.from_revision;
+    let way = how(session, &set, revision).await?;
+    let mut cautions: Vec<String> = Vec::new();
+
+    let pods = read::pods(&session.cluster, &set).await?;
+    let readiness = |revision: &str| {
+        let of_it = || pods.iter().filter(|pod| pod.revision == revision && !pod.terminating);
+        (of_it().filter(|pod| pod.ready).count(), of_it().count())
+    };
+    let (ready, total) = readiness(revision);
+    if 2 * ready < total {
+        cautions.push(format!("{revision} may be good no longer: {ready} of its {total} pods are Ready now."));
+    }
+
+    if let (How::Command(_), Some(finished)) = (&way, finished) {
+        let later = &finished.to_revision;
+        let images: Vec<&str> = finished.to_images.values().map(String::as_str).collect();
+        cautions
+            .push(format!("every pod has run {later} ({}), so check that the data can go back.", images.join(", ")));
+        if let How::Command(command) = how(session, &set, later).await? {
+            let (ready, total) = readiness(later);
+            cautions.push(format!(
+                "this skips {later}, where {ready} of {total} pods are Ready now. If that one was sound: {command}"
+            ));
+        }
+    }
+    Ok((way, cautions))
+}
+
+/// The number is read now, since a revision gets a new one whenever it comes back.
+async fn how(session: &Session, set: &SetView, revision: &str) -> Result<How, ApiError> {
+    let namespace = &set.namespace;
+    if set.update_revision == revision {
         return Ok(How::Note("its template is back at that".to_owned()));
     }
-    let Some(number) = read::revision_number(&session.cluster, &set, &good.from_revision).await? else {
+    let Some(number) = read::revision_number(&session.cluster, set, revision).await? else {
         return Ok(How::Note("Kubernetes no longer keeps that; see the set's revisionHistoryLimit".to_owned()));
     };
     let kind = match set.kind {

@@ -61,12 +61,41 @@ fn the_undo_mends_pods_that_failed_late_during_a_freeze_and_is_never_turned_roun
         }
         t.wait_for(POLICY, "db", "down", |policy| policy["status"]["targets"][0]["availableReplicas"] == 0).await;
         on_call(t, &["freeze", "--reason=incident"]).await.success();
+        let downgrade = "(app:2), so check that the data can go back";
+        assert_has(&t.cli(&["history", "db"]).await.success(), &[downgrade]);
+        t.set_image("db", "app:3").await;
+        t.wait_for_message("db", "Frozen", "failing pods wait too").await;
+        let shown = t.cli(&["history", "db"]).await.success();
+        assert_has(&shown, &[downgrade, "0 of 2 pods are Ready now. If that one was sound", "--to-revision=2"]);
 
         undo(t, "db").await;
         t.wait_until_done("db").await;
         assert!(t.list(POD).await.iter().all(|pod| pod.text("/spec/containers/0/image") == "app:1"));
         let shown = t.cli(&["history", "db"]).await.success();
         assert!(shown.contains("its template is back at that") && !shown.contains("kubectl"), "{shown}");
+    });
+}
+
+#[test]
+fn it_warns_of_a_good_revision_whose_pods_fail_now() {
+    scenario(async |t| {
+        settled(t, 2, parallel(), json!({})).await;
+        let second = t.set_image("db", "app:2").await;
+        t.wait_until_done("db").await;
+        t.change_policy("db", json!({"paused": true})).await;
+        let history = async |image: &str| {
+            t.set_image("db", image).await;
+            let is_its_entry = |policy: &Value| policy["status"]["underWay"][0]["sets"][0]["toImages"]["main"] == image;
+            t.wait_for(POLICY, "db", "under way", is_its_entry).await;
+            t.cli(&["history", "db"]).await.success()
+        };
+        assert!(!history("app:3").await.contains("Caution"));
+
+        for pod in ["db-0", "db-1"] {
+            t.play(pod, "main", kubelet::Stage::Unready).await;
+        }
+        t.wait_for(POLICY, "db", "down", |policy| policy["status"]["targets"][0]["availableReplicas"] == 0).await;
+        assert_has(&history("app:4").await, &[&format!("{second} may be good no longer: 0 of its 2 pods")]);
     });
 }
 
