@@ -128,8 +128,8 @@ pub async fn freeze(args: Args, named: Option<&str>, session: Session) -> Result
     if open.is_empty() { Ok(()) } else { output::line(&format!("open turns finish: {}", some_of(&open, ", "))) }
 }
 
-/// Gives the spec that holds now. A freeze of the same scope is replaced whole, unless it is someone else's and longer.
-async fn store(session: &Session, scope: &Scope, spec: LimitSpec) -> Result<LimitSpec, ApiError> {
+/// Gives the spec that holds now.
+async fn store(session: &Session, scope: &Scope, mut spec: LimitSpec) -> Result<LimitSpec, ApiError> {
     let name = scope.limit_name();
     let mut object = json!({"apiVersion": API_VERSION, "kind": LIMIT_KIND, "metadata": {"name": name}, "spec": spec});
     match session.writer.create(LIMITS.within(None), &object).await {
@@ -138,29 +138,37 @@ async fn store(session: &Session, scope: &Scope, spec: LimitSpec) -> Result<Limi
     }
     let limits = read::limits(&session.cluster).await?;
     let earlier = limits.all().iter().find(|limit| limit.name == name && limit.is_in_force(Timestamp::now()));
-    if let Some(earlier) = earlier.filter(|earlier| outlasts(earlier, &spec)) {
-        let reason = &earlier.spec.reason;
-        output::note(&format!(
-            "note: limit {name} ({reason}) lasts longer, and stays; to shorten it, give that reason"
-        ));
-        return Ok(earlier.spec.clone());
+    let mut outcome = "and is replaced";
+    if let Some(earlier) = earlier.filter(|earlier| is_someone_elses(earlier, &spec)) {
+        spec = joined(&earlier.spec, spec);
+        outcome = "so it has both reasons and the later end; to shorten it, give its whole reason";
     }
     object["spec"]["namespaces"] = json!(spec.namespaces);
     object["spec"]["selector"] = json!(spec.selector);
     object["spec"]["until"] = json!(spec.until);
+    object["spec"]["reason"] = json!(spec.reason);
     session.writer.patch(LIMITS.cluster_wide(&name), &object).await?;
     if let Some(earlier) = earlier {
-        output::note(&format!("note: limit {name} was already there ({}), and is replaced", earlier.spec.reason));
+        output::note(&format!("note: limit {name} was already there ({}), {outcome}", earlier.spec.reason));
     }
     Ok(spec)
 }
 
-/// Whether it freezes the same policies for longer, and for another reason.
-fn outlasts(limit: &Limit, other: &LimitSpec) -> bool {
-    let end = |spec: &LimitSpec| spec.until.map_or(Timestamp::MAX, |until| until.0);
-    let has_the_same_scope = limit.spec.namespaces == other.namespaces && limit.spec.selector.is_none();
-    let is_another_freeze = limit.is_a_freeze() && limit.spec.reason != other.reason;
-    is_another_freeze && has_the_same_scope && end(&limit.spec) > end(other)
+/// Whether it freezes the same policies, for another reason.
+fn is_someone_elses(limit: &Limit, asked: &LimitSpec) -> bool {
+    let has_the_same_scope = limit.spec.namespaces == asked.namespaces && limit.spec.selector.is_none();
+    limit.is_a_freeze() && has_the_same_scope && limit.spec.reason != asked.reason
+}
+
+/// It has both reasons, so that neither alone can shorten it afterwards.
+fn joined(earlier: &LimitSpec, asked: LimitSpec) -> LimitSpec {
+    let mut reasons: Vec<&str> = earlier.reason.split("; ").filter(|reason| !reason.is_empty()).collect();
+    if !reasons.contains(&asked.reason.as_str()) {
+        reasons.push(&asked.reason);
+    }
+    let reason: String = reasons.join("; ").chars().take(LONGEST_LIMIT_REASON).collect();
+    let until = earlier.until.zip(asked.until).map(|(one, other)| Time(one.0.max(other.0)));
+    LimitSpec { reason, until, ..asked }
 }
 
 async fn managing(session: &Session, scope: &Scope) -> Result<Vec<Policy>, ApiError> {

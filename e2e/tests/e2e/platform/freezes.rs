@@ -42,14 +42,16 @@ fn a_freeze_with_an_end_thaws_by_itself_and_none_for_another_reason_cuts_it_shor
         t.set_image("db", "app:2").await;
         t.wait_for_message("db", "Frozen", "until").await;
         on_call(t, &["freeze", "--reason=second"]).await.success();
-        let shorter = on_call(t, &["freeze", "--reason=third", "--for=2s"]).await;
-        assert_has(&shorter.stderr, &["(second) lasts longer"]);
-        assert_has(&shorter.success(), &["until you run"]);
+        for reason in ["--reason=second", "--reason=first", "--reason=third"] {
+            let shorter = on_call(t, &["freeze", reason, "--for=2s"]).await;
+            assert_has(&shorter.stderr, &["already there (first; second)", "the later end"]);
+            assert_has(&shorter.success(), &["until you run"]);
+        }
         assert_eq!(
             t.get(LIMIT, &name).await["spec"],
-            json!({"maxConcurrent": 0, "namespaces": [t.namespace], "reason": "second"})
+            json!({"maxConcurrent": 0, "namespaces": [t.namespace], "reason": "first; second; third"})
         );
-        on_call(t, &["freeze", "--reason=second", "--for=2s"]).await.success();
+        on_call(t, &["freeze", "--reason=first; second; third", "--for=2s"]).await.success();
         t.wait_until_done("db").await;
         t.wait_for(LIMIT, &name, "ended", |limit| limit.reason() == "Ended").await;
     });
