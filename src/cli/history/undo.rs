@@ -1,12 +1,13 @@
 //! The `kubectl rollout undo` that takes each set of the last rollout back to its last good revision.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::api::{HistoryEntry, Outcome, SetChange, SetKind};
 use crate::cli::Session;
 use crate::cluster::{ApiError, read};
-use crate::model::{Policy, SetView};
-use crate::text::printable;
+use crate::model::{PodView, Policy, SetView};
 
 /// The names of its fields are those of the JSON output.
 #[derive(Serialize)]
@@ -37,7 +38,7 @@ impl WayBack {
             }
             How::Note(note) => vec![format!("The last good revision of {set} is {revision}, and {note}.")],
         };
-        lines.extend(cautions.iter().map(|caution| format!("Caution: {}", printable(caution))));
+        lines.extend(cautions.iter().map(|caution| format!("Caution: {caution}")));
         lines
     }
 }
@@ -100,14 +101,14 @@ async fn advise(
     let way = how(session, &set, revision).await?;
     let mut cautions: Vec<String> = Vec::new();
 
-    let pods = read::pods(&session.cluster, &set).await?;
-    let readiness = |revision: &str| {
-        let of_it = || pods.iter().filter(|pod| pod.revision == revision && !pod.terminating);
-        (of_it().filter(|pod| pod.ready).count(), of_it().count())
-    };
-    let (ready, total) = readiness(revision);
-    if 2 * ready < total {
-        cautions.push(format!("{revision} may be good no longer: {ready} of its {total} pods are Ready now."));
+    // The way back does not depend on the right to list pods.
+    let pods = read::pods(&session.cluster, &set).await;
+    match pods.as_ref().map(|pods| readiness(pods, revision)) {
+        Ok((ready, total)) if 2 * ready < total => {
+            cautions.push(format!("{revision} may be good no longer: {ready} of its {total} pods are Ready now."));
+        }
+        Ok(_) => {}
+        Err(error) => cautions.push(format!("its pods were not checked: {error}")),
     }
 
     if let (How::Command(_), Some(finished)) = (&way, finished) {
@@ -116,13 +117,20 @@ async fn advise(
         cautions
             .push(format!("every pod has run {later} ({}), so check that the data can go back.", images.join(", ")));
         if let How::Command(command) = how(session, &set, later).await? {
-            let (ready, total) = readiness(later);
-            cautions.push(format!(
-                "this skips {later}, where {ready} of {total} pods are Ready now. If that one was sound: {command}"
-            ));
+            let state = match pods.map(|pods| readiness(&pods, later)) {
+                Ok((ready, total)) => format!(", where {ready} of {total} pods are Ready now"),
+                Err(_) => String::new(),
+            };
+            cautions.push(format!("this skips {later}{state}. If that one was sound: {command}"));
         }
     }
     Ok((way, cautions))
+}
+
+/// How many pods of this revision are Ready, and how many there are.
+fn readiness(pods: &[Arc<PodView>], revision: &str) -> (usize, usize) {
+    let of_it = || pods.iter().filter(|pod| pod.revision == revision && !pod.terminating);
+    (of_it().filter(|pod| pod.ready).count(), of_it().count())
 }
 
 /// The number is read now, since a revision gets a new one whenever it comes back.

@@ -30,6 +30,19 @@ fn rights_to_the_sets_and_pods_of_one_namespace_are_enough() {
 }
 
 #[test]
+fn history_gives_the_way_back_without_the_right_to_list_pods() {
+    scenario(async |t| {
+        settled(t, 1, json!({}), json!({})).await;
+        t.set_image("db", "app:2").await;
+        t.wait_until_done("db").await;
+        let resources = ["rolloutpolicies", "statefulsets", "controllerrevisions"];
+        let read = json!({"apiGroups": ["ondelete.dev", "apps"], "resources": resources, "verbs": ["get", "list"]});
+        let shown = cli_as(&t.identity("user", &[read]).await, &["history", "db"]).await.success();
+        assert_has(&shown, &["--to-revision=1", "pods were not checked", "check that the data can go back"]);
+    });
+}
+
+#[test]
 fn a_missing_permission_is_named() {
     scenario(async |t| {
         let nobody = t.identity("nobody", &[]).await;
