@@ -15,11 +15,12 @@ const SLOW_API_COUNTS_FOR: SignedDuration = SignedDuration::from_mins(1);
 
 /// Gives `reason` back, or the stall that it has become.
 pub fn bound(draft: &mut Draft, targets: &[Target], reason: Reason) -> Reason {
-    let mark = mark(targets) - down_behind_a_limit(targets, &reason);
-    let stored = unchanged_wait(draft, targets, mark);
     if reason.class() == ReasonClass::Done {
+        draft.status.waiting = None;
         return reason;
     }
+    let mark = mark(targets) - down_behind_a_limit(targets, &reason);
+    let stored = unchanged_wait(draft, targets, mark);
     if draft.observations.api_slow_at.is_some_and(|at| draft.now < after(at, SLOW_API_COUNTS_FOR)) {
         draft.wanted.push(SLOW_API.to_owned());
     }
