@@ -16,6 +16,7 @@ use hyper_util::rt::TokioIo;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::sync::watch::Receiver;
 use tokio_rustls::TlsAcceptor;
 
 use super::{Call, Fault, Shared};
@@ -59,6 +60,8 @@ async fn answer(mut request: Request<Incoming>, upstream: kube::Client, shared: 
     let body = body.collect().await?.to_bytes();
     let call = Call::new(&head, &body);
     let mut healed = shared.healed.subscribe();
+    // A watch is open from its request on, however late the API server answers.
+    let expired = shared.expired.subscribe();
     let fault = judge(&shared, &call)?;
     let record_fault = || shared.ledger.lock().unwrap().faulted.push(call.clone());
     if let Some(Fault::Refuse(code)) = fault {
@@ -85,7 +88,7 @@ async fn answer(mut request: Request<Incoming>, upstream: kube::Client, shared: 
         tokio::spawn(splice(upgrade, hyper::upgrade::on(&mut response)));
     }
     let is_stream = call.verb == "watch" && response.status().is_success();
-    Ok(response.map(|body| if is_stream { events(body, call.resource, &shared) } else { body.boxed_unsync() }))
+    Ok(response.map(|body| if is_stream { events(body, call.resource, &shared, expired) } else { body.boxed_unsync() }))
 }
 
 fn judge(shared: &Shared, call: &Call) -> Result<Option<Fault>> {
@@ -100,9 +103,8 @@ fn judge(shared: &Shared, call: &Call) -> Result<Option<Fault>> {
 }
 
 /// A watch's stream, in whole lines, so that an expiry never lands inside an event.
-fn events(body: kube::client::Body, resource: String, shared: &Shared) -> Body {
+fn events(body: kube::client::Body, resource: String, shared: &Shared, mut expired: Receiver<u16>) -> Body {
     let frozen = shared.frozen.subscribe();
-    let mut expired = shared.expired.subscribe();
     let mut partial = Vec::new();
     let lines = body.into_data_stream().then(move |chunk| {
         let lines = chunk.map(|chunk| {

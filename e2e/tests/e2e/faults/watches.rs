@@ -172,16 +172,32 @@ fn a_watch_that_is_refused_is_tried_again_with_pauses() {
 #[test]
 fn a_watch_that_fails_resumes_and_lists_nothing() {
     scenario(async |t| {
-        let (proxy, operator) = settled_behind_proxy(t, 2).await;
+        let watched =
+            ["rolloutpolicies", "statefulsets", "pods", "daemonsets", "controllerrevisions", "poddisruptionbudgets"];
+        let proxy = proxy(t).await;
+        // On a busy machine a watch is still being opened when the others fail. Here one always is.
+        proxy.inject(|call| (call.kind() == "watch daemonsets").then_some(Fault::HoldReply));
+        let operator = proxy.operator(t, &[]).await;
+        // The operator is ready after its lists, which may be before its watches.
+        for resource in watched {
+            let watch = format!("watch {resource}");
+            until(&watch, async || proxy.calls().iter().any(|call| call.kind() == watch)).await;
+        }
+        proxy.wait_for_fault().await;
+
         proxy.freeze("rolloutpolicies");
         t.apply(policy("unseen", json!({}))).await;
         proxy.inject(|call| (call.verb == "watch").then_some(Fault::Refuse(500)));
         proxy.fail_watches(500);
-        proxy.wait_for_fault().await;
+        // The look for limits is a watch too, and its refusal would prove nothing.
+        until("a refused watch", async || proxy.faulted().iter().any(|call| watched.contains(&&*call.resource))).await;
         proxy.heal();
         // Only the event that was lost with the watch tells of this policy.
         t.wait_for(POLICY, "unseen", "looked at", |policy| !policy.message().is_empty()).await;
-        until("each watch to recover", async || operator.logs().matches("watching again").count() == 6).await;
+        for resource in watched {
+            let recovered = format!("watching again resource={resource:?}");
+            until(&recovered, async || operator.logs().contains(&recovered)).await;
+        }
         // A live read asks for larger pages.
         let calls = proxy.calls();
         let fills_a_cache = |query: &str| query.split('&').any(|pair| pair == "limit=50");
