@@ -84,6 +84,22 @@ fn a_freeze_keeps_a_pod_that_still_serves_from_all_but_a_revert() {
 }
 
 #[test]
+fn a_revert_passes_a_freeze_until_the_crashed_sidecar_has_run_for_ten_seconds() {
+    for (seconds, goes) in [(9, true), (11, false)] {
+        let mut world = failing_late(SidecarCrashing);
+        world.freeze();
+        world.turn(0, Ready);
+        world.wait(60);
+        world.turn(1, Ready);
+        world.settle();
+        world.wait(seconds);
+        world.template("a");
+        world.settle();
+        assert_eq!(world.removed == [1], goes, "after {seconds} s: {:?}", world.removed);
+    }
+}
+
+#[test]
 fn a_stall_for_failing_pods_that_a_limit_holds_ends_when_they_are_mended() {
     let mut world = World::outdated(2);
     world.freeze();
