@@ -140,7 +140,12 @@ fn with_a_set_for_each_zone_only_one_zone_is_ever_short() {
 
         let drains: Vec<_> = nodes.iter().map(|node| t.spawn(&t.kubectl_command(&["drain", node]))).collect();
         t.wait_for_reason("db", "Draining").await;
+        // Or the first pod may be back before its drainer has evicted the second.
+        pods.iter().for_each(|pod| t.kubelet.hold_termination(pod, Hold::Unready));
         t.change_policy("db", json!({"paused": false})).await;
+        let leaving = async || t.list(POD).await.iter().filter(|pod| pod.is_terminating()).count();
+        until("two pods to be leaving together", async || leaving().await >= 2).await;
+        pods.iter().for_each(|pod| t.kubelet.release(pod));
         for drain in drains {
             drain.finish().await.success();
         }

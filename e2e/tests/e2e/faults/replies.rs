@@ -64,12 +64,13 @@ fn server_errors_are_outlasted_without_a_hot_loop() {
 #[test]
 fn a_live_read_that_arrives_late_is_no_grounds_for_a_removal() {
     scenario(async |t| {
-        let (proxy, _) = settled_behind_proxy(t, 2).await;
-        t.change_policy("db", json!({"paused": true})).await;
+        t.create_set("db", 2, parallel()).await;
         t.set_image("db", "app:2").await;
-        t.wait_for_reason("db", "Paused").await;
+        let proxy = proxy(t).await;
+        proxy.operator(t, &[]).await;
+        // The policy comes after the fault, so that no read is under way that the fault would miss.
         proxy.inject(|call| (call.kind() == "list pods").then_some(Fault::HoldReply));
-        t.change_policy("db", json!({"paused": false})).await;
+        t.apply(policy("db", json!({}))).await;
         proxy.wait_for_fault().await;
         t.set_fate("db-0", Fate::Unready).await;
         // The delay is the fault: longer than a read stays good, and shorter than the request's timeout.
