@@ -78,13 +78,17 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
         other => return Flow::End(memory.fail(&other.err().unwrap_or_else(RequestError::unexpected), now)),
     };
     let Some(live) = live else { return Flow::End(memory.succeed(None, now)) };
+    // The sets may have been read before this edit, and so before a revert that its author made first.
+    if live.policy.generation != cached.policy.generation {
+        memory.latest = Some(live.policy);
+        return read_again(memory, now);
+    }
 
     memory.observations.sightings.note(&live, now.wall);
     let on_live = plan(&live, &memory.observations, now.wall);
     // [freezes-hold] The cache has not foreseen this turn. The next reconcile reads the limits for it.
     if live.limits.are_heeded() && !run.reads_limits && on_live.begins_a_turn(&live.policy.status) {
-        memory.stale_reads = memory.stale_reads.saturating_add(1);
-        return Flow::End(memory.succeed(Some(now.wall), now));
+        return read_again(memory, now);
     }
     let cache_agrees =
         are_alike(&live, cached) || plan(cached, &memory.observations, now.wall).status == on_live.status;
@@ -95,6 +99,12 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
     run.cached = Some(std::mem::replace(&mut run.snapshot, live));
     run.plan = Arc::new(on_live);
     Flow::Go(Stage::Store)
+}
+
+/// Ends a reconcile whose read will not do. The next one begins at once, and reads everything live.
+fn read_again(memory: &mut Memory, now: Now) -> Flow {
+    memory.stale_reads = memory.stale_reads.saturating_add(1);
+    Flow::End(memory.succeed(Some(now.wall), now))
 }
 
 /// Whether the cache has that version of a policy, or a later one. Versions that are no numbers can only be equal.

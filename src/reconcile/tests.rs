@@ -151,6 +151,32 @@ fn a_live_read_expires_on_either_clock() {
 }
 
 #[test]
+fn a_resume_is_not_paired_with_a_set_that_was_read_before_it() {
+    for is_reverted in [true, false] {
+        let mut cluster = Cluster::with_a_pod_of("a");
+        let mut reconciler = reconciler();
+        Arc::make_mut(&mut cluster.policy).spec.paused = true;
+        cluster.reconcile(&mut reconciler);
+        assert_eq!(cluster.reason(), "Paused");
+
+        // After a cache that was behind, the policy is read beside its set. Its answer is the later one.
+        reconciler.memory.stale_reads = 1;
+        let Next::Request(read) = reconciler.next(&cluster, cluster.now) else { panic!("no live read") };
+        let policy = Arc::make_mut(&mut cluster.policy);
+        policy.spec.paused = false;
+        policy.generation += 1;
+        policy.resource_version.push('0');
+        reconciler.receive(Ok(cluster.serve(&read)), cluster.now);
+        if is_reverted {
+            cluster.set.update_revision = "a".into();
+        }
+
+        let requests = [cluster.reconcile(&mut reconciler), cluster.reconcile(&mut reconciler)].concat();
+        assert_eq!(requests.contains(&"Remove".to_owned()), !is_reverted, "{requests:?}");
+    }
+}
+
+#[test]
 fn only_a_refusal_that_lasts_is_reported() {
     let mut cluster = Cluster::with_a_pod_of("a");
     let mut reconciler = reconciler();
