@@ -174,10 +174,13 @@ fn a_watch_that_fails_resumes_and_lists_nothing() {
     scenario(async |t| {
         let watched =
             ["rolloutpolicies", "statefulsets", "pods", "daemonsets", "controllerrevisions", "poddisruptionbudgets"];
+        t.create_set("db", 2, parallel()).await;
+        t.apply(policy("db", json!({}))).await;
         let proxy = proxy(t).await;
         // On a busy machine a watch is still being opened when the others fail. Here one always is.
         proxy.inject(|call| (call.kind() == "watch daemonsets").then_some(Fault::HoldReply));
         let operator = proxy.operator(t, &[]).await;
+        t.wait_until_done("db").await;
         // The operator is ready after its lists, which may be before its watches.
         for resource in watched {
             let watch = format!("watch {resource}");
@@ -198,6 +201,7 @@ fn a_watch_that_fails_resumes_and_lists_nothing() {
             let recovered = format!("watching again resource={resource:?}");
             until(&recovered, async || operator.logs().contains(&recovered)).await;
         }
+        assert_eq!(operator.logs().matches("watching again").count(), watched.len());
         // A live read asks for larger pages.
         let calls = proxy.calls();
         let fills_a_cache = |query: &str| query.split('&').any(|pair| pair == "limit=50");
