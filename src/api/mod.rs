@@ -51,6 +51,8 @@ pub const SKIP_ANNOTATION: &str = "ondelete.dev/skip";
 pub const RESTART_ANNOTATION: &str = "ondelete.dev/restart";
 /// On a pod: keeps it from being removed.
 pub const HOLD_ANNOTATION: &str = "ondelete.dev/hold";
+/// On a workload: a change of configuration restarts nothing until this is removed.
+pub const HOLD_RELOAD_ANNOTATION: &str = "ondelete.dev/hold-reload";
 /// On a policy, followed by a pod's UID: `<first refusal>,<last refusal>` of that pod's eviction.
 pub const DRAIN_ANNOTATION_PREFIX: &str = "drain.ondelete.dev/";
 /// Held while clean-up is owed.

@@ -121,17 +121,8 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
     if args.reload.auto_reload_all && !args.reload.reload {
         warn!("--auto-reload-all does nothing without --reload");
     }
-    let reloader = args.reload.reload.then(|| Reloader {
-        options: args.reload,
-        cluster: cluster.clone(),
-        writer: writer.clone(),
-        metrics: metrics.clone(),
-        policies: watched.clone(),
-        home,
-        scopes,
-        template_versions: Default::default(),
-        recent: Default::default(),
-        put_off: Default::default(),
+    let reloader = args.reload.reload.then(|| {
+        Arc::new(Reloader::new(args.reload, cluster.clone(), writer.clone(), metrics.clone(), watched.clone(), home))
     });
     let runner = Arc::new(StepRunner::new(
         args.steps,
@@ -186,12 +177,13 @@ fn scopes(namespaces: &[String]) -> Vec<Option<String>> {
 /// Runs the operator, and the reloader beside it, until `stop`.
 async fn work(
     operator: Operator,
-    reloader: Option<Reloader>,
+    reloader: Option<Arc<Reloader>>,
     changes: UnboundedReceiver<Change>,
     stop: impl Future<Output = ()>,
 ) {
     let stop = stop.shared();
-    let reloads = OptionFuture::from(reloader.as_ref().map(|reloader| reloader.run(stop.clone())));
+    let scopes = scopes(&operator.namespaces);
+    let reloads = OptionFuture::from(reloader.as_ref().map(|reloader| reloader.run(&scopes, stop.clone())));
     futures::join!(operator.run(changes, stop.clone()), reloads);
 }
 
@@ -199,7 +191,7 @@ async fn work(
 async fn lead(
     mut election: Election,
     operator: Operator,
-    reloader: Option<Reloader>,
+    reloader: Option<Arc<Reloader>>,
     mut changes: UnboundedReceiver<Change>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Failure> {

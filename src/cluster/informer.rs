@@ -285,6 +285,8 @@ impl<T: Stored> Watch<T> {
             warn!(
                 "the RolloutPolicy CRD is not installed; waiting for: ondelete crd | kubectl apply --server-side -f -"
             );
+        } else if error.is_not_found() {
+            warn!(resource, "the {} CRD is not installed; it is followed once it is there", T::RESOURCE.kind);
         } else {
             warn!(resource, "{error}; trying again until it works");
         }

@@ -36,6 +36,10 @@ impl Request {
         Self::new("get", address, http)
     }
 
+    pub fn get_metadata(address: Address) -> Result<Self, ApiError> {
+        Ok(Self::get(address)?.metadata_only())
+    }
+
     pub fn list(address: Address, params: &ListParams) -> Result<Self, ApiError> {
         let http = collection(&address)?.list(params);
         Self::new("list", address, http)
@@ -132,7 +136,7 @@ fn collection(address: &Address) -> Result<kube::core::Request, ApiError> {
     if let Some(dots @ ("." | "..")) = namespace {
         return Err(cannot_exist(format!("A namespace may not be '{dots}'")));
     }
-    let kind = GroupVersionKind::gvk(address.resource.group, "v1", address.resource.kind);
+    let kind = GroupVersionKind::gvk(address.resource.group, address.resource.version, address.resource.kind);
     let resource = ApiResource::from_gvk_with_plural(&kind, address.resource.plural);
     Ok(kube::core::Request::new(DynamicObject::url_path(&resource, namespace)))
 }

@@ -5,17 +5,20 @@
 
 use crate::api::SetKind;
 
-/// A type of object. Every one that is used here has the version `v1`.
+/// A type of object.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {
     pub group: &'static str,
+    pub version: &'static str,
     pub kind: &'static str,
     pub plural: &'static str,
 }
 
 const fn resource(group: &'static str, kind: &'static str, plural: &'static str) -> Resource {
-    Resource { group, kind, plural }
+    Resource { group, version: "v1", kind, plural }
 }
+
+const SECRETS_STORE: &str = "secrets-store.csi.x-k8s.io";
 
 pub const PODS: &Resource = &resource("", "Pod", "pods");
 pub const EVENTS: &Resource = &resource("", "Event", "events");
@@ -32,6 +35,11 @@ pub const CONFIG_MAPS: &Resource = &resource("", "ConfigMap", "configmaps");
 pub const SECRETS: &Resource = &resource("", "Secret", "secrets");
 pub const JOBS: &Resource = &resource("batch", "Job", "jobs");
 pub const CRON_JOBS: &Resource = &resource("batch", "CronJob", "cronjobs");
+pub const ARGO_ROLLOUTS: &Resource =
+    &Resource { version: "v1alpha1", ..resource("argoproj.io", "Rollout", "rollouts") };
+pub const SECRET_PROVIDER_CLASSES: &Resource = &resource(SECRETS_STORE, "SecretProviderClass", "secretproviderclasses");
+pub const SECRET_PROVIDER_STATUSES: &Resource =
+    &resource(SECRETS_STORE, "SecretProviderClassPodStatus", "secretproviderclasspodstatuses");
 pub const WEBHOOK_CONFIGURATIONS: &Resource =
     &resource("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
 pub const POLICIES: &Resource = &resource("ondelete.dev", "RolloutPolicy", "rolloutpolicies");
@@ -49,7 +57,7 @@ pub fn of_kind(kind: SetKind) -> &'static Resource {
 impl Resource {
     /// The `apiVersion` of its objects.
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { "v1".into() } else { format!("{}/v1", self.group) }
+        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
     }
 
     /// The collection in one namespace, or in all.

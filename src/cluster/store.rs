@@ -83,6 +83,11 @@ impl Watches {
         self.0.values().all(|health| health.filled)
     }
 
+    /// Whether every watch has been listed in full, or has failed.
+    pub fn all_tried(&self) -> bool {
+        self.0.values().all(|health| health.filled || health.error.is_some())
+    }
+
     pub(super) fn entry(&mut self, resource: &'static Resource, scope: Option<&str>) -> &mut Health {
         self.0.entry((resource, scope.map(str::to_owned))).or_default()
     }

@@ -199,9 +199,14 @@ impl Writer {
         self.send_ignoring_reply(Request::patch(address, &patch_params(), &Patch::Merge(patch))?).await
     }
 
-    /// Applies a strategic merge patch, which merges lists such as `containers` and `env` by name.
-    pub async fn patch_strategically(&self, address: Address, patch: &Value) -> Result<(), ApiError> {
-        self.send_ignoring_reply(Request::patch(address, &patch_params(), &Patch::Strategic(patch))?).await
+    /// Applies a JSON merge patch. Returns the object as it is stored.
+    pub async fn merge<T: DeserializeOwned>(&self, address: Address, patch: &Value) -> Result<T, ApiError> {
+        self.send(Request::patch(address, &patch_params(), &Patch::Merge(patch))?).await
+    }
+
+    /// The same for a strategic merge patch, which merges lists such as `containers` and `env` by name.
+    pub async fn merge_by_name<T: DeserializeOwned>(&self, address: Address, patch: &Value) -> Result<T, ApiError> {
+        self.send(Request::patch(address, &patch_params(), &Patch::Strategic(patch))?).await
     }
 
     /// Stores an Event.

@@ -8,14 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::ReloadOptions;
-use super::annotations::{HOLD, Wishes};
+use super::annotations::{HOLD, ROLLOUT_STRATEGY};
 use super::key::Key;
 use super::record::{Entry, Item, RECORD_ANNOTATION, Record};
 use super::source::{Source, SourceId};
 use super::stamp::{Stamp, stamp};
 use super::survey::{Survey, survey};
-use super::workload::{Stored, Workload, WorkloadId};
+use super::wishes::Wishes;
+use super::workload::{Stored, Workload, WorkloadId, WorkloadKind};
+use super::{ReloadOptions, cron_job};
 use crate::backoff::after;
 use crate::text::some_of;
 
@@ -54,6 +55,8 @@ pub struct Memory {
 pub struct Decision {
     /// One request, which holds the record and any restart.
     pub patch: Option<Value>,
+    /// The restart of a CronJob. It is created before the patch is sent.
+    pub job: Option<Value>,
     /// The sources that it restarts for.
     pub restarts_for: Vec<SourceId>,
     /// They are given once the patch has landed.
@@ -80,7 +83,7 @@ enum Verdict {
     Unchanged,
     /// The delay, the pause period or the least interval has yet to end.
     WaitUntil(Timestamp),
-    /// A rollout has brought the changes to the pods already.
+    /// A rollout has brought the changes to the pods already, or there are no pods to bring them to.
     Carried,
     /// The restart is held, or new pods could not start.
     Blocked,
@@ -106,6 +109,10 @@ pub fn decide(situation: &Situation, memory: &Memory) -> Decision {
         decision.notices.push(stamp_removed_notice());
     }
 
+    if has_nowhere_to_stamp(situation, &wishes) {
+        lasting.push(no_template_notice());
+    }
+
     let survey = survey(situation, &wishes, &references, &record, &mut lasting);
     let changed_at = record.pending_since.or(memory.pending_since).unwrap_or(now);
     let verdict = judge(situation, &wishes, &record, &survey, changed_at);
@@ -126,11 +133,15 @@ pub fn decide(situation: &Situation, memory: &Memory) -> Decision {
         Verdict::Carried => survey.fresh,
         Verdict::Restart => {
             decision.restarts_for = changed_sources.iter().cloned().collect();
-            let stamp = stamp(situation, &references, &decision.restarts_for);
-            record.stamps = stamp.names.clone();
+            if situation.id.kind == WorkloadKind::CronJob {
+                decision.job = Some(cron_job::job(situation, &record, &survey.fresh));
+            } else {
+                let stamp = stamp(situation, &wishes, &references, &decision.restarts_for);
+                record.stamps = stamp.names.clone();
+                restart = Some(stamp);
+            }
             record.stripped = false;
             record.restarted_at = Some(now);
-            restart = Some(stamp);
             survey.fresh
         }
     };
@@ -165,15 +176,26 @@ fn judge(situation: &Situation, wishes: &Wishes, record: &Record, survey: &Surve
         return Verdict::Unchanged;
     }
     let due = due_at(situation.options, wishes, record, changed_at);
-    if situation.now < due {
+    if cron_job::is_suspended(situation.workload) {
+        Verdict::Carried
+    } else if situation.now < due {
         Verdict::WaitUntil(due)
     } else if survey.changed.iter().all(|item| is_carried(situation, item, record, &survey.fresh)) {
         Verdict::Carried
-    } else if wishes.hold || survey.missing {
+    } else if wishes.hold
+        || survey.missing
+        || cron_job::is_busy(situation.workload)
+        || has_nowhere_to_stamp(situation, wishes)
+    {
         Verdict::Blocked
     } else {
         Verdict::Restart
     }
+}
+
+/// An Argo Rollout may take its template from a Deployment, and must then have none of its own.
+fn has_nowhere_to_stamp(situation: &Situation, wishes: &Wishes) -> bool {
+    situation.workload.spec["workloadRef"].is_object() && !wishes.restarts_in_place && wishes.opts_in(false)
 }
 
 /// The earliest moment for a restart: a delay after the first change, and an interval after the last restart.
@@ -238,7 +260,7 @@ fn patch(
     record: &Record,
     restart: Option<Stamp>,
 ) -> Option<Value> {
-    let opted_in = wishes.opts_in(situation.options.auto_reload_all);
+    let opted_in = wishes.opts_in(situation.options.follows_all(situation.id.kind));
     let annotation = match stored {
         Stored::Absent if !opted_in => return None,
         // An old record would restart the workload when it opts in again.
@@ -249,15 +271,24 @@ fn patch(
     let version = &situation.workload.metadata.resource_version;
     let mut patch = json!({"metadata": {"resourceVersion": version, "annotations": {RECORD_ANNOTATION: annotation}}});
     if let Some(stamp) = restart {
-        patch["spec"] = json!({"template": stamp.template});
+        patch["spec"] = stamp.spec;
     }
     Some(patch)
 }
 
 fn stamp_removed_notice() -> Notice {
     let message = "Something removed the restart's stamp from the template, so pods may still have the old \
-                   configuration. It is not stamped again. If that was a GitOps tool, try --reload-strategy env-vars";
+                   configuration. It is not stamped again. For an OnDelete set, give its RolloutPolicy covers: [Config], \
+                   which needs no stamp. For other workloads, try --reload-strategy env-vars";
     warning("StampRemoved", message.into())
+}
+
+fn no_template_notice() -> Notice {
+    let message = format!(
+        "It has a workloadRef, and so no template to stamp. Annotate the workload that it refers to, \
+         or list the resources here and set {ROLLOUT_STRATEGY}: restart"
+    );
+    warning("BadAnnotation", message)
 }
 
 fn held_notice(source: &SourceId) -> Notice {
@@ -266,7 +297,11 @@ fn held_notice(source: &SourceId) -> Notice {
 }
 
 /// The notice of a restart that has landed.
-pub fn restart_notice(sources: &[SourceId]) -> Notice {
-    let message = format!("Restarted because {} changed", some_of(sources, ", "));
+pub fn restart_notice(sources: &[SourceId], job: Option<&Value>) -> Notice {
+    let deed = match job.and_then(|job| job["metadata"]["name"].as_str()) {
+        Some(name) => format!("Started Job {name}"),
+        None => "Restarted".to_owned(),
+    };
+    let message = format!("{deed} because {} changed", some_of(sources, ", "));
     Notice { reason: "ConfigChanged", warning: false, message }
 }

@@ -6,18 +6,18 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
 use serde_json::Value;
 use tracing::{info, warn};
 
 use super::decide::{Decision, LastRollout, Memory, Notice, Situation, decide, restart_notice, warning};
 use super::key::Key;
+use super::revisions::revision_created;
 use super::schedule::Reloader;
 use super::source::{Source, SourceId, SourceKind};
 use super::survey::candidates;
 use super::workload::{Stored, Workload, WorkloadId, WorkloadKind};
 use crate::backoff::Backoff;
-use crate::cluster::resource::{REPLICA_SETS, REVISIONS};
+use crate::cluster::resource::JOBS;
 use crate::cluster::{ApiError, Cluster, Event};
 use crate::text::printable;
 
@@ -28,6 +28,8 @@ const REWRITES: Backoff = Backoff { first: SignedDuration::from_secs(1), longest
 #[derive(Debug, Default)]
 pub struct State {
     pub memory: Memory,
+    /// The resource version of its last patch, if that was stored as it was sent. The watch then has no news with it.
+    pub written: Option<u64>,
     /// How often the record was written again after something had removed it.
     rewrites: u32,
     /// The earliest moment for the next such write.
@@ -49,6 +51,9 @@ pub async fn reconcile(
     id: &WorkloadId,
     state: &mut State,
 ) -> Result<Option<Timestamp>, ApiError> {
+    if !reloader.serves(id) {
+        return Ok(None);
+    }
     let workload: Option<Workload> = reloader.cluster.get(id.address()).await?;
     let Some(workload) = workload.filter(|workload| workload.metadata.deletion_timestamp.is_none()) else {
         return Ok(None);
@@ -77,8 +82,8 @@ async fn read_sources(
     let cluster = &reloader.cluster;
     let matched = matching_names(cluster, &id.namespace, workload, &reloader.options.reload_kinds).await?;
     let mut sources = BTreeMap::new();
-    for source in candidates(workload, &reloader.options, matched) {
-        let read = cluster.get(source.kind.resource().named(&id.namespace, &source.name)).await?;
+    for source in candidates(id.kind, workload, &reloader.options, matched) {
+        let read = source.read(cluster, &id.namespace).await?;
         sources.insert(source, read);
     }
     Ok(sources)
@@ -92,7 +97,7 @@ async fn carry_out(
     state: &mut State,
 ) -> Result<Option<Timestamp>, ApiError> {
     let Situation { id, workload, now, .. } = *situation;
-    let Decision { patch, restarts_for, mut notices, memory, mut wake_at } = decision;
+    let Decision { patch, job, restarts_for, mut notices, memory, mut wake_at } = decision;
     let restarts = !restarts_for.is_empty();
     if restarts && let Some(put_off) = reloader.freeze(id, now).await? {
         state.memory.pending_since.get_or_insert(now);
@@ -106,9 +111,9 @@ async fn carry_out(
         }
         return Ok(put_off.until);
     }
-    if restarts && let Err(free_at) = reloader.reserve_restart(now) {
+    if restarts && !reloader.line().ask(id, state.memory.pending_since.unwrap_or(now), now) {
         state.memory.pending_since.get_or_insert(now);
-        return Ok(Some(free_at));
+        return Ok(None);
     }
     if let Some(patch) = patch {
         // An owner that removes the record is not fought: it is written ever more rarely, and kept in memory meanwhile.
@@ -117,7 +122,12 @@ async fn carry_out(
         if is_rewrite && let Some(rewrite_at) = state.rewrite_at.filter(|moment| *moment > now) {
             wake_at = Some(wake_at.map_or(rewrite_at, |other| other.min(rewrite_at)));
         } else {
-            send_patch(reloader, id, &patch, restarts).await?;
+            let outcome = write(reloader, id, job.as_ref(), &patch).await;
+            // A write that went unanswered may have landed, so only a refusal does not count.
+            if restarts && !matches!(outcome, Err(ApiError::Refused { .. } | ApiError::Forbidden(_))) {
+                reloader.line().note_restart(id, Timestamp::now());
+            }
+            state.written = version_if_intact(&outcome?, &memory);
             state.rewrite_at = None;
             if is_rewrite {
                 state.note_rewrite(now);
@@ -127,7 +137,7 @@ async fn carry_out(
     state.memory = memory;
     if restarts {
         reloader.metrics.config_restarts.with_label_values(&[id.namespace.as_str(), id.kind.resource().kind]).inc();
-        notices.push(restart_notice(&restarts_for));
+        notices.push(restart_notice(&restarts_for, job.as_ref()));
         if workload.is_on_delete() && reloader.managing_policy(id).is_none() {
             let message =
                 "The set is OnDelete and has no RolloutPolicy in mode Manage, so no pod will restart by itself";
@@ -140,13 +150,28 @@ async fn carry_out(
     Ok(wake_at)
 }
 
-async fn send_patch(reloader: &Reloader, id: &WorkloadId, patch: &Value, restarts: bool) -> Result<(), ApiError> {
-    let outcome = reloader.writer.patch_strategically(id.address(), patch).await;
-    // A patch that went unanswered may have landed, so only a refusal frees the reservation.
-    if restarts && matches!(outcome, Err(ApiError::Refused { .. })) {
-        reloader.cancel_restart();
+/// The Job comes first, since the record in the patch says that the change is dealt with.
+async fn write(reloader: &Reloader, id: &WorkloadId, job: Option<&Value>, patch: &Value) -> Result<Workload, ApiError> {
+    let writer = &reloader.writer;
+    if let Some(job) = job {
+        match writer.create(JOBS.within(Some(&id.namespace)), job).await {
+            // An earlier try has created it.
+            Err(error) if error.is_conflict() => {}
+            outcome => outcome?,
+        }
     }
-    outcome
+    match id.kind {
+        // A custom resource takes no strategic merge patch.
+        WorkloadKind::Rollout => writer.merge(id.address(), patch).await,
+        _ => writer.merge_by_name(id.address(), patch).await,
+    }
+}
+
+/// An admission webhook may have changed what was sent.
+fn version_if_intact(stored: &Workload, memory: &Memory) -> Option<u64> {
+    let Stored::Ours(record) = stored.record() else { return None };
+    let is_intact = record.stamps.iter().all(|stamp| stored.has_stamp(stamp)) && Some(record) == memory.record;
+    stored.metadata.resource_version.parse().ok().filter(|_| is_intact)
 }
 
 /// The sources that a workload's regular expressions match. Only names are listed, and only if it has an expression.
@@ -162,50 +187,15 @@ pub async fn matching_names(
         if wishes.listed(kind).iter().all(|listed| listed.pattern.is_none()) {
             continue;
         }
-        let names = cluster.names(kind.resource().within(Some(namespace))).await?;
+        let names = match cluster.names(kind.resource().within(Some(namespace))).await {
+            // The kind's CRD is not installed.
+            Err(error) if error.is_not_found() => continue,
+            names => names?,
+        };
         let sources = names.into_iter().map(|name| SourceId { kind, name });
         found.extend(sources.filter(|source| wishes.lists(source)));
     }
     Ok(found)
-}
-
-/// A ReplicaSet or a ControllerRevision.
-#[derive(Deserialize)]
-struct Revision {
-    metadata: Value,
-    revision: Option<i64>,
-}
-
-impl Revision {
-    /// A ReplicaSet has its number in an annotation.
-    fn number(&self) -> Option<i64> {
-        let annotation = self.metadata["annotations"]["deployment.kubernetes.io/revision"].as_str();
-        self.revision.or_else(|| annotation?.parse().ok())
-    }
-
-    fn belongs_to(&self, workload: &Workload) -> bool {
-        self.metadata["ownerReferences"][0]["uid"] == workload.metadata.uid
-    }
-
-    fn created(&self) -> Option<Timestamp> {
-        self.metadata["creationTimestamp"].as_str()?.parse().ok()
-    }
-}
-
-/// When the revision of the present template was created. `None` if its controller may not have made one yet.
-async fn revision_created(
-    cluster: &Cluster,
-    id: &WorkloadId,
-    workload: &Workload,
-) -> Result<Option<Timestamp>, ApiError> {
-    if !workload.is_observed() || workload.spec["paused"] == true {
-        return Ok(None);
-    }
-    let resource = if id.kind == WorkloadKind::Deployment { REPLICA_SETS } else { REVISIONS };
-    let address = resource.within(Some(&id.namespace)).labelled(&workload.selector());
-    let revisions: Vec<Revision> = cluster.list(address).await?;
-    let own = revisions.iter().filter(|revision| revision.belongs_to(workload));
-    Ok(own.max_by_key(|revision| revision.number()).and_then(Revision::created))
 }
 
 /// Logs a notice and records it as an Event. A lost Event does not fail the reconcile.

@@ -1,6 +1,6 @@
 //! The loop of the [`Reloader`]: it turns watch events and timers into reconciles, within the rate limits.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -8,25 +8,27 @@ use backon::{ConstantBuilder, Retryable};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
+use tokio::sync::OnceCell;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::ReloadOptions;
-use super::key::Key;
+use super::key::{Key, KeyError};
+use super::line::Line;
 use super::queue::{Queue, instant_of};
 use super::reconcile::reconcile;
-use super::store::{self, Change, Workloads};
+use super::store::{self, Change, Interest, Workloads};
 use super::workload::WorkloadId;
 use crate::api::Mode;
 use crate::cluster::informer::Informer;
 use crate::cluster::watch::Watched;
-use crate::cluster::{Cluster, Writer};
+use crate::cluster::{ApiError, Cluster, Writer};
 use crate::model::Policy;
 use crate::telemetry::Metrics;
 
 /// A reconcile holds the content of its sources, so this bounds memory too.
 const CONCURRENCY: usize = 4;
-const MINUTE: Duration = Duration::from_secs(60);
 /// One to two seconds pass between tries to get the key.
 const KEY_RETRIES: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_jitter().without_max_times();
@@ -40,15 +42,15 @@ pub struct Reloader {
     /// The operator's cache, for the policies and the limits.
     pub policies: Arc<Watched>,
     /// The namespace in which the key is kept.
-    pub home: String,
-    /// The namespaces to watch. `None` stands for all.
-    pub scopes: Vec<Option<String>>,
+    home: String,
+    key: OnceCell<Key>,
+    pub(super) informer: Arc<Informer<Workloads>>,
+    changes: tokio::sync::Mutex<UnboundedReceiver<Change>>,
     /// For each workload, the resource version of the write that last changed its template, if a watch saw that.
-    pub template_versions: Mutex<HashMap<WorkloadId, u64>>,
-    /// The restarts of the last minute.
-    pub recent: Mutex<VecDeque<Timestamp>>,
+    template_versions: Mutex<HashMap<WorkloadId, u64>>,
+    line: Mutex<Line>,
     /// The workloads whose restart a freeze has put off.
-    pub put_off: Mutex<HashSet<WorkloadId>>,
+    put_off: Mutex<HashSet<WorkloadId>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -56,41 +58,63 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Reloader {
-    /// Works until `stop` completes, and then lets the reconciles in flight finish.
-    pub async fn run(&self, stop: impl Future<Output = ()>) {
+    /// It asks nothing of the cluster until it runs.
+    pub fn new(
+        options: ReloadOptions,
+        cluster: Cluster,
+        writer: Writer,
+        metrics: Arc<Metrics>,
+        policies: Arc<Watched>,
+        home: String,
+    ) -> Self {
+        let (informer, changes) = Informer::new(cluster.clone());
+        Self {
+            line: Mutex::new(Line::new(options.reload_max_per_minute.get())),
+            options,
+            cluster,
+            writer,
+            metrics,
+            policies,
+            home,
+            key: OnceCell::new(),
+            informer,
+            changes: changes.into(),
+            template_versions: Mutex::default(),
+            put_off: Mutex::default(),
+        }
+    }
+
+    /// Works until `stop` completes, and then lets the reconciles in flight finish. A scope is one namespace, or all.
+    pub async fn run(&self, scopes: &[Option<String>], stop: impl Future<Output = ()>) {
         let mut stop = std::pin::pin!(stop);
         let key = tokio::select! {
-            Some(key) = self.load_key() => key,
+            Some(key) = self.wait_for_key() => key,
             () = &mut stop => return,
         };
-        let (informer, mut changes) = Informer::<Workloads>::new(self.cluster.clone());
-        for scope in &self.scopes {
-            store::watch(&informer, scope.as_deref(), &self.options.reload_kinds);
-        }
-        let mut queue = Queue::default();
+        store::watch(&self.informer, scopes, &self.options);
+        let mut changes = self.changes.lock().await;
+        let mut queue = Queue::new(&self.options);
         let mut running = FuturesUnordered::new();
         let mut announced = false;
         loop {
             while running.len() < CONCURRENCY
-                && let Some((id, mut state)) = queue.take_due()
+                && let Some((id, mut state)) = queue.take_due(&mut self.line())
             {
-                let key = &key;
                 running.push(async move {
                     let outcome = reconcile(self, key, &id, &mut state).await;
                     (id, state, outcome)
                 });
             }
-            let next = queue.next_due().filter(|_| running.len() < CONCURRENCY);
+            for id in self.line().call(Timestamp::now()) {
+                queue.wake(&id, Instant::now());
+            }
+            let next_due = queue.next_due().filter(|_| running.len() < CONCURRENCY);
+            let next = next_due.into_iter().chain(self.line().next_call().map(instant_of)).min();
             tokio::select! {
                 Some(change) = changes.recv() => {
-                    let workloads = informer.store();
-                    if let Change::Workload { id, .. } = &change {
-                        self.note_template_version(&workloads, id);
-                    }
-                    for id in self.affected(&workloads, change) {
-                        queue.wake(&id, Instant::now());
-                    }
-                    if !announced && workloads.watches.all_filled() {
+                    let workloads = self.informer.store();
+                    self.follow(&workloads, change, &mut queue);
+                    if !announced && has_started(&workloads) {
                         announced = true;
                         info!("following ConfigMaps and Secrets");
                     }
@@ -101,8 +125,8 @@ impl Reloader {
                     }
                 }
                 Some((id, state, outcome)) = running.next() => {
-                    let exists = informer.store().interests.contains_key(&id);
-                    queue.give_back(&id, state, outcome, exists);
+                    let exists = self.informer.store().interests.contains_key(&id);
+                    queue.give_back(&id, state, outcome, exists, &mut self.line());
                 }
                 () = tokio::time::sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {}
                 () = &mut stop => break,
@@ -111,11 +135,15 @@ impl Reloader {
         while running.next().await.is_some() {}
     }
 
+    /// Reads the key or creates it, once.
+    pub(super) async fn key(&self) -> Result<&Key, KeyError> {
+        self.key.get_or_try_init(|| Key::load(&self.cluster, &self.writer, &self.home)).await
+    }
+
     /// Tries until it works, and logs a failure once however long it lasts.
-    async fn load_key(&self) -> Option<Key> {
+    async fn wait_for_key(&self) -> Option<&Key> {
         let mut logged = String::new();
-        let load = || Key::load(&self.cluster, &self.writer, &self.home);
-        let tries = load.retry(KEY_RETRIES).notify(|error, _| {
+        let tries = (|| self.key()).retry(KEY_RETRIES).notify(|error, _| {
             if error.to_string() != logged {
                 warn!("no key for configuration digests: {error}; trying again until it works");
                 logged = error.to_string();
@@ -124,28 +152,56 @@ impl Reloader {
         tries.await.ok()
     }
 
-    /// The workloads that a change gives reason to reconcile.
-    fn affected(&self, workloads: &Workloads, change: Change) -> Vec<WorkloadId> {
-        let auto_all = self.options.auto_reload_all;
-        let followed = workloads.interests.iter().filter(|(_, interest)| interest.matters(auto_all));
+    /// Tells the queue of each workload that a change concerns.
+    fn follow(&self, workloads: &Workloads, change: Change, queue: &mut Queue) {
+        let is_followed = |(id, interest): &(&WorkloadId, &Interest)| {
+            interest.matters(self.options.follows_all(id.kind)) && self.is_in_scope(workloads, id)
+        };
         match change {
             Change::Source { namespace, source } => {
-                let concerned =
-                    followed.filter(|(id, interest)| id.namespace == namespace && interest.concerns(&source));
-                concerned.map(|(id, _)| id.clone()).collect()
+                let concerned = workloads.within(&namespace).filter(|(_, interest)| interest.concerns(&source));
+                let now = Timestamp::now();
+                for (id, _) in concerned.filter(is_followed) {
+                    queue.source_changed(id, now);
+                }
             }
-            Change::Workload { id, mattered } => {
-                let matters = workloads.interests.get(&id).is_some_and(|interest| interest.matters(auto_all));
-                if matters || mattered { vec![id] } else { Vec::new() }
+            Change::Workload { id, version, mattered } => {
+                let followed = workloads.interests.get_key_value(&id).filter(is_followed);
+                self.note_template_version(&id, followed.and_then(|(_, interest)| interest.template_version));
+                if followed.is_some() || mattered {
+                    queue.workload_changed(&id, version);
+                }
             }
-            Change::Everything => followed.map(|(id, _)| id.clone()).collect(),
+            Change::Namespace(name) => {
+                for (id, _) in workloads.within(&name).filter(is_followed) {
+                    queue.wake(id, Instant::now());
+                }
+            }
+            Change::Everything => {
+                for (id, _) in workloads.interests.iter().filter(is_followed) {
+                    queue.wake(id, Instant::now());
+                }
+            }
         }
     }
 
-    fn note_template_version(&self, workloads: &Workloads, id: &WorkloadId) {
-        let followed = workloads.interests.get(id).filter(|interest| interest.matters(self.options.auto_reload_all));
+    fn is_in_scope(&self, workloads: &Workloads, id: &WorkloadId) -> bool {
+        let labels = workloads.namespaces.get(&id.namespace);
+        self.options.reload_workloads.contains(&id.kind) && self.options.scope.has_namespace(&id.namespace, labels)
+    }
+
+    /// Whether the flags let the workload be written to. Another installation may serve one that they don't.
+    pub(super) fn serves(&self, id: &WorkloadId) -> bool {
+        self.is_in_scope(&self.informer.store(), id)
+    }
+
+    pub(super) fn line(&self) -> MutexGuard<'_, Line> {
+        lock(&self.line)
+    }
+
+    fn note_template_version(&self, id: &WorkloadId, version: Option<u64>) {
         let mut versions = lock(&self.template_versions);
-        match followed.and_then(|interest| interest.template_version) {
+        match version {
             Some(version) => versions.insert(id.clone(), version),
             None => versions.remove(id),
         };
@@ -180,20 +236,12 @@ impl Reloader {
         });
         thaws
     }
+}
 
-    /// Reserves one of this minute's restarts. If none is left, the error is the moment at which one will be.
-    pub(super) fn reserve_restart(&self, now: Timestamp) -> Result<(), Timestamp> {
-        let mut recent = lock(&self.recent);
-        recent.retain(|restart| *restart + MINUTE > now);
-        if recent.len() >= self.options.reload_max_per_minute.get() {
-            return Err(recent[0] + MINUTE);
-        }
-        recent.push_back(now);
-        Ok(())
-    }
-
-    /// Frees a reservation whose restart surely did not happen.
-    pub(super) fn cancel_restart(&self) {
-        lock(&self.recent).pop_back();
-    }
+/// Whether every kind has been listed, but for those whose CRD is missing.
+fn has_started(workloads: &Workloads) -> bool {
+    workloads
+        .watches
+        .iter()
+        .all(|(_, health)| health.filled || health.error.as_ref().is_some_and(ApiError::is_not_found))
 }

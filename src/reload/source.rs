@@ -1,4 +1,4 @@
-//! A ConfigMap or Secret, which is a source of configuration.
+//! A ConfigMap, Secret or SecretProviderClass, which is a source of configuration.
 //!
 //! A [`SourceId`] names one within a namespace. A [`Source`] is one as it was just read. Its values live only as long
 //! as one reconcile, and it has no `Debug`, so that they can't reach a log.
@@ -11,7 +11,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::annotations::{IGNORE, MATCH, boolean};
-use crate::cluster::resource::{CONFIG_MAPS, Resource, SECRETS};
+use super::secrets_store::{self, Mount};
+use crate::cluster::resource::{CONFIG_MAPS, Resource, SECRET_PROVIDER_CLASSES, SECRETS};
+use crate::cluster::{ApiError, Cluster};
+use crate::model::Labels;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SourceKind {
@@ -19,22 +22,27 @@ pub enum SourceKind {
     ConfigMap,
     #[value(name = "secrets")]
     Secret,
+    #[value(name = "secretproviderclasses")]
+    SecretProviderClass,
 }
 
 impl SourceKind {
     /// In the order of the variants, so that a kind is its own index.
-    pub const ALL: [Self; 2] = [Self::ConfigMap, Self::Secret];
+    pub const ALL: [Self; 3] = [Self::ConfigMap, Self::Secret, Self::SecretProviderClass];
+    /// The kinds that every cluster has, and that hold their content themselves.
+    pub const BUILT_IN: [Self; 2] = [Self::ConfigMap, Self::Secret];
 
     pub const fn resource(self) -> &'static Resource {
         match self {
             Self::ConfigMap => CONFIG_MAPS,
             Self::Secret => SECRETS,
+            Self::SecretProviderClass => SECRET_PROVIDER_CLASSES,
         }
     }
 
-    /// `configmap` or `secret`.
-    pub fn lower_case(self) -> &'static str {
-        self.resource().plural.trim_end_matches('s')
+    /// As in `secret/NAME`.
+    pub fn lower_case(self) -> String {
+        self.resource().kind.to_lowercase()
     }
 }
 
@@ -42,6 +50,17 @@ impl SourceKind {
 pub struct SourceId {
     pub kind: SourceKind,
     pub name: String,
+}
+
+impl SourceId {
+    /// `None` if it does not exist.
+    pub async fn read(&self, cluster: &Cluster, namespace: &str) -> Result<Option<Source>, ApiError> {
+        let mut source: Option<Source> = cluster.get(self.kind.resource().named(namespace, &self.name)).await?;
+        if let Some(class) = source.as_mut().filter(|_| self.kind == SourceKind::SecretProviderClass) {
+            class.mounts = secrets_store::mounts(cluster, namespace, &self.name).await?;
+        }
+        Ok(source)
+    }
 }
 
 impl fmt::Display for SourceId {
@@ -57,6 +76,9 @@ pub struct Source {
     pub data: BTreeMap<String, String>,
     pub binary_data: BTreeMap<String, String>,
     pub immutable: bool,
+    /// Of a SecretProviderClass: what each pod has got from it.
+    #[serde(skip)]
+    pub mounts: Vec<Mount>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -65,6 +87,7 @@ pub struct Metadata {
     pub name: String,
     pub resource_version: String,
     pub creation_timestamp: Option<Timestamp>,
+    pub labels: Labels,
     pub annotations: Marks,
     pub managed_fields: Vec<Manager>,
 }

@@ -11,31 +11,47 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::annotations::{Wishes, is_relevant};
+use super::ReloadOptions;
+use super::annotations::is_relevant;
 use super::record::RECORD_ANNOTATION;
 use super::source::{SourceId, SourceKind};
 use super::usage::references;
-use super::workload::{WorkloadId, WorkloadKind, template_annotations};
+use super::wishes::Wishes;
+use super::workload::{WorkloadId, WorkloadKind, template_annotations, template_in};
 use crate::cluster::SMALL_PAGE_SIZE;
 use crate::cluster::informer::Informer;
-use crate::cluster::resource::Resource;
+use crate::cluster::resource::{NAMESPACES, Resource, SECRET_PROVIDER_STATUSES};
 use crate::cluster::slim::{Metadata, View};
 use crate::cluster::store::{Store, Stored, Watches};
+use crate::model::Labels;
 
-/// Every Deployment, StatefulSet and DaemonSet that is watched.
+/// Every workload that is watched.
 #[derive(Default)]
 pub struct Workloads {
     pub interests: BTreeMap<WorkloadId, Interest>,
+    /// Filled only for `--namespace-selector`.
+    pub namespaces: BTreeMap<String, Labels>,
+    /// The class of each SecretProviderClassPodStatus, by its namespace and name.
+    mounts: BTreeMap<(String, String), String>,
     pub watches: Watches,
+}
+
+impl Workloads {
+    pub fn within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (&'a WorkloadId, &'a Interest)> {
+        let first = WorkloadId { namespace: namespace.to_owned(), kind: WorkloadKind::ALL[0], name: String::new() };
+        self.interests.range(first..).take_while(move |(id, _)| id.namespace == namespace)
+    }
 }
 
 /// What a watch event has touched.
 #[derive(Debug)]
 pub enum Change {
-    /// A ConfigMap or Secret has changed.
+    /// A source has changed, or a mount of a SecretProviderClass has.
     Source { namespace: String, source: SourceId },
     /// A workload's template or annotations have changed. `mattered` tells whether restarts concerned it before.
-    Workload { id: WorkloadId, mattered: bool },
+    Workload { id: WorkloadId, version: u64, mattered: bool },
+    /// The labels of this namespace have changed.
+    Namespace(String),
     /// A list has ended, or a watch has failed or recovered.
     Everything,
 }
@@ -49,17 +65,44 @@ impl Store for Workloads {
     }
 }
 
-/// Watches the workloads, and these kinds of source, in one namespace or in all.
-pub fn watch(informer: &Arc<Informer<Workloads>>, scope: Option<&str>, kinds: &[SourceKind]) {
-    informer.watch::<WorkloadView<{ WorkloadKind::Deployment as usize }>>(scope);
-    informer.watch::<WorkloadView<{ WorkloadKind::StatefulSet as usize }>>(scope);
-    informer.watch::<WorkloadView<{ WorkloadKind::DaemonSet as usize }>>(scope);
-    if kinds.contains(&SourceKind::ConfigMap) {
-        informer.watch::<SourceView<{ SourceKind::ConfigMap as usize }>>(scope);
+/// Starts the watches that the options call for. A scope is one namespace, or all.
+pub fn watch(informer: &Arc<Informer<Workloads>>, scopes: &[Option<String>], options: &ReloadOptions) {
+    if options.scope.selects_namespaces() {
+        informer.watch::<NamespaceView>(None);
     }
-    if kinds.contains(&SourceKind::Secret) {
-        informer.watch::<SourceView<{ SourceKind::Secret as usize }>>(scope);
+    for scope in scopes.iter().map(Option::as_deref) {
+        // A policy may cover the configuration of any set.
+        let is_needed = |kind: &WorkloadKind| kind.as_set().is_some() || options.reload_workloads.contains(kind);
+        for kind in WorkloadKind::ALL.into_iter().filter(is_needed) {
+            watch_workloads(informer, scope, kind);
+        }
+        for kind in SourceKind::ALL.into_iter().filter(|kind| options.reload_kinds.contains(kind)) {
+            watch_sources(informer, scope, kind);
+        }
     }
+}
+
+fn watch_workloads(informer: &Arc<Informer<Workloads>>, scope: Option<&str>, kind: WorkloadKind) {
+    use WorkloadKind::{CronJob, DaemonSet, Deployment, Rollout, StatefulSet};
+    match kind {
+        Deployment => informer.watch::<WorkloadView<{ Deployment as usize }>>(scope),
+        StatefulSet => informer.watch::<WorkloadView<{ StatefulSet as usize }>>(scope),
+        DaemonSet => informer.watch::<WorkloadView<{ DaemonSet as usize }>>(scope),
+        Rollout => informer.watch::<WorkloadView<{ Rollout as usize }>>(scope),
+        CronJob => informer.watch::<WorkloadView<{ CronJob as usize }>>(scope),
+    };
+}
+
+fn watch_sources(informer: &Arc<Informer<Workloads>>, scope: Option<&str>, kind: SourceKind) {
+    use SourceKind::{ConfigMap, Secret, SecretProviderClass};
+    match kind {
+        ConfigMap => informer.watch::<SourceView<{ ConfigMap as usize }>>(scope),
+        Secret => informer.watch::<SourceView<{ Secret as usize }>>(scope),
+        SecretProviderClass => {
+            informer.watch::<MountView>(scope);
+            informer.watch::<SourceView<{ SecretProviderClass as usize }>>(scope)
+        }
+    };
 }
 
 /// What is kept of a workload.
@@ -68,7 +111,7 @@ pub struct Interest {
     wishes: Wishes,
     referenced: Vec<SourceId>,
     has_record: bool,
-    /// A hash of its UID, its template and the annotations that count.
+    /// A hash of all that a reconcile goes by.
     fingerprint: u64,
     template_hash: u64,
     version: u64,
@@ -92,28 +135,31 @@ impl Interest {
 #[derive(Clone, Debug)]
 struct WorkloadView<const KIND: usize>(Interest);
 
+/// Of a CronJob, the Jobs that run.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Spec {
-    template: Value,
+struct Status {
+    active: Vec<IgnoredAny>,
 }
 
 impl<const KIND: usize> View for WorkloadView<KIND> {
     const RESOURCE: &'static Resource = WorkloadKind::ALL[KIND].resource();
-    type Spec = Spec;
-    type Status = IgnoredAny;
+    type Spec = Value;
+    type Status = Status;
 
-    fn of(mut metadata: Metadata, Spec { template }: Spec, _: IgnoredAny) -> Option<Self> {
+    fn of(mut metadata: Metadata, spec: Value, status: Status) -> Option<Self> {
+        let template = template_in(&spec);
+        let of_a_cron_job = (&spec["suspend"], &spec["concurrencyPolicy"], status.active.is_empty());
         metadata.annotations.retain(|key, _| key == RECORD_ANNOTATION || is_relevant(key));
-        let mut referenced: Vec<_> = references(&template).into_iter().map(|reference| reference.source).collect();
+        let mut referenced: Vec<_> = references(template).into_iter().map(|reference| reference.source).collect();
         referenced.sort_unstable();
         referenced.dedup();
         Some(Self(Interest {
-            wishes: Wishes::read(&metadata.annotations, &template_annotations(&template)),
+            wishes: Wishes::read(&metadata.annotations, &template_annotations(template)),
             referenced,
             has_record: metadata.annotations.contains_key(RECORD_ANNOTATION),
-            fingerprint: hash((&metadata.uid, &template, &metadata.annotations)),
-            template_hash: hash(&template),
+            fingerprint: hash((&metadata.uid, template, &metadata.annotations, &metadata.labels, of_a_cron_job)),
+            template_hash: hash(template),
             version: metadata.resource_version.parse().unwrap_or_default(),
             template_version: None,
         }))
@@ -127,6 +173,7 @@ impl<const KIND: usize> Stored for WorkloadView<KIND> {
         let id = WorkloadId { namespace: namespace.to_owned(), kind: WorkloadKind::ALL[KIND], name: name.to_owned() };
         let old = store.interests.remove(&id);
         let unchanged = old.as_ref().map(|old| old.fingerprint) == view.as_ref().map(|new| new.0.fingerprint);
+        let version = view.as_ref().map_or(0, |new| new.0.version);
         if let Some(Self(mut new)) = view {
             // A list may show a later version than that of the write that changed the template.
             let by_watch = store.watches.covering(Self::RESOURCE, namespace).is_some_and(|health| !health.listing);
@@ -140,7 +187,7 @@ impl<const KIND: usize> Stored for WorkloadView<KIND> {
         if unchanged {
             return Vec::new();
         }
-        vec![Change::Workload { id, mattered: old.is_some_and(|old| old.matters(false)) }]
+        vec![Change::Workload { id, version, mattered: old.is_some_and(|old| old.matters(false)) }]
     }
 
     fn names(store: &Workloads) -> Vec<(&str, &str)> {
@@ -155,7 +202,7 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// A ConfigMap or Secret, of which the server sends only the metadata. `KIND` is an index into `SourceKind::ALL`.
+/// A source, of which the server sends only the metadata. `KIND` is an index into `SourceKind::ALL`.
 #[derive(Clone, Debug)]
 struct SourceView<const KIND: usize>;
 
@@ -181,5 +228,68 @@ impl<const KIND: usize> Stored for SourceView<KIND> {
 
     fn names(_: &Workloads) -> Vec<(&str, &str)> {
         Vec::new()
+    }
+}
+
+/// A SecretProviderClassPodStatus.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct MountView {
+    secret_provider_class_name: String,
+}
+
+impl View for MountView {
+    const RESOURCE: &'static Resource = SECRET_PROVIDER_STATUSES;
+    type Spec = IgnoredAny;
+    type Status = Self;
+
+    fn of(_: Metadata, _: IgnoredAny, status: Self) -> Option<Self> {
+        Some(status)
+    }
+}
+
+impl Stored for MountView {
+    type Store = Workloads;
+
+    fn put(store: &mut Workloads, namespace: &str, name: &str, view: Option<Self>) -> Vec<Change> {
+        let key = (namespace.to_owned(), name.to_owned());
+        let old = store.mounts.remove(&key);
+        let new = view.map(|mount| mount.secret_provider_class_name);
+        store.mounts.extend(new.clone().map(|class| (key, class)));
+        let source = new.or(old).map(|name| SourceId { kind: SourceKind::SecretProviderClass, name });
+        Vec::from_iter(source.map(|source| Change::Source { namespace: namespace.to_owned(), source }))
+    }
+
+    fn names(store: &Workloads) -> Vec<(&str, &str)> {
+        store.mounts.keys().map(|(namespace, name)| (namespace.as_str(), name.as_str())).collect()
+    }
+}
+
+/// The labels of a namespace.
+#[derive(Clone, Debug)]
+struct NamespaceView(Labels);
+
+impl View for NamespaceView {
+    const RESOURCE: &'static Resource = NAMESPACES;
+    const METADATA_ONLY: bool = true;
+    type Spec = IgnoredAny;
+    type Status = IgnoredAny;
+
+    fn of(metadata: Metadata, _: IgnoredAny, _: IgnoredAny) -> Option<Self> {
+        Some(Self(metadata.labels))
+    }
+}
+
+impl Stored for NamespaceView {
+    type Store = Workloads;
+
+    fn put(store: &mut Workloads, _: &str, name: &str, view: Option<Self>) -> Vec<Change> {
+        let old = store.namespaces.remove(name);
+        store.namespaces.extend(view.map(|Self(labels)| (name.to_owned(), labels)));
+        if old.as_ref() == store.namespaces.get(name) { Vec::new() } else { vec![Change::Namespace(name.to_owned())] }
+    }
+
+    fn names(store: &Workloads) -> Vec<(&str, &str)> {
+        store.namespaces.keys().map(|name| ("", name.as_str())).collect()
     }
 }

@@ -5,12 +5,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::ReloadOptions;
-use super::annotations::Wishes;
+use super::content::{self, Lack};
 use super::decide::{Notice, Situation, warning};
 use super::record::{Entry, Item, Record};
+use super::secrets_store::{MOST_VERSIONS, Versions};
 use super::source::{Source, SourceId, SourceKind};
 use super::usage::Reference;
-use super::workload::{Stored, Workload};
+use super::wishes::Wishes;
+use super::workload::{Stored, Workload, WorkloadKind};
 
 /// Keeps the record well within what an annotation can hold.
 const MOST_ITEMS: usize = 200;
@@ -29,22 +31,27 @@ pub struct Survey {
 
 /// The sources that could count, going by the workload alone, and those without which a new pod could not start.
 /// `matched` are those that its expressions have matched.
-pub fn candidates(workload: &Workload, options: &ReloadOptions, matched: Vec<SourceId>) -> BTreeSet<SourceId> {
+pub fn candidates(
+    kind: WorkloadKind,
+    workload: &Workload,
+    options: &ReloadOptions,
+    matched: Vec<SourceId>,
+) -> BTreeSet<SourceId> {
     let wishes = workload.wishes();
-    let auto_all = options.auto_reload_all;
+    let auto_all = options.follows_all(kind);
     let mut found = BTreeSet::new();
+    if !wishes.opts_in(auto_all) {
+        return found;
+    }
     for Reference { source, optional, .. } in workload.references() {
-        let followed = wishes.search || wishes.is_automatic(source.kind, auto_all) || wishes.lists(&source);
-        let required = !optional && wishes.opts_in(auto_all);
-        if required || (followed && !wishes.excludes(&source)) {
+        let followed =
+            wishes.searches(source.kind) || wishes.is_automatic(source.kind, auto_all) || wishes.lists(&source);
+        if !optional || (followed && !wishes.excludes(&source)) {
             found.insert(source);
         }
     }
     let mut named = matched;
-    for kind in SourceKind::ALL {
-        let literal = wishes.listed(kind).iter().filter(|listed| listed.pattern.is_none());
-        named.extend(literal.map(|listed| SourceId { kind, name: listed.text.clone() }));
-    }
+    named.extend(wishes.named());
     // A source that an expression once matched may have been deleted since.
     if let Stored::Ours(record) = workload.record() {
         named.extend(record.parsed_items().map(|item| item.source));
@@ -73,13 +80,13 @@ pub fn survey(
             notices.push(warning("BadAnnotation", format!("annotation {mark} of {id} is neither true nor false")));
         }
         let uses: Vec<&Reference> = references.iter().filter(|reference| reference.source == *id).collect();
-        let lack = lack(id, source, &uses);
+        let lack = Lack::of(id, source, &uses);
         let used = Used { id, source, uses, blocks: lack.is_some() };
         survey.missing |= used.blocks;
-        notices.extend(lack);
+        notices.extend(lack.map(missing_notice));
 
         let recorded: Vec<Item> = record.parsed_items().filter(|item| item.source == *id).collect();
-        if !used.counts(wishes, situation.options, &recorded) {
+        if !used.counts(wishes, situation, &recorded) {
             continue;
         }
         for (item, scope) in used.items(wishes, recorded) {
@@ -87,8 +94,14 @@ pub fn survey(
                 overflows |= source.is_some();
                 break;
             }
-            let comparison = used.compare(situation, record, &item);
-            survey.add(item, scope, comparison);
+            match used.compare(situation, record, &item) {
+                Some(comparison) => survey.add(item, scope, comparison),
+                None => {
+                    let message =
+                        format!("{id} is not followed while pods have more than {MOST_VERSIONS} versions of it");
+                    notices.push(warning("TooManyResources", message));
+                }
+            }
         }
     }
     if overflows {
@@ -126,14 +139,19 @@ struct Comparison {
 
 impl Used<'_> {
     /// Whether a change to it restarts the workload.
-    fn counts(&self, wishes: &Wishes, options: &ReloadOptions, recorded: &[Item]) -> bool {
+    fn counts(&self, wishes: &Wishes, situation: &Situation, recorded: &[Item]) -> bool {
         if wishes.excludes(self.id) {
             return false;
         }
-        let asked_for = wishes.lists(self.id) || wishes.is_automatic(self.id.kind, options.auto_reload_all);
+        let options = situation.options;
+        let is_automatic =
+            !self.uses.is_empty() && wishes.is_automatic(self.id.kind, options.follows_all(situation.id.kind));
+        let asked_for = wishes.lists(self.id) || is_automatic;
+        let searches = wishes.searches(self.id.kind);
         match self.source {
-            Some(source) => !source.is_ignored() && (asked_for || (wishes.search && source.matches())),
-            None => asked_for || (wishes.search && !recorded.is_empty()),
+            Some(source) if source.is_ignored() || !options.scope.has_source(&source.metadata.labels) => false,
+            Some(source) => asked_for || (searches && source.matches()),
+            None => asked_for || (searches && !recorded.is_empty()),
         }
     }
 
@@ -151,13 +169,27 @@ impl Used<'_> {
         items
     }
 
-    fn compare(&self, situation: &Situation, record: &Record, item: &Item) -> Comparison {
-        let mut now = self.source.map(|source| entry(situation, item, source)).unwrap_or_default();
+    /// `None` if it is too large for the record.
+    fn compare(&self, situation: &Situation, record: &Record, item: &Item) -> Option<Comparison> {
+        match self.source {
+            Some(class) if self.id.kind == SourceKind::SecretProviderClass => {
+                compare_mounts(situation, record, item, class)
+            }
+            _ => Some(self.compare_content(situation, record, item)),
+        }
+    }
+
+    fn compare_content(&self, situation: &Situation, record: &Record, item: &Item) -> Comparison {
+        let entry = |source: &Source| content::entry(situation.key, situation.id, item, source);
+        let mut now = self.source.map(entry).unwrap_or_default();
         let mut before = record.items.get(&item.name()).unwrap_or(&now).clone();
+        let needs_no_restart = |source: &Source| {
+            was_awaited(item, source, &self.uses) || (!situation.options.reload_on_create && is_as_created(source))
+        };
         if self.blocks {
             // The record stands until the source is whole again.
             now = before.clone();
-        } else if before.is_absent() && self.source.is_some_and(|source| was_awaited(item, source, &self.uses)) {
+        } else if before.is_absent() && self.source.is_some_and(needs_no_restart) {
             before = now.clone();
         }
         // A deletion is no change. But pods that restart for another one then run without it, so `now` shows it.
@@ -181,18 +213,21 @@ impl Survey {
     }
 }
 
-/// The Warning, if new pods could not start for want of this source or one of its keys.
-fn lack(id: &SourceId, source: Option<&Source>, uses: &[&Reference]) -> Option<Notice> {
-    let mut required = uses.iter().filter(|reference| !reference.optional);
-    let what = match source {
-        None => required.next().map(|_| id.to_string())?,
-        Some(source) => {
-            let key = required.filter_map(|reference| reference.key.as_deref()).find(|key| !source.has_key(key))?;
-            format!("key {key} of {id}")
-        }
-    };
-    let message = format!("{what} is missing. New pods could not start, so no restart happens until it is there");
-    Some(warning("ConfigMissing", message))
+fn compare_mounts(situation: &Situation, record: &Record, item: &Item, class: &Source) -> Option<Comparison> {
+    let versions = Versions::of(&class.mounts, |parts| content::digest(situation.key, situation.id, item, parts))?;
+    let recorded = record.items.get(&item.name()).cloned().unwrap_or_else(|| versions.entry());
+    let changed = versions.were_rotated_since(&recorded);
+    let before = if changed { recorded } else { versions.carry_over(&recorded) };
+    Some(Comparison { before, now: versions.entry(), changed })
+}
+
+fn missing_notice(lack: Lack) -> Notice {
+    let message = format!("{lack} is missing. New pods could not start, so no restart happens until it is there");
+    warning("ConfigMissing", message)
+}
+
+fn is_as_created(source: &Source) -> bool {
+    source.written_at(None) <= source.metadata.creation_timestamp
 }
 
 /// Whether the pods have waited for this item to appear, and so started with it as it is now. That is not so if the
@@ -201,27 +236,6 @@ fn was_awaited(item: &Item, source: &Source, uses: &[&Reference]) -> bool {
     let mut required = uses.iter().filter(|reference| !reference.optional);
     match item.key {
         Some(_) => required.any(|reference| reference.key == item.key),
-        None => required.next().is_some() && source.written_at(None) <= source.metadata.creation_timestamp,
+        None => required.next().is_some() && is_as_created(source),
     }
-}
-
-/// Takes the digest of an item. It covers the workload's name, so that two digests never show that two Secrets are
-/// alike.
-fn entry(situation: &Situation, item: &Item, source: &Source) -> Entry {
-    let id = situation.id;
-    let name = item.name();
-    let mut parts = vec![id.namespace.as_str(), id.kind.resource().kind, &id.name, &name];
-    let mut key_count = 0;
-    for (list, values) in [("data", &source.data), ("binaryData", &source.binary_data)] {
-        for (key, value) in values {
-            if item.key.as_ref().is_none_or(|wanted| wanted == key) {
-                parts.extend([list, key, value]);
-                key_count += 1;
-            }
-        }
-    }
-    if key_count == 0 && item.key.is_some() {
-        return Entry::default();
-    }
-    Entry(situation.key.digest(parts), key_count)
 }

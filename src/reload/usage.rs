@@ -1,8 +1,8 @@
-//! Finds the ConfigMaps and Secrets that a pod template uses.
+//! Finds the sources that a pod template uses.
 //!
 //! Each use is a [`Reference`] to a source or to one of its keys, and the [`Way`] says how it reaches the container.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::source::{SourceId, SourceKind};
 
@@ -15,8 +15,8 @@ pub struct Reference {
     /// The pod starts without it.
     pub optional: bool,
     pub way: Way,
-    /// The container that uses it, unless that is an init container, or none does.
-    pub container: Option<String>,
+    /// The container that uses it, which may be an init container.
+    pub container: String,
 }
 
 /// How a container gets the content.
@@ -33,7 +33,7 @@ pub fn items<'a>(object: &'a Value, list: &str) -> impl Iterator<Item = &'a Valu
     object[list].as_array().into_iter().flatten()
 }
 
-/// Every use of a source: first the ConfigMaps and then the Secrets.
+/// Every use of a source: the ConfigMaps, then the Secrets, and then the SecretProviderClasses.
 pub fn references(template: &Value) -> Vec<Reference> {
     let pod = &template["spec"];
     let mut found = Vec::new();
@@ -56,6 +56,12 @@ pub fn references(template: &Value) -> Vec<Reference> {
             }
         }
     }
+    for volume in items(pod, "volumes") {
+        let class = json!({"name": volume["csi"]["volumeAttributes"]["secretProviderClass"]});
+        for user in mounts(pod, volume) {
+            found.extend(read(SourceKind::SecretProviderClass, &class, user));
+        }
+    }
     found
 }
 
@@ -63,17 +69,16 @@ pub fn references(template: &Value) -> Vec<Reference> {
 #[derive(Clone, Copy)]
 struct User<'a> {
     way: Way,
-    container: Option<&'a str>,
+    container: &'a str,
 }
 
-/// Each container, with its name unless it is an init container.
-fn containers(pod: &Value) -> impl Iterator<Item = (&Value, Option<&str>)> {
-    let main = items(pod, "containers").map(|container| (container, container["name"].as_str()));
-    let init = items(pod, "initContainers").map(|container| (container, None));
-    main.chain(init)
+/// Each container with its name, the init containers last.
+fn containers(pod: &Value) -> impl Iterator<Item = (&Value, &str)> {
+    let all = items(pod, "containers").chain(items(pod, "initContainers"));
+    all.map(|container| (container, container["name"].as_str().unwrap_or_default()))
 }
 
-/// The mounts of a volume. One that no container mounts counts once all the same.
+/// The mounts of a volume. The kubelet does not even read the source of one that no container mounts.
 fn mounts<'a>(pod: &'a Value, volume: &Value) -> Vec<User<'a>> {
     let mut users = Vec::new();
     for (container, name) in containers(pod) {
@@ -81,9 +86,6 @@ fn mounts<'a>(pod: &'a Value, volume: &Value) -> Vec<User<'a>> {
             let partial = mount.get("subPath").is_some() || mount.get("subPathExpr").is_some();
             users.push(User { way: if partial { Way::SubPath } else { Way::Volume }, container: name });
         }
-    }
-    if users.is_empty() {
-        users.push(User { way: Way::Volume, container: None });
     }
     users
 }
@@ -99,7 +101,7 @@ fn read(kind: SourceKind, selector: &Value, user: User) -> Vec<Reference> {
         key: key.map(str::to_owned),
         optional: selector["optional"] == true,
         way: user.way,
-        container: user.container.map(str::to_owned),
+        container: user.container.to_owned(),
     };
     let keys = items(selector, "items").chain([selector]).filter_map(|item| item["key"].as_str());
     let of_keys: Vec<Reference> = keys.map(|key| reference(Some(key))).collect();

@@ -1,4 +1,4 @@
-//! A Deployment, StatefulSet or DaemonSet, as far as restarts are concerned.
+//! An object with a pod template, as far as restarts are concerned.
 //!
 //! A [`WorkloadId`] names one, and a [`Workload`] is one as it was just read. [`Stored`] tells what record it carries.
 
@@ -7,37 +7,48 @@ use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::annotations::{Annotations, Wishes};
+use super::annotations::Annotations;
 use super::record::{RECORD_ANNOTATION, Record, STAMP_ANNOTATION};
 use super::source::Manager;
 use super::usage::{Reference, items, references};
+use super::wishes::Wishes;
 use crate::api::SetKind;
 use crate::cluster::FIELD_MANAGER;
-use crate::cluster::resource::{Address, DAEMON_SETS, DEPLOYMENTS, Resource, STATEFUL_SETS};
+use crate::cluster::resource::{ARGO_ROLLOUTS, Address, CRON_JOBS, DAEMON_SETS, DEPLOYMENTS, Resource, STATEFUL_SETS};
+use crate::model::Labels;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkloadKind {
+    #[value(name = "deployments")]
     Deployment,
+    #[value(name = "statefulsets")]
     StatefulSet,
+    #[value(name = "daemonsets")]
     DaemonSet,
+    #[value(name = "argorollouts")]
+    Rollout,
+    #[value(name = "cronjobs")]
+    CronJob,
 }
 
 impl WorkloadKind {
     /// In the order of the variants, so that a kind is its own index.
-    pub const ALL: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
+    pub const ALL: [Self; 5] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet, Self::Rollout, Self::CronJob];
 
     pub const fn resource(self) -> &'static Resource {
         match self {
             Self::Deployment => DEPLOYMENTS,
             Self::StatefulSet => STATEFUL_SETS,
             Self::DaemonSet => DAEMON_SETS,
+            Self::Rollout => ARGO_ROLLOUTS,
+            Self::CronJob => CRON_JOBS,
         }
     }
 
     /// `None` for a kind that no policy can target.
     pub fn as_set(self) -> Option<SetKind> {
         match self {
-            Self::Deployment => None,
+            Self::Deployment | Self::Rollout | Self::CronJob => None,
             Self::StatefulSet => Some(SetKind::StatefulSet),
             Self::DaemonSet => Some(SetKind::DaemonSet),
         }
@@ -66,7 +77,7 @@ impl WorkloadId {
     }
 }
 
-/// The three kinds differ little in what is read, so the spec and the status stay JSON.
+/// The kinds differ little in what is read, so the spec and the status stay JSON.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Workload {
@@ -82,6 +93,7 @@ pub struct Metadata {
     pub resource_version: String,
     pub generation: i64,
     pub deletion_timestamp: Option<String>,
+    pub labels: Labels,
     pub annotations: Annotations,
     pub managed_fields: Vec<Manager>,
 }
@@ -94,17 +106,22 @@ pub enum Stored {
     Ours(Record),
 }
 
+/// The pod template of a spec. A CronJob has it within the template of its Jobs.
+pub fn template_in(spec: &Value) -> &Value {
+    spec.pointer("/jobTemplate/spec/template").unwrap_or(&spec["template"])
+}
+
 pub fn template_annotations(template: &Value) -> Annotations {
     Annotations::deserialize(&template["metadata"]["annotations"]).unwrap_or_default()
 }
 
 impl Workload {
     pub fn wishes(&self) -> Wishes {
-        Wishes::read(&self.metadata.annotations, &template_annotations(&self.spec["template"]))
+        Wishes::read(&self.metadata.annotations, &template_annotations(template_in(&self.spec)))
     }
 
     pub fn references(&self) -> Vec<Reference> {
-        references(&self.spec["template"])
+        references(template_in(&self.spec))
     }
 
     pub fn is_on_delete(&self) -> bool {

@@ -56,7 +56,9 @@ fn unmatched_expressions(evidence: &Evidence) -> Vec<Finding> {
 }
 
 fn unmatched_search(evidence: &Evidence) -> Option<Finding> {
-    if !evidence.wishes.search || evidence.present_sources().any(|(_, source)| source.matches()) {
+    if !SourceKind::ALL.into_iter().any(|kind| evidence.wishes.searches(kind))
+        || evidence.present_sources().any(|(_, source)| source.matches())
+    {
         return None;
     }
     let source = match evidence.present_sources().next() {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::cli::report::Report;
-use crate::reload::annotations::Wishes;
 use crate::reload::source::{Source, SourceId};
+use crate::reload::wishes::Wishes;
 use crate::reload::workload::{Workload, WorkloadId};
 
 /// All that the checks go by.

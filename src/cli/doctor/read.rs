@@ -59,9 +59,8 @@ async fn sources(
 async fn source_ids(session: &Session, id: &WorkloadId, workload: &Workload) -> Result<Vec<SourceId>, ApiError> {
     let wishes = workload.wishes();
     let mut wanted: Vec<SourceId> = workload.references().into_iter().map(|reference| reference.source).collect();
+    wanted.extend(wishes.named());
     for kind in SourceKind::ALL {
-        let literal = wishes.listed(kind).iter().filter(|listed| listed.pattern.is_none());
-        wanted.extend(literal.map(|listed| SourceId { kind, name: listed.text.clone() }));
         match matching_names(&session.cluster, &id.namespace, workload, &[kind]).await {
             Ok(names) => wanted.extend(names),
             Err(ApiError::Forbidden(access)) => {

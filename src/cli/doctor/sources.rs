@@ -134,8 +134,9 @@ impl SourceCheck<'_> {
 
     fn advice(&self, source: &Source) -> String {
         let wishes = &self.evidence.wishes;
-        let automatic =
-            wishes.lists(self.id) || wishes.is_automatic(self.id.kind, false) || (wishes.search && source.matches());
+        let automatic = wishes.lists(self.id)
+            || wishes.is_automatic(self.id.kind, false)
+            || (wishes.searches(self.id.kind) && source.matches());
         if source.immutable {
             " It is immutable: give the new content a new name, and reference that.".into()
         } else if source.is_ignored() {

@@ -138,7 +138,7 @@ impl<T: View> kube::Resource for Slim<T> {
     }
 
     fn version((): &()) -> Cow<'_, str> {
-        "v1".into()
+        T::RESOURCE.version.into()
     }
 
     fn plural((): &()) -> Cow<'_, str> {

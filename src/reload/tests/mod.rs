@@ -1,8 +1,9 @@
 //! Tests of the pure core, in a small world that applies its patches.
 
 mod content;
+mod kinds;
 mod marks;
 mod opting_in;
 mod property;
 mod timing;
-mod world;
+pub mod world;

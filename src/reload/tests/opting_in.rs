@@ -1,8 +1,8 @@
 //! Which annotations and references make a change count.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::world::{AUTO, CONFIG, SECRET, World, pod, uses_both};
+use super::world::{AUTO, CONFIG, SECRET, World, in_full, pod, uses_both};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
@@ -47,11 +47,66 @@ fn each_annotation_selects_its_resources_on_the_workload_or_its_template() {
 }
 
 #[test]
-fn annotations_on_the_workload_hide_those_on_the_template_with_a_warning() {
-    let mut world = World::new(&[("secret.R/auto", "true")], uses_both(), &[]);
-    world.change_template(|template| template["metadata"]["annotations"]["reloader.stakater.com/auto"] = json!("true"));
+fn each_kind_goes_by_the_template_unless_the_workload_chooses_for_it() {
+    let exclusion = ("configmaps.exclude.R/reload", "other");
+    let all = "--auto-reload-all";
+    let table: &[(&[&str], Pairs, Pairs, [usize; 3], usize)] = &[
+        (&[], &[exclusion], &[AUTO], [1, 1, 0], 0),
+        (&[], &[("configmaps.exclude.R/reload", "app")], &[AUTO], [0, 1, 0], 0),
+        (&[], &[("deployment.R/pause-period", "1m")], &[AUTO], [1, 1, 0], 0),
+        (&[], &[("ondelete.dev/hold-reload", "false")], &[AUTO], [1, 1, 0], 0),
+        (&[], &[("secret.R/reload", "db")], &[("configmap.R/reload", "app")], [1, 1, 0], 0),
+        (&[], &[("secret.R/auto", "false")], &[AUTO], [1, 0, 0], 0),
+        (&[], &[("secret.R/reload", "db-2")], &[AUTO, ("configmaps.exclude.R/reload", "app")], [0, 0, 1], 0),
+        (&[], &[("secret.R/reload", "db-2")], &[("secret.R/auto", "true")], [0, 0, 1], 1),
+        (&[], &[("R/search", "true")], &[AUTO], [0, 0, 0], 1),
+        (&[], &[("R/auto", "false")], &[("configmap.R/reload", "app")], [0, 0, 0], 1),
+        (&[], &[AUTO], &[("secrets.exclude.R/reload", "db")], [1, 1, 0], 1),
+        (&[all], &[exclusion], &[("R/auto", "false")], [0, 0, 0], 0),
+        (&[all], &[], &[("secrets.exclude.R/reload", "db")], [1, 0, 0], 0),
+        (&[all], &[("R/auto", "no")], &[], [0, 0, 0], 1),
+        (&[all], &[], &[("R/auto", "no")], [0, 0, 0], 1),
+        (&[all], &[("secret.R/auto", "off")], &[], [1, 0, 0], 1),
+        (&[all], &[("R/auto", "")], &[], [1, 1, 0], 1),
+    ];
+    for (flags, own, of_template, expected, warnings) in table {
+        let mut world = World::unseen(own, uses_both(), flags);
+        for (key, value) in *of_template {
+            world.change_template(|template| template["metadata"]["annotations"][in_full(key)] = json!(value));
+        }
+        let decision = world.decision();
+        assert_eq!(decision.notices.len(), *warnings, "{own:?} {of_template:?}: {:?}", decision.notices);
+        assert_eq!(restarts(&mut world), *expected, "{flags:?} {own:?} {of_template:?}");
+    }
+}
+
+#[test]
+fn a_volume_that_no_container_mounts_neither_counts_nor_blocks() {
+    let mut spec = pod(json!({"envFrom": [{"secretRef": {"name": "db"}}]}));
+    spec["volumes"] = json!([
+        {"name": "spare", "configMap": {"name": "app"}},
+        {"name": "all", "projected": {"sources": [{"configMap": {"name": "app"}}, {"secret": {"name": "gone"}}]}},
+    ]);
+    let mut world = World::new(&[AUTO], spec.clone(), &[]);
+    assert_eq!((restarts(&mut world), world.said("ConfigMissing").len()), ([0, 1, 0], 0));
+    assert_eq!(restarts(&mut World::new(&[("configmap.R/reload", "app")], spec, &[])), [1, 0, 0]);
+}
+
+#[test]
+fn only_resources_with_the_selected_labels_count_and_gaining_them_restarts_nothing() {
+    let mut world = World::new(&[AUTO], uses_both(), &["--resource-label-selector=reload:*"]);
+    assert_eq!(restarts(&mut world), [0, 0, 0]);
+    world.touch(SECRET, |secret| secret["metadata"]["labels"]["reload"] = json!("yes"));
     assert_eq!(restarts(&mut world), [0, 1, 0]);
-    assert_eq!(world.said("BadAnnotation").len(), 1);
+}
+
+#[test]
+fn a_listed_resource_that_is_created_restarts_unless_the_flag_says_no() {
+    for (flags, expected) in [(&[][..], 1), (&["--reload-on-create"], 1), (&["--reload-on-create=false"], 0)] {
+        let mut world = World::new(&[("secret.R/reload", "later")], uses_both(), flags);
+        world.create("secret/later", "first");
+        assert_eq!((world.settle(), world.restarts_after_edit("secret/later")), (expected, 1), "{flags:?}");
+    }
 }
 
 #[test]
@@ -149,7 +204,10 @@ fn every_kind_of_reference_counts_and_single_keys_count_alone() {
         let name_in_volume = if source == SECRET { "secretName" } else { "name" };
         let env = json!({"env": [{"name": "A", "valueFrom": {format!("{field}KeyRef"): {"name": name, "key": "a"}}}]});
         let env_from = json!({"envFrom": [{format!("{field}Ref"): {"name": name}}]});
-        let with = |list: &str, entry| json!({"containers": [{"name": "main"}], list: [entry]});
+        let with = |list: &str, mut entry: Value| {
+            entry["name"] = json!("it");
+            json!({"containers": [{"name": "main", "volumeMounts": [{"name": "it"}]}], list: [entry]})
+        };
         let items = json!([{"key": "a", "path": "a"}]);
         let table = [
             (pod(env.clone()), 0),

@@ -38,12 +38,16 @@ pub struct World {
     pub id: WorkloadId,
     pub workload: Value,
     pub sources: BTreeMap<SourceId, Value>,
+    /// The SecretProviderClassPodStatuses of every class.
+    pub mounts: BTreeMap<&'static str, Value>,
     pub key: Key,
     pub now: Timestamp,
     /// When each restart was written, and for what.
     pub restarts: Vec<(Timestamp, Vec<SourceId>)>,
     pub notices: Vec<Notice>,
     pub writes: usize,
+    /// By name.
+    pub jobs: BTreeMap<String, Value>,
     options: ReloadOptions,
     memory: Memory,
     version: u64,
@@ -52,11 +56,15 @@ pub struct World {
     template_version: Option<u64>,
 }
 
+pub fn options(flags: &[&str]) -> ReloadOptions {
+    Flags::parse_from(["ondelete"].iter().chain(flags)).options
+}
+
 pub fn id(name: &str) -> SourceId {
     Item::parse(name).unwrap().source
 }
 
-fn in_full(annotation: &str) -> String {
+pub fn in_full(annotation: &str) -> String {
     annotation.replace("R/", "reloader.stakater.com/")
 }
 
@@ -78,12 +86,14 @@ impl World {
             id: WorkloadId { namespace: "shop".into(), kind: WorkloadKind::Deployment, name: "web".into() },
             workload: json!({"metadata": {"uid": "uid-1", "annotations": {}}}),
             sources: BTreeMap::new(),
+            mounts: BTreeMap::new(),
             key: Key::new(&[1; 32]),
             now: "2026-01-01T00:00:00Z".parse().unwrap(),
             restarts: Vec::new(),
             notices: Vec::new(),
             writes: 0,
-            options: Flags::parse_from(["ondelete"].iter().chain(flags)).options,
+            jobs: BTreeMap::new(),
+            options: options(flags),
             memory: Memory::default(),
             version: 0,
             revisions: BTreeMap::new(),
@@ -213,14 +223,17 @@ impl World {
 
     pub fn decision(&self) -> Decision {
         let workload: Workload = from_value(self.workload.clone()).unwrap();
-        let read = |id: &SourceId| self.sources.get(id).map(|source| from_value::<Source>(source.clone()).unwrap());
-        let wanted = candidates(&workload, &self.options, self.sources.keys().cloned().collect());
+        let read = |id: &SourceId| {
+            let mounts = self.mounts.values().map(|mount| from_value(mount.clone()).unwrap()).collect();
+            self.sources.get(id).map(|source| Source { mounts, ..from_value(source.clone()).unwrap() })
+        };
+        let wanted = candidates(self.id.kind, &workload, &self.options, self.sources.keys().cloned().collect());
         let sources = wanted.into_iter().map(|id| (id.clone(), read(&id))).collect();
         let Self { id, key, options, now, template_version, .. } = self;
         let mut situation =
             Situation { id, workload: &workload, sources: &sources, rollout: None, key, options, now: *now };
         let decision = decide(&situation, &self.memory);
-        if decision.restarts_for.is_empty() {
+        if decision.restarts_for.is_empty() || matches!(id.kind, WorkloadKind::Rollout | WorkloadKind::CronJob) {
             return decision;
         }
         let created = self.revisions[&self.template().to_string()];
@@ -228,23 +241,42 @@ impl World {
         decide(&situation, &self.memory)
     }
 
+    fn patch_spec(&mut self, patch: &Value) {
+        let by_name = self.id.kind != WorkloadKind::Rollout;
+        if let Some(of_template) = patch.get("template") {
+            self.change_template(|template| merge(template, of_template, by_name));
+        } else if patch.is_object() {
+            merge(&mut self.workload["spec"], patch, by_name);
+        }
+    }
+
+    /// Makes it a CronJob with the same pod.
+    pub fn into_cron_job(mut self) -> Self {
+        self.id.kind = WorkloadKind::CronJob;
+        let job = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"template": self.template()}});
+        self.workload["spec"] = json!({"schedule": "@daily", "jobTemplate": job});
+        self
+    }
+
     /// Returns when the operator looks next: at once after a write, since a watch shows it.
     pub fn reconcile(&mut self, write: Write) -> Option<Timestamp> {
-        let Decision { patch, restarts_for, notices, memory, wake_at } = self.decision();
+        let Decision { patch, job, restarts_for, notices, memory, wake_at } = self.decision();
         let restarts = !restarts_for.is_empty();
-        assert_eq!(restarts, patch.as_ref().is_some_and(|patch| patch.get("spec").is_some()));
+        assert_eq!(restarts, job.is_some() || patch.as_ref().is_some_and(|patch| patch.get("spec").is_some()));
+        self.jobs.extend(job.iter().map(|job| (job["metadata"]["name"].as_str().unwrap().to_owned(), job.clone())));
         if let Some(patch) = patch.as_ref().filter(|_| write != Write::Fails) {
             assert_eq!(patch["metadata"]["resourceVersion"], self.workload["metadata"]["resourceVersion"]);
             self.writes += 1;
             self.write_record(patch["metadata"]["annotations"].get(RECORD_ANNOTATION).unwrap().as_str(), FIELD_MANAGER);
             if restarts {
-                self.change_template(|template| merge(template, &patch["spec"]["template"]));
+                self.patch_spec(&patch["spec"]);
                 self.restarts.push((self.now, restarts_for.clone()));
             }
         }
         if patch.is_none() || write == Write::Lands {
             self.memory = memory;
-            self.notices.extend(notices.into_iter().chain(restarts.then(|| restart_notice(&restarts_for))));
+            self.notices
+                .extend(notices.into_iter().chain(restarts.then(|| restart_notice(&restarts_for, job.as_ref()))));
         }
         patch.map(|_| self.now).or(wake_at)
     }
@@ -281,14 +313,16 @@ fn is_stamp(variable: &Value) -> bool {
     variable["name"].as_str().is_some_and(|name| name.starts_with("STAKATER_"))
 }
 
-/// A strategic merge, where every list merges by name.
-fn merge(target: &mut Value, patch: &Value) {
+/// A merge patch, or with `by_name` a strategic one.
+fn merge(target: &mut Value, patch: &Value, by_name: bool) {
     match (target, patch) {
-        (target, Value::Object(fields)) => fields.iter().for_each(|(key, value)| merge(&mut target[key], value)),
-        (Value::Array(list), Value::Array(entries)) => {
+        (target, Value::Object(fields)) => {
+            fields.iter().for_each(|(key, value)| merge(&mut target[key], value, by_name))
+        }
+        (Value::Array(list), Value::Array(entries)) if by_name => {
             for entry in entries {
                 match list.iter_mut().find(|known| known["name"] == entry["name"]) {
-                    Some(known) => merge(known, entry),
+                    Some(known) => merge(known, entry, by_name),
                     None => list.push(entry.clone()),
                 }
             }
