@@ -551,12 +551,13 @@ spec:
                 minLength: 1
                 type: string
               covers:
-                description: "What else gets a turn: evictions by others, pods that a scale-down drops, and pods that start without one. The first two need the admission webhook."
+                description: "What else gets a turn: evictions by others, pods that a scale-down drops, pods that start without one, and pods whose ConfigMaps or Secrets have changed. The first two need the admission webhook, and the last needs run --reload."
                 items:
                   enum:
                   - Drains
                   - ScaleDowns
                   - NewPods
+                  - Config
                   type: string
                 maxItems: 8
                 type: array
@@ -9166,6 +9167,100 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              config:
+                description: >-
+                  What the ConfigMaps and Secrets of its sets have held and when, while Config is
+                  covered.
+                properties:
+                  changedAt:
+                    description: When new content was last seen.
+                    format: date-time
+                    type: string
+                  changingSince:
+                    description: The first of the changes that led up to that one with no rest between them.
+                    format: date-time
+                    type: string
+                  sets:
+                    description: Each set goes by its name, since it may be created again over its pods.
+                    items:
+                      properties:
+                        held:
+                          description: The set has the annotation ondelete.dev/hold-reload.
+                          type: boolean
+                        keyId:
+                          description: Names the key of the digests.
+                          type: string
+                        missing:
+                          description: A resource or key without which no new pod could start.
+                          type: string
+                        name:
+                          description: The set's name.
+                          type: string
+                        resources:
+                          description: The resources and single keys that it follows.
+                          items:
+                            properties:
+                              containers:
+                                description: The containers that consume it. Absent if it is listed, which counts for all.
+                                items:
+                                  type: string
+                                type: array
+                              dropped:
+                                description: >-
+                                  The set no longer follows it. It is kept while pods of an earlier template
+                                  remain, which may come back.
+                                type: boolean
+                              key:
+                                description: The one key that counts. Absent for all of them.
+                                type: string
+                              kind:
+                                description: ConfigMap or Secret.
+                                type: string
+                              name:
+                                description: Its name.
+                                type: string
+                              resourceVersion:
+                                description: The version that was judged. Absent if it did not exist.
+                                type: string
+                              settled:
+                                description: >-
+                                  Its digest when the policy was last Ready, or else the first. Going back to
+                                  that passes all checkpoints.
+                                type: string
+                              spans:
+                                description: Its last eight contents, the oldest first.
+                                items:
+                                  properties:
+                                    digest:
+                                      description: A keyed digest of the content. Absent if there was none.
+                                      type: string
+                                    since:
+                                      description: >-
+                                        When it was first seen. Absent for the content that was there when the policy
+                                        began to follow it.
+                                      format: date-time
+                                      type: string
+                                    until:
+                                      description: It was still there then. The last span goes on past this.
+                                      format: date-time
+                                      type: string
+                                  required:
+                                  - until
+                                  type: object
+                                type: array
+                            required:
+                            - kind
+                            - name
+                            type: object
+                          type: array
+                        unreadable:
+                          description: What could not be read, and why.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                type: object
               history:
                 description: The last ten rollouts, drains, scale-downs and restarts, newest first.
                 items:
@@ -9177,8 +9272,15 @@ spec:
                         type: string
                       type: array
                     cause:
-                      description: Outdated for a rollout; or else Requested, LeftUnready, Drain or ScaleDown.
+                      description: >-
+                        Outdated for a rollout, or Config if only the configuration was new; or else
+                        Requested, LeftUnready, Drain or ScaleDown.
                       type: string
+                    config:
+                      description: The ConfigMaps and Secrets whose new content it brought, up to 32.
+                      items:
+                        type: string
+                      type: array
                     finishedAt:
                       description: When it ended.
                       format: date-time
@@ -9486,6 +9588,9 @@ spec:
               rollout:
                 description: The present or last rollout.
                 properties:
+                  cause:
+                    description: Config if only the configuration is new. Outdated if absent.
+                    type: string
                   checkpoint:
                     description: The checkpoint that it waits at.
                     properties:
@@ -9503,6 +9608,10 @@ spec:
                     - name
                     - reachedAt
                     type: object
+                  configChangedAt:
+                    description: The change of configuration that it leads to, as config.changedAt names it.
+                    format: date-time
+                    type: string
                   finishedAt:
                     description: When the policy became Ready.
                     format: date-time
@@ -9729,7 +9838,9 @@ spec:
                       description: The revision that its pods should run.
                       type: string
                     updatedReplicas:
-                      description: Slots whose pod runs the update revision.
+                      description: >-
+                        Slots whose pod runs the update revision, with today's configuration if that is
+                        covered.
                       format: int32
                       type: integer
                   required:
@@ -9756,7 +9867,7 @@ spec:
                       description: The pod that leaves was broken, so no gate was asked for it.
                       type: boolean
                     cause:
-                      description: "Why the pod must go: Outdated if absent, Requested, LeftUnready, Drain or ScaleDown."
+                      description: "Why the pod must go: Outdated if absent, Requested, LeftUnready, Drain, ScaleDown or Config."
                       type: string
                     grantedAmong:
                       description: A digest of the other pods that served when the gates answered for that grant.
@@ -9873,8 +9984,15 @@ spec:
                         type: string
                       type: array
                     cause:
-                      description: Outdated for a rollout; or else Requested, LeftUnready, Drain or ScaleDown.
+                      description: >-
+                        Outdated for a rollout, or Config if only the configuration was new; or else
+                        Requested, LeftUnready, Drain or ScaleDown.
                       type: string
+                    config:
+                      description: The ConfigMaps and Secrets whose new content it brought, up to 32.
+                      items:
+                        type: string
+                      type: array
                     finishedAt:
                       description: When it ended.
                       format: date-time

@@ -19,9 +19,9 @@ const LAYERS: [&str; 16] = [
     "cluster",
     "telemetry",
     "runner",
+    "reload",
     "operator",
     "admission",
-    "reload",
     "cli",
     "simulation",
 ];

@@ -12,6 +12,7 @@ pub enum Coverage {
     Drains,
     ScaleDowns,
     NewPods,
+    Config,
 }
 
 /// The members of one StatefulSet, as far as its scale-downs need them.

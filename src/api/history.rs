@@ -15,7 +15,7 @@ pub struct HistoryEntry {
     /// The rollout's id. Absent for the turn of one pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<i64>,
-    /// Outdated for a rollout; or else Requested, LeftUnready, Drain or ScaleDown.
+    /// Outdated for a rollout, or Config if only the configuration was new; or else Requested, LeftUnready, Drain or ScaleDown.
     #[schemars(with = "String")]
     pub cause: Cause,
     /// The pod whose turn it was.
@@ -30,6 +30,9 @@ pub struct HistoryEntry {
     /// How many more such sets there were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub more_sets: Option<i64>,
+    /// The ConfigMaps and Secrets whose new content it brought, up to 32.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub config: Vec<String>,
     /// When the operator first saw an outdated pod, or when the turn began.
     pub started_at: Time,
     /// When it ended.

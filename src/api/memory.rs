@@ -19,7 +19,7 @@ pub struct Turn {
     pub slot: String,
     /// The pod that leaves. Any other pod in the slot is its replacement.
     pub pod_uid: String,
-    /// Why the pod must go: Outdated if absent, Requested, LeftUnready, Drain or ScaleDown.
+    /// Why the pod must go: Outdated if absent, Requested, LeftUnready, Drain, ScaleDown or Config.
     #[serde(default, skip_serializing_if = "Cause::is_default")]
     #[schemars(with = "String")]
     pub cause: Cause,
@@ -83,6 +83,8 @@ pub enum Cause {
     ScaleDown,
     /// It need not go, but has come without a turn and needs its hooks.
     NewPod,
+    /// It may have started with other content than its ConfigMaps and Secrets have today.
+    Config,
 }
 
 impl Cause {

@@ -8,6 +8,7 @@
 //! The doc comments of stored types and their fields become the descriptions of `kubectl explain`.
 
 mod actions;
+mod config;
 mod coverage;
 mod crd;
 mod hints;
@@ -24,6 +25,7 @@ mod steps;
 mod values;
 
 pub use actions::*;
+pub use config::*;
 pub use coverage::*;
 pub use crd::{crd, crds_yaml, procedure_crd};
 pub use hints::*;

@@ -56,7 +56,7 @@ pub struct PolicySpec {
     pub windows: Vec<Window>,
     /// Manage removes outdated pods and corrects the set's status. StatusOnly only corrects the status. Observe only reports.
     pub mode: Mode,
-    /// What else gets a turn: evictions by others, pods that a scale-down drops, and pods that start without one. The first two need the admission webhook.
+    /// What else gets a turn: evictions by others, pods that a scale-down drops, pods that start without one, and pods whose ConfigMaps or Secrets have changed. The first two need the admission webhook, and the last needs run --reload.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8))]
     pub covers: Vec<Coverage>,

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arrival, Departure, HistoryEntry, HookFailure, Membership, NewPods, Notification, PlaceRequest, ProcedureStatus,
-    ReachedCheckpoint, RolloutHooks, SetKind, Time, Turn,
+    Arrival, Cause, ConfigStatus, Departure, HistoryEntry, HookFailure, Membership, NewPods, Notification,
+    PlaceRequest, ProcedureStatus, ReachedCheckpoint, RolloutHooks, SetKind, Time, Turn,
 };
 
 /// What the operator saw and did. It is also the operator's only memory.
@@ -54,6 +54,9 @@ pub struct PolicyStatus {
     /// Which pods have had their hooks, while new pods are covered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new_pods: Option<Box<NewPods>>,
+    /// What the ConfigMaps and Secrets of its sets have held and when, while Config is covered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<Box<ConfigStatus>>,
     /// What its procedure came to when the policy was last valid.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub procedure: Option<Box<ProcedureStatus>>,
@@ -95,7 +98,8 @@ impl PolicyStatus {
         let of_turns = self.turns.iter().map(|turn| turn.cause);
         let of_a_failure = self.hook_failure.iter().map(|failure| failure.cause);
         let has_a_new_cause = of_turns.chain(of_a_failure).any(|cause| !cause.is_default());
-        has_a_new_cause || !self.scale_downs.is_empty() || self.new_pods.is_some() || self.place_request.is_some()
+        let covers_more = !self.scale_downs.is_empty() || self.new_pods.is_some() || self.config.is_some();
+        has_a_new_cause || covers_more || self.place_request.is_some()
     }
 
     /// The departing members of all its sets.
@@ -106,6 +110,11 @@ impl PolicyStatus {
     /// The new pods whose hooks have yet to finish.
     pub fn arrivals(&self) -> impl Iterator<Item = &Arrival> {
         self.new_pods.iter().flat_map(|new_pods| &new_pods.arrivals)
+    }
+
+    /// When new content was last seen in a ConfigMap or Secret that it follows.
+    pub fn config_changed_at(&self) -> Option<Time> {
+        self.config.as_ref()?.changed_at
     }
 
     /// The rollout, unless it has finished.
@@ -152,7 +161,7 @@ pub struct TargetStatus {
     pub update_revision: String,
     /// The number of slots.
     pub replicas: i32,
-    /// Slots whose pod runs the update revision.
+    /// Slots whose pod runs the update revision, with today's configuration if that is covered.
     pub updated_replicas: i32,
     /// Slots whose pod is available.
     pub available_replicas: i32,
@@ -163,8 +172,15 @@ pub struct TargetStatus {
 pub struct Rollout {
     /// Counts up, by one for each new revision that leaves pods outdated.
     pub id: i64,
+    /// Config if only the configuration is new. Outdated if absent.
+    #[serde(default, skip_serializing_if = "Cause::is_default")]
+    #[schemars(with = "String")]
+    pub cause: Cause,
     /// The update revisions of the targets, joined by commas.
     pub revision: String,
+    /// The change of configuration that it leads to, as config.changedAt names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config_changed_at: Option<Time>,
     /// When the operator first saw an outdated pod.
     pub started_at: Time,
     /// When the policy became Ready.
@@ -203,6 +219,11 @@ pub struct Rollout {
 }
 
 impl Rollout {
+    /// Whether the configuration has changed since it began.
+    pub fn is_behind(&self, status: &PolicyStatus) -> bool {
+        status.config_changed_at().is_some_and(|changed_at| self.config_changed_at != Some(changed_at))
+    }
+
     /// Whether this is the update revision of one of its sets.
     pub fn leads_to(&self, revision: &str) -> bool {
         self.revision.split(',').any(|wanted| wanted == revision)

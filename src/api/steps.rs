@@ -240,6 +240,7 @@ impl From<Cause> for StepCause {
             Cause::Drain => Self::Drain,
             Cause::ScaleDown => Self::ScaleDown,
             Cause::NewPod => Self::NewPod,
+            Cause::Config => Self::Config,
         }
     }
 }

@@ -10,6 +10,7 @@ use super::{Failure, Session, output};
 use crate::cluster::{Connection, Fence};
 use crate::model::Snapshot;
 use crate::plan::{notes, scope_of_a_trial};
+use crate::policy::Capabilities;
 use crate::policy::{CompiledPolicy, SpecError};
 use crate::runner::{Finding, Outcome, PodAccess, PrometheusServer, Selection, StepOptions, StepRunner};
 use crate::telemetry::Metrics;
@@ -85,7 +86,7 @@ fn selection<'a>(spec: &CompiledPolicy, step: Option<&'a str>) -> Result<Selecti
 
 fn runner(session: Session, options: StepOptions) -> Result<StepRunner, Failure> {
     let metrics = Metrics::new(Fence::default()).map_err(Failure::error)?;
-    Ok(StepRunner::new(options, true, session.cluster, session.writer, Arc::new(metrics)))
+    Ok(StepRunner::new(options, Capabilities::ALL, session.cluster, session.writer, Arc::new(metrics)))
 }
 
 fn rows(findings: &[Finding]) -> Vec<String> {

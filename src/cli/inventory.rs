@@ -16,12 +16,16 @@ pub struct Inventory {
     pub workloads: Vec<Workload>,
     pub policies: Vec<Arc<Policy>>,
     pub nodes: Arc<Nodes>,
+    /// The ConfigMaps and Secrets that are newer than the status of the policy. Only a read by name compares them.
+    pub unjudged: Vec<String>,
 }
 
 /// One set that a command is about, with the snapshot that its policy would be planned from.
 pub struct FoundSet {
     pub workload: Workload,
     pub snapshot: Snapshot,
+    /// As in its `Inventory`.
+    pub unjudged: Vec<String>,
 }
 
 /// One pod that a command is about, with its set.
@@ -67,7 +71,7 @@ impl Inventory {
             workloads.extend(namespace.sets().map(|set| namespace.workload(set)));
             policies.extend(namespace.shared_policies().cloned());
         }
-        Self { workloads, policies, nodes }
+        Self { workloads, policies, nodes, unjudged: Vec::new() }
     }
 
     /// The sets that the name stands for. With no name, every OnDelete set and every set with a policy.
@@ -75,7 +79,8 @@ impl Inventory {
         let mut sets: Vec<FoundSet> = Vec::new();
         for workload in &self.workloads {
             if let Some(policy) = self.policy_if_selected(&workload.set, name) {
-                sets.push(FoundSet { workload: workload.clone(), snapshot: self.snapshot(policy) });
+                let snapshot = self.snapshot(policy);
+                sets.push(FoundSet { workload: workload.clone(), snapshot, unjudged: self.unjudged.clone() });
             }
         }
         sets

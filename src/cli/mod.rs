@@ -36,6 +36,7 @@ mod session;
 mod skip;
 mod status;
 mod subject;
+mod versions;
 mod wait;
 
 use std::path::Path;

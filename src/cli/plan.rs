@@ -20,6 +20,9 @@ pub async fn run(args: Subject, connection: &Connection, namespace: Option<Strin
     let Some(found) = sets.first() else { return Ok(()) };
     let mut lines: Vec<String> = vec![title(&args, &found.snapshot)];
     lines.extend(found.snapshot.workloads.iter().filter_map(|workload| note_on_the_strategy(&workload.set)));
+    if !found.unjudged.is_empty() {
+        lines.push(format!("Note: the operator has yet to judge the last write to {}.", found.unjudged.join(", ")));
+    }
     lines.extend(rollout(&session, as_if_managed(&found.snapshot)).await?);
     for line in &lines {
         output::line(line)?;

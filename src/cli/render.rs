@@ -3,11 +3,12 @@
 use jiff::ZonedDateTime;
 
 use crate::api::{
-    AmountText, Cause, Checkpoint, Each, HOLD_ANNOTATION, PolicySpec, Removal, SetKind, Step, StepCause, StepList,
+    AmountText, Cause, Checkpoint, Each, HOLD_ANNOTATION, HOLD_RELOAD_ANNOTATION, PolicySpec, Removal, SetKind, Step,
+    StepCause, StepList,
 };
 use crate::model::Snapshot;
 use crate::plan::preview::{Preview, Stop};
-use crate::text::excerpt;
+use crate::text::{excerpt, some_of};
 
 /// A step's action is cut to this many bytes, so that it fits its line.
 const LONGEST_ACTION: usize = 48;
@@ -141,12 +142,16 @@ fn ending(preview: &Preview, spec: &PolicySpec, kind: SetKind) -> Vec<String> {
     if !preview.held_by_annotation.is_empty() {
         lines.push(format!("     held by {HOLD_ANNOTATION}: {}", preview.held_by_annotation.join(", ")));
     }
-    if !preview.any_outdated || !preview.held.is_empty() || !preview.held_by_annotation.is_empty() {
+    if !preview.held_by_their_set.is_empty() {
+        lines.push(format!("     held by {HOLD_RELOAD_ANNOTATION}: {}", preview.held_by_their_set.join(", ")));
+    }
+    let held = [&preview.held, &preview.held_by_annotation, &preview.held_by_their_set];
+    if !preview.any_outdated || held.iter().any(|pods| !pods.is_empty()) {
         return lines;
     }
     lines.extend(steps("afterRollout", &spec.hooks.after_rollout));
-    lines.extend(steps("gate", gates_for(spec, StepCause::Outdated)));
-    if kind == SetKind::StatefulSet {
+    lines.extend(steps("gate", gates_for(spec, preview.cause.into())));
+    if kind == SetKind::StatefulSet && preview.cause != Cause::Config {
         lines.push("     correct currentRevision, once every pod is verified".into());
     }
     lines
@@ -199,6 +204,9 @@ fn removal(stop: &Stop) -> String {
     if !stop.cause.answers().scheduled {
         notes.push(cause(stop.cause, stop.skips_gates));
     }
+    if !stop.stale.is_empty() {
+        notes.push(stale(&stop.stale));
+    }
     match stop.broken {
         true if stop.cause.answers().takes_unready_pods => notes.push("not ready".to_owned()),
         true => notes.push("broken".to_owned()),
@@ -208,6 +216,11 @@ fn removal(stop: &Stop) -> String {
         return format!("{verb} {}", pod(stop));
     }
     format!("{verb} {} ({})", pod(stop), notes.join(", "))
+}
+
+/// The resources that make a pod stale.
+pub fn stale(resources: &[String]) -> String {
+    format!("stale: {}", some_of(resources, " and "))
 }
 
 /// Why a pod goes outside the rollout's schedule, as in "restart requested".

@@ -20,6 +20,7 @@ use crate::cluster::cache::Change;
 use crate::cluster::watch::Watched;
 use crate::cluster::{Connection, Election, Fence, Writer};
 use crate::operator::{Notifier, Operator};
+use crate::policy::Capabilities;
 use crate::reload::{ReloadOptions, Reloader};
 use crate::runner::{Endpoint, StepOptions, StepRunner};
 use crate::telemetry::{self, LogOptions, Metrics};
@@ -124,13 +125,9 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
     let reloader = args.reload.reload.then(|| {
         Arc::new(Reloader::new(args.reload, cluster.clone(), writer.clone(), metrics.clone(), watched.clone(), home))
     });
-    let runner = Arc::new(StepRunner::new(
-        args.steps,
-        args.admission_listen.is_some(),
-        cluster.clone(),
-        writer.clone(),
-        metrics.clone(),
-    ));
+    let others =
+        Capabilities { admission: args.admission_listen.is_some(), reload: reloader.is_some(), ..Capabilities::ALL };
+    let runner = Arc::new(StepRunner::new(args.steps, others, cluster.clone(), writer.clone(), metrics.clone()));
     let operator = Operator {
         cluster,
         writer,
@@ -140,11 +137,12 @@ pub async fn run(args: Args, connection: &Connection, namespace: Option<String>)
         metrics,
         repair_unmanaged: args.repair_unmanaged,
         runner,
+        reloader,
         stopping: false.into(),
     };
     match election {
-        Some(election) => lead(election, operator, reloader, changes, stop).await?,
-        None => work(operator, reloader, changes, stop).await,
+        Some(election) => lead(election, operator, changes, stop).await?,
+        None => work(operator, changes, stop).await,
     }
     if is_behind_a_service {
         tokio::time::sleep(SERVE_AFTER_STOP).await;
@@ -175,13 +173,9 @@ fn scopes(namespaces: &[String]) -> Vec<Option<String>> {
 }
 
 /// Runs the operator, and the reloader beside it, until `stop`.
-async fn work(
-    operator: Operator,
-    reloader: Option<Arc<Reloader>>,
-    changes: UnboundedReceiver<Change>,
-    stop: impl Future<Output = ()>,
-) {
+async fn work(operator: Operator, changes: UnboundedReceiver<Change>, stop: impl Future<Output = ()>) {
     let stop = stop.shared();
+    let reloader = operator.reloader.clone();
     let scopes = scopes(&operator.namespaces);
     let reloads = OptionFuture::from(reloader.as_ref().map(|reloader| reloader.run(&scopes, stop.clone())));
     futures::join!(operator.run(changes, stop.clone()), reloads);
@@ -191,7 +185,6 @@ async fn work(
 async fn lead(
     mut election: Election,
     operator: Operator,
-    reloader: Option<Arc<Reloader>>,
     mut changes: UnboundedReceiver<Change>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Failure> {
@@ -214,7 +207,7 @@ async fn lead(
     if won {
         tokio::select! {
             holder = election.hold() => return Err(Failure::No(format!("the Lease was lost to {holder}"))),
-            () = work(operator, reloader, changes, stop) => {}
+            () = work(operator, changes, stop) => {}
         }
     }
     fence.close();

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Failure;
 use super::inventory::{Inventory, is_listed, policy_named, policy_of};
 use super::names::Name;
+use super::{Failure, versions};
 use crate::api::SetKind;
 use crate::cluster::resource::POLICIES;
 use crate::cluster::{ApiError, Cluster, Connection, Fence, Writer, read};
@@ -67,7 +67,11 @@ impl Session {
             },
             Name::Deployment(_) => Vec::new(),
         };
-        self.inventory(workloads, policies).await
+        let mut unjudged: Vec<String> = Vec::new();
+        for policy in &policies {
+            unjudged.extend(versions::unjudged(&self.cluster, policy, &workloads).await?);
+        }
+        Ok(Inventory { unjudged, ..self.inventory(workloads, policies).await? })
     }
 
     /// Sends a patch of the policy itself, not of its status.
@@ -120,7 +124,7 @@ impl Session {
         let needs_nodes = zoned.any(|policy| workloads.iter().any(|workload| policy.targets(&workload.set)));
         let nodes = if needs_nodes { empty_if_forbidden(read::nodes(&self.cluster).await)? } else { Nodes::new() };
         let policies = self.with_procedures(policies).await?;
-        Ok(Inventory { workloads, policies, nodes: Arc::new(nodes) })
+        Ok(Inventory { workloads, policies, nodes: Arc::new(nodes), unjudged: Vec::new() })
     }
 
     /// Where the user may not read a RolloutProcedure, the copy in the policy's status will do.

@@ -135,7 +135,8 @@ fn outstanding(reports: &[Report]) -> String {
 fn verified(report: &Report) -> String {
     let stale =
         if report.stale_revision { "; its currentRevision is behind, which `ondelete repair` corrects" } else { "" };
-    format!("{} is verified: {1}/{1} pods run {2}{stale}", report.name, report.replicas, report.update_revision)
+    let config = if report.covers_config() { ", with the present configuration" } else { "" };
+    format!("{} is verified: {1}/{1} pods run {2}{config}{stale}", report.name, report.replicas, report.update_revision)
 }
 
 /// The latest reports, and what has been shown of them on stderr.

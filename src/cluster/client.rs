@@ -12,7 +12,7 @@ use http::response::Parts;
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::api::ListParams;
-use kube::core::Status;
+use kube::core::{PartialObjectMeta, Status};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tracing::debug;
@@ -77,6 +77,12 @@ impl Cluster {
     /// Reads one object. `None` if it does not exist.
     pub async fn get<T: DeserializeOwned>(&self, address: Address) -> Result<Option<T>, ApiError> {
         or_missing(self.read(|| Request::get(address.clone())).await)
+    }
+
+    /// The resource version of one object, without its content. `None` if it does not exist.
+    pub async fn version(&self, address: Address) -> Result<Option<String>, ApiError> {
+        let read = self.read::<PartialObjectMeta<()>>(|| Request::get_metadata(address.clone())).await;
+        Ok(or_missing(read)?.and_then(|object| object.metadata.resource_version))
     }
 
     /// Reads a whole collection, as it was at one moment.

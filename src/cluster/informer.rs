@@ -56,7 +56,8 @@ impl<S: Store> Informer<S> {
         self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn announce(&self, change: S::Change) {
+    /// Sends a change that no watch of its own has brought.
+    pub fn announce(&self, change: S::Change) {
         // Nobody listens during shutdown.
         let _ = self.changes.send(change);
     }

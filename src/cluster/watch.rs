@@ -49,6 +49,10 @@ impl Watched {
         self.informer.store()
     }
 
+    pub fn announce(&self, change: Change) {
+        self.informer.announce(change);
+    }
+
     /// Starts all that the operator always needs.
     pub fn watch_everything(&self, scope: Option<&str>) {
         self.watch_policies(scope);

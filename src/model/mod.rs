@@ -5,6 +5,7 @@
 //! its workloads, its rivals and the limits, at one moment. It is all that a plan rests on, whether it came from the
 //! cache or from a live read.
 
+mod config;
 mod containers;
 mod drain;
 mod images;
@@ -13,7 +14,9 @@ mod pod;
 mod policy;
 mod set;
 mod snapshot;
+mod starts;
 
+pub use config::{ConfigReading, ResourceReading, SetReading};
 pub use containers::{Container, ContainerKind, ContainerState, Containers, Runs};
 pub use drain::DrainRequest;
 pub use images::Images;
@@ -22,3 +25,4 @@ pub use pod::{Hold, NOT_STARTED, PodView, REVISION_LABEL, Restart, ordinal_in};
 pub use policy::{Compiled, InvalidSpec, Policy, Unreadable};
 pub use set::{Labels, ON_DELETE, SetView, Workload};
 pub use snapshot::{Nodes, Rival, Snapshot, rivals};
+pub use starts::Starts;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::containers::MainContainer;
-use super::{Container, ContainerState, Containers, Images, Runs, SetView};
+use super::{Container, ContainerState, Containers, Images, Runs, SetView, Starts};
 use crate::text::excerpt;
 
 /// The trouble of a pod that has not started any container. Every new pod has it for a moment.
@@ -49,6 +49,7 @@ pub struct PodView {
     /// Kept only while the pod is unready, once its kubelet has reported on any.
     pub containers: Option<Box<Containers>>,
     pub runs: Runs,
+    pub starts: Starts,
     pub images: Images,
     /// Its annotation `ondelete.dev/restart`.
     pub restart: Option<Restart>,

@@ -163,6 +163,11 @@ impl Policy {
         self.spec.covers.contains(&coverage) && self.spec.mode == Mode::Manage && !self.deleting
     }
 
+    /// Whether it keeps a record of its sets' configuration. A mistake in its mode must not lose that.
+    pub fn follows_config(&self) -> bool {
+        self.spec.covers.contains(&Coverage::Config)
+    }
+
     /// Whether it needs the webhook.
     pub fn covers_removals(&self) -> bool {
         self.covers(Coverage::Drains) || self.covers(Coverage::ScaleDowns)
@@ -176,7 +181,7 @@ impl Policy {
             Coverage::ScaleDowns => {
                 set.on_delete() && set.kind == SetKind::StatefulSet && !set.deletes_claims_when_scaled
             }
-            Coverage::NewPods => true,
+            Coverage::NewPods | Coverage::Config => true,
         };
         self.covers(coverage) && applies && !set.deleting && self.targets(set)
     }

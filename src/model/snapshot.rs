@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Compiled, Labels, Limits, PodView, Policy, SetView, Workload};
+use super::{Compiled, ConfigReading, Labels, Limits, PodView, Policy, SetView, Workload};
 use crate::api::{Mode, ProcedureStatus};
 use crate::policy::{CompiledPolicy, digest};
 
@@ -34,6 +34,8 @@ pub struct Snapshot {
     /// Filled only for a policy with a `topologyKey`.
     pub nodes: Arc<Nodes>,
     pub limits: Limits,
+    /// Only a live read has this. Without it, the configuration is taken to be as the status has it.
+    pub config: Option<Arc<ConfigReading>>,
     /// The operator has a receiver for notifications.
     pub notifies: bool,
 }
@@ -56,6 +58,7 @@ impl Snapshot {
             denied: None,
             nodes: Arc::default(),
             limits: Limits::None,
+            config: None,
             notifies: false,
         }
     }

@@ -26,6 +26,7 @@ use crate::cluster::cache::{Cache, Change};
 use crate::cluster::watch::Watched;
 use crate::cluster::{Cluster, Writer};
 use crate::model::{Policy, SetView};
+use crate::reload::Reloader;
 use crate::runner::StepRunner;
 use crate::telemetry::Metrics;
 pub use notifier::Notifier;
@@ -42,6 +43,8 @@ pub struct Operator {
     pub notifier: Option<Arc<Notifier>>,
     pub repair_unmanaged: bool,
     pub runner: Arc<StepRunner>,
+    /// It reads the configuration for the policies that cover that.
+    pub reloader: Option<Arc<Reloader>>,
     pub stopping: AtomicBool,
 }
 
@@ -69,7 +72,14 @@ impl Operator {
         let dispatch = async {
             let mut next = Some(Change::Everything);
             while let Some(change) = next {
-                let wake = if matches!(change, Change::Budget { .. }) { Wake::Budget } else { Wake::Changed };
+                let wake = match change {
+                    Change::Budget { .. } => Wake::Budget,
+                    Change::Config { .. } => Wake::Config,
+                    _ => Wake::Changed,
+                };
+                if let (Some(reloader), Change::Policy { sets, .. }) = (&operator.reloader, &change) {
+                    reloader.policy_changed(sets);
+                }
                 if matches!(change, Change::Policy { .. } | Change::Everything) {
                     operator.watched.watch_what_policies_need();
                 }
@@ -122,6 +132,7 @@ impl Operator {
                 let request = policy.status.place_request.as_ref();
                 request.is_some_and(|request| request.behind.is_none() || holders.contains(&policy.uid))
             }),
+            Change::Config { namespace, policy } => vec![Key::policy(namespace, policy)],
             Change::Applicant => Vec::new(),
             Change::Everything => {
                 let sets = cache.namespaces().flat_map(|held| held.sets());

@@ -20,6 +20,7 @@ const CONCURRENCY: u32 = 16;
 pub enum Wake {
     Changed,
     Budget,
+    Config,
 }
 
 impl Wake {
@@ -27,6 +28,7 @@ impl Wake {
         match self {
             Self::Changed => {}
             Self::Budget => worker.reconciler.budget_changed(),
+            Self::Config => worker.reconciler.config_changed(),
         }
     }
 }

@@ -7,7 +7,7 @@ use futures::future::OptionFuture;
 use super::Operator;
 use super::steps::StepTasks;
 use crate::cluster::{ApiError, Cluster, StatusWrite, read};
-use crate::model::{Limits, Policy, Workload};
+use crate::model::{ConfigReading, Limits, Policy, Workload};
 use crate::policy::Lookup;
 use crate::reconcile::{Live, Reply, Request, RequestError, Response};
 
@@ -25,8 +25,14 @@ pub async fn send(
     let reply = match request {
         Request::ReadLive { policy, known, with_policies, with_limits } => {
             let limits = OptionFuture::from(with_limits.then(|| read_limits(cluster)));
-            let (live, limits) = futures::join!(read_live(cluster, &policy, &known, with_policies), limits);
-            Reply::Live(Live { limits, ..live? })
+            let config = read_config(operator, &policy, &known);
+            let (live, limits, mut config) =
+                futures::join!(read_live(cluster, &policy, &known, with_policies), limits, config);
+            let live = live?;
+            if names(&live.workloads) != names(&known) {
+                config = read_config(operator, &policy, &live.workloads).await;
+            }
+            Reply::Live(Live { limits, config, ..live })
         }
         Request::StoreStatus { policy, plan, strict } => {
             let how = if strict { StatusWrite::Strict } else { StatusWrite::Lenient };
@@ -89,7 +95,17 @@ async fn read_live(
     };
     let workloads = read::workloads_of(cluster, policy, known);
     let (workloads, policies, procedure) = futures::try_join!(workloads, policies, procedure)?;
-    Ok(Live { workloads, policies, procedure, limits: None })
+    Ok(Live { workloads, policies, procedure, limits: None, config: None })
+}
+
+fn names(workloads: &[Workload]) -> Vec<&str> {
+    workloads.iter().map(|workload| workload.set.name.as_str()).collect()
+}
+
+async fn read_config(operator: &Operator, policy: &Policy, workloads: &[Workload]) -> Option<Arc<ConfigReading>> {
+    let reloader = operator.reloader.as_ref().filter(|_| policy.follows_config())?;
+    // Boxed, so that the requests of other policies stay small.
+    Some(Arc::new(Box::pin(reloader.read_for(policy, &names(workloads))).await))
 }
 
 async fn read_limits(cluster: &Cluster) -> Limits {

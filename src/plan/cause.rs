@@ -8,8 +8,8 @@ use crate::policy::CompiledPolicy;
 
 /// The causes that a pod shows by itself. One that has several goes for the first.
 ///
-/// The survey finds the others. `Drain` comes before these, `ScaleDown` takes their place, and `LeftUnready` counts
-/// only when there is no other.
+/// The survey finds the others. `Drain` comes before these, `Config` after them, `ScaleDown` takes their place, and
+/// `LeftUnready` counts only when there is no other.
 const BY_PRIORITY: [Cause; 2] = [Cause::Requested, Cause::Outdated];
 
 /// How the turns of one cause go.
@@ -43,7 +43,7 @@ impl Cause {
             Self::Outdated => pod.is_outdated(set),
             // The request is on the pod, so it ends with that pod: `[restart-once]`.
             Self::Requested => spec.mode == Mode::Manage && pod.asks_restart(set),
-            Self::LeftUnready | Self::Drain | Self::ScaleDown | Self::NewPod => false,
+            Self::LeftUnready | Self::Drain | Self::ScaleDown | Self::NewPod | Self::Config => false,
         }
     }
 
@@ -59,6 +59,7 @@ impl Cause {
                 noun: "update",
                 adjective: "outdated",
             },
+            Self::Config => CauseAnswers { adjective: "stale", ..Self::Outdated.answers() },
             Self::Requested => CauseAnswers {
                 operator_removes: true,
                 expects_replacement: true,
@@ -110,7 +111,7 @@ impl Cause {
     /// Whether the pod's owner has waived the gates. If the pod is not serving, that waives the budget too.
     pub fn skips_gates(self, pod: &PodView) -> bool {
         match self {
-            Self::Outdated | Self::LeftUnready | Self::ScaleDown | Self::NewPod => false,
+            Self::Outdated | Self::Config | Self::LeftUnready | Self::ScaleDown | Self::NewPod => false,
             Self::Requested | Self::Drain => pod.restart == Some(Restart::SkipGates),
         }
     }

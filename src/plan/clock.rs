@@ -44,6 +44,13 @@ pub fn bring_back(status: &mut PolicyStatus, now: Timestamp) {
     for arrival in status.new_pods.iter_mut().flat_map(|new_pods| &mut new_pods.arrivals) {
         times.extend(arrival.hooks.started.iter_mut().map(|started| &mut started.at));
     }
+    if let Some(config) = status.config.as_deref_mut() {
+        times.extend(config.changed_at.iter_mut().chain(&mut config.changing_since));
+        let resources = config.sets.iter_mut().flat_map(|set| &mut set.resources);
+        for span in resources.flat_map(|resource| &mut resource.spans) {
+            times.extend(span.since.iter_mut().chain([&mut span.until]));
+        }
+    }
     times.extend(status.hook_failure.as_mut().map(|failure| &mut failure.at));
     for time in times.into_iter().filter(|time| is_future(time.0, now)) {
         *time = Time(now);

@@ -9,8 +9,8 @@ use super::slots::all_slots;
 use super::steps::{checks, finalizer, gates, hooks, skips, subject};
 use super::turn::{self, PolicyState};
 use super::{
-    Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, disruption, drains, limits, new_pods, old_crd, progress,
-    report, safety, scale_down,
+    Action, Draft, HeldBy, Reason, ReasonClass, Slot, Target, config, disruption, drains, limits, new_pods, old_crd,
+    progress, report, safety, scale_down,
 };
 use crate::api::{Cause, Coverage, Mode};
 use crate::backoff::after;
@@ -21,6 +21,7 @@ const LOOK_AT_RIVALS_EVERY: SignedDuration = SignedDuration::from_secs(2);
 
 /// Plans for a policy that is valid, and whose sets could be read.
 pub fn decide(draft: &mut Draft) -> Reason {
+    config::track(draft);
     let mut targets = survey(draft);
     let obstacle = obstacle(draft, &targets);
     let policy_state = policy_state(draft, obstacle.as_ref());
@@ -64,6 +65,7 @@ pub fn decide(draft: &mut Draft) -> Reason {
     limits::request::track(draft, &targets, &wait, &reason);
     drains::forget_those_that_are_over(draft);
     let reason = old_crd::overrule(draft, &targets, reason);
+    config::remark(draft, &targets, &reason);
     disruption::name_the_cause(draft, &targets, reason)
 }
 
@@ -84,7 +86,7 @@ pub fn only_clean_up(draft: &mut Draft) {
 }
 
 fn survey<'a>(draft: &mut Draft<'a>) -> Vec<Target<'a>> {
-    let targets = Target::survey_all(draft.snapshot, draft.observations, draft.now);
+    let targets = Target::survey_all_by(draft.status.config.as_deref(), draft.snapshot, draft.observations, draft.now);
     for moment in all_slots(&targets).filter_map(|slot| slot.changes_at) {
         draft.wake_at(moment);
     }
@@ -187,6 +189,7 @@ fn stands_still_at(draft: &Draft, wait: &Reason) -> bool {
             | Reason::DisruptionBudget { .. }
             | Reason::GateFailed { .. }
             | Reason::RoleUnknown { .. }
+            | Reason::Config(_)
             | Reason::Limited(LimitWait::Frozen(_) | LimitWait::Queued { .. }, _)
     );
     let one_prepares = draft.status.turns.iter().any(|turn| turn.is_preparing(&turn.pod_uid));
@@ -227,7 +230,7 @@ fn conclude(draft: &mut Draft, targets: &mut [Target], policy_state: PolicyState
         Err(reason) => Some(reason),
     };
     if !all_slots(targets).any(Slot::needs_removal) {
-        return ending.unwrap_or(Reason::UpToDate);
+        return ending.or_else(|| config::fault(draft).map(Reason::Config)).unwrap_or(Reason::UpToDate);
     }
     let Some(ending) = ending else { return manage(draft, targets) };
     if rollout::hooks::at_work(draft) {
@@ -323,6 +326,10 @@ fn held(draft: &Draft, targets: &[Target]) -> Reason {
     let by_annotation =
         all_slots(targets).filter(|slot| slot.needs_removal() && slot.held_by == Some(HeldBy::Annotation));
     let pods: Vec<String> = by_annotation.filter_map(|slot| slot.pod).map(|pod| pod.name.clone()).collect();
+    let holds_a_reload = |target: &&Target| target.slots.iter().any(|slot| slot.held_by == Some(HeldBy::Reload));
+    if let Some(Target { set, .. }) = targets.iter().find(holds_a_reload).filter(|_| pods.is_empty()) {
+        return Reason::ReloadHeld { kind: set.kind, namespace: set.namespace.clone(), set: set.name.clone() };
+    }
     if pods.is_empty() {
         return Reason::Partitioned { backlog: Backlog::of(targets), partition: draft.spec.partition };
     }
@@ -341,7 +348,9 @@ fn close_the_rollout(draft: &mut Draft, targets: &[Target], reason: &Reason) {
     let stands_still = match reason {
         Reason::UpToDate => return rollout::finish(draft, targets),
         Reason::Paused(_) => true,
-        Reason::Partitioned { .. } | Reason::PodHeld { .. } => all_slots(targets).any(Slot::needs_update),
+        Reason::Partitioned { .. } | Reason::PodHeld { .. } | Reason::ReloadHeld { .. } => {
+            all_slots(targets).any(Slot::needs_update)
+        }
         // The rollout can't end before this does, even with no pod left to remove.
         Reason::ScaleDownIncomplete { .. } => !all_slots(targets).any(Slot::needs_removal),
         Reason::ProgressDeadlineExceeded { wait, .. } => {

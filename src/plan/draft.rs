@@ -38,6 +38,8 @@ pub struct Draft<'a> {
     pub used_approvals: Vec<String>,
     /// The steps that this plan skips.
     pub used_skips: Vec<(SkipScope, String)>,
+    /// The configuration must be read, though no watch has told of a change.
+    pub reads_config: bool,
     timer: Option<Timestamp>,
 }
 
@@ -67,6 +69,7 @@ impl<'a> Draft<'a> {
             awaited_approval: None,
             used_approvals: Vec::new(),
             used_skips: Vec::new(),
+            reads_config: false,
             timer: None,
         }
     }
@@ -111,6 +114,7 @@ impl<'a> Draft<'a> {
             milestones: self.milestones,
             wake_at: self.timer,
             wanted: self.wanted,
+            reads_config: self.reads_config,
         }
     }
 }

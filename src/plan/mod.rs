@@ -11,12 +11,14 @@
 //!
 //! A policy may cover more than its rollouts. `drains` and `scale_down` give a pod a cause for which someone else wants
 //! it gone, and `admission` answers that someone. `new_pods` runs the hooks of pods that have come without a turn.
+//! `config` finds the pods whose ConfigMaps or Secrets have changed.
 //!
 //! `limits` keep a rollout to its place among others. The `history` and the `notifications` tell people what happened.
 
 pub mod admission;
 mod cause;
 mod clock;
+pub mod config;
 mod decide;
 mod disruption;
 mod draft;

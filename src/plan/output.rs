@@ -21,6 +21,8 @@ pub struct Plan {
     pub wake_at: Option<Timestamp>,
     /// The keys of the step requests that still matter. Other results are dropped, and other read-only steps stopped.
     pub wanted: Vec<String>,
+    /// The configuration must be read, though no watch has told of a change.
+    pub reads_config: bool,
 }
 
 /// One thing for the reconciler to do. What comes of it is an observation for a later plan.

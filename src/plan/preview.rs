@@ -9,7 +9,7 @@ use super::rollout::{self, checkpoints};
 use super::slots::{Place, Route, all_slots};
 use super::steps::roles;
 use super::{HeldBy, Observations, Roles, Slot, Target, order, removals};
-use crate::api::{self, Cause, PolicyStatus, Removal, SetKind};
+use crate::api::{self, Cause, Removal, SetKind};
 use crate::model::{InvalidSpec, Snapshot};
 use crate::policy::{After, CompiledPolicy, WindowState};
 
@@ -25,6 +25,10 @@ pub struct Preview {
     pub held: Vec<String>,
     /// They must go, but have the annotation `ondelete.dev/hold`.
     pub held_by_annotation: Vec<String>,
+    /// They are stale, but their set has the annotation `ondelete.dev/hold-reload`.
+    pub held_by_their_set: Vec<String>,
+    /// That of the rollout.
+    pub cause: Cause,
     /// They must go, but are unready and may be recovering.
     pub left_alone: Vec<String>,
     /// The next opening, while all windows are closed.
@@ -42,6 +46,8 @@ pub struct Stop {
     pub by: Removal,
     pub cause: Cause,
     pub outdated: bool,
+    /// The ConfigMaps and Secrets whose present content it may lack.
+    pub stale: Vec<String>,
     /// It goes without gates and before-hooks.
     pub broken: bool,
     pub skips_gates: bool,
@@ -63,7 +69,7 @@ pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Pre
     let due_where = |test: fn(&Slot) -> bool| {
         all_slots(&targets).filter(|slot| slot.needs_removal() && test(slot)).map(|slot| slot.name.clone()).collect()
     };
-    let mut walk = Walk::new(&spec, status, &targets);
+    let mut walk = Walk::new(&spec, snapshot, &targets);
     let queue = order::queue(&spec, &targets, status.open_rollout());
     Ok(Preview {
         budgets: targets.iter().map(|target| target.budget).collect(),
@@ -71,6 +77,8 @@ pub fn preview(snapshot: &Snapshot, roles: &Roles, now: Timestamp) -> Result<Pre
         any_outdated: all_slots(&targets).any(|slot| slot.outdated),
         held: due_where(|slot| slot.held_by == Some(HeldBy::Partition)),
         held_by_annotation: due_where(|slot| slot.held_by == Some(HeldBy::Annotation)),
+        held_by_their_set: due_where(|slot| slot.held_by == Some(HeldBy::Reload)),
+        cause: rollout::cause(&targets),
         left_alone: due_where(|slot| !slot.held() && slot.route() == Route::Wait),
         next_window: match spec.windows.state(now) {
             WindowState::Open => None,
@@ -103,7 +111,8 @@ struct Walk<'t> {
 }
 
 impl<'t> Walk<'t> {
-    fn new(spec: &'t CompiledPolicy, status: &'t PolicyStatus, targets: &'t [Target]) -> Self {
+    fn new(spec: &'t CompiledPolicy, snapshot: &'t Snapshot, targets: &'t [Target]) -> Self {
+        let status = &snapshot.policy.status;
         let revision = rollout::revision(targets);
         let open = status.open_rollout();
         let untouched = match open {
@@ -117,7 +126,7 @@ impl<'t> Walk<'t> {
         let mut walk = Self {
             spec,
             targets,
-            going_back: status.settled_revision == Some(revision),
+            going_back: rollout::goes_back(status, snapshot, Some(&revision)),
             passed: open.map(|rollout| rollout.passed.clone()).unwrap_or_default(),
             group,
             total: 0,
@@ -169,6 +178,7 @@ impl<'t> Walk<'t> {
             by: removals::method(self.spec, slot),
             cause: slot.cause().unwrap_or_default(),
             outdated: slot.outdated,
+            stale: slot.stale.clone(),
             broken,
             skips_gates: slot.skips_gates(),
             role: self.spec.role_name(slot.rank).map(str::to_owned),

@@ -4,10 +4,10 @@
 use jiff::SignedDuration;
 
 use super::observations::SLOW_API;
-use super::reasons::{Blocker, Diagnosis, Down};
+use super::reasons::{Blocker, ConfigWait, Diagnosis, Down};
 use super::slots::all_slots;
-use super::{Action, Draft, Reason, ReasonClass, RemovalOutcome, Slot, Target, clock};
-use crate::api::{Mode, READY, STALLED, TargetStatus, Time, Turn, Waiting};
+use super::{Action, Draft, Reason, ReasonClass, RemovalOutcome, Slot, Target, clock, config};
+use crate::api::{Mode, PolicyStatus, READY, STALLED, TargetStatus, Time, Turn, Waiting};
 use crate::backoff::after;
 
 const LONGEST_PAUSE_BETWEEN_READS: SignedDuration = SignedDuration::from_mins(5);
@@ -46,6 +46,8 @@ pub fn bound(draft: &mut Draft, targets: &[Target], reason: Reason) -> Reason {
     };
     let soak = match &wait {
         Reason::Checking { soak, .. } => *soak,
+        // The first sight of a change is rounded up to a second.
+        Reason::Config(ConfigWait::Settling(_)) => config::SETTLES_WITHIN + SignedDuration::from_secs(1),
         _ => SignedDuration::ZERO,
     };
     let since = waiting.since.0;
@@ -76,7 +78,7 @@ fn wait_on_the_clock(
         // A hook has its own deadline, but that does not bound turns which begin over and over.
         (_, Reason::HookRunning { .. }) => (retrying || is_stalled).then(|| reason.clone()),
         // A hold is as much the owner's word as an edit.
-        (_, Reason::PodHeld { .. }) => failing_replacements(draft, targets),
+        (_, Reason::PodHeld { .. } | Reason::ReloadHeld { .. }) => failing_replacements(draft, targets),
         (ReasonClass::Asked, _) => failing_replacements(draft, targets).or_else(|| is_stalled.then(|| reason.clone())),
     }
 }
@@ -151,13 +153,16 @@ fn tries_again(draft: &Draft, targets: &[Target]) -> bool {
     })
 }
 
-/// Whether the policy and its sets are as they were when the status was stored.
+/// Whether the policy, its sets and their configuration are as they were when the status was stored.
 fn same_specs(draft: &Draft) -> bool {
     fn identity(target: &TargetStatus) -> (&str, i64, &str) {
         (&target.uid, target.observed_generation, &target.update_revision)
     }
     let policy = &draft.snapshot.policy;
+    // Content that never rests does not start the clock again with each change.
+    let changing_since = |status: &PolicyStatus| status.config.as_ref().and_then(|config| config.changing_since);
     !draft.snapshot.is_edited()
+        && changing_since(&policy.status) == changing_since(&draft.status)
         && policy.status.targets.iter().map(identity).eq(draft.status.targets.iter().map(identity))
 }
 

@@ -10,8 +10,8 @@ use super::steps::request::{ANY_AGE, FRESH};
 use super::steps::{gates, hooks, preflight, roles, subject};
 use super::turn::{self, begin, grant, last_word};
 use super::{
-    Action, Draft, PodRemoval, Reason, ReasonClass, Refusal, RemovalOutcome, SkipScope, Slot, Target, drains, order,
-    safety,
+    Action, Draft, PodRemoval, Reason, ReasonClass, Refusal, RemovalOutcome, SkipScope, Slot, Target, config, drains,
+    order, safety,
 };
 use crate::api::Removal;
 use crate::policy::CompiledPolicy;
@@ -146,6 +146,7 @@ fn begin_turns(draft: &mut Draft, targets: &mut [Target], admit: Admit) -> Resul
 }
 
 fn schedule_allows(draft: &mut Draft, targets: &[Target], place: Place) -> Result<(), Reason> {
+    config::lets_go(draft, &targets[place])?;
     if targets[place].unscheduled() { Ok(()) } else { checkpoints::may_go_on(draft, targets, place) }
 }
 
@@ -160,7 +161,7 @@ fn choose(draft: &Draft, targets: &[Target], admit: Admit) -> Option<Place> {
         let slot = &targets[*place];
         let is_impaired_in_an_ordered_set = slot.impaired() && targets[place.set].set.ordered_ready;
         let has_no_order = slot.unscheduled() || slot.unfinished() || is_impaired_in_an_ordered_set;
-        has_no_order && is_safe(draft.spec, targets, *place).is_ok()
+        has_no_order && config::lets_go(draft, slot).is_ok() && is_safe(draft.spec, targets, *place).is_ok()
     };
     order::first(draft.spec, targets, rollout, waiting().filter(may_go))
         .or_else(|| order::first(draft.spec, targets, rollout, waiting()))
@@ -240,6 +241,7 @@ fn removal_of(spec: &CompiledPolicy, slot: &Slot) -> Result<PodRemoval, Reason> 
 }
 
 fn remove(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<(), Reason> {
+    config::lets_go(draft, &targets[place])?;
     safety::may_remove(targets, place).map_err(Reason::PodUnavailable)?;
     let removal = removal_of(draft.spec, &targets[place])?;
     no_setback(draft, targets, place, &removal)?;

@@ -9,6 +9,7 @@ pub struct Capabilities {
     pub jobs: bool,
     pub prometheus: bool,
     pub admission: bool,
+    pub reload: bool,
 }
 
 /// One field of [`Capabilities`]. It displays as the advice to give when it is missing.
@@ -18,11 +19,12 @@ pub enum Capability {
     Jobs,
     Prometheus,
     Admission,
+    Reload,
 }
 
 impl Capabilities {
     /// For code that runs no step, or does not know how the operator was started.
-    pub const ALL: Self = Self { exec: true, jobs: true, prometheus: true, admission: true };
+    pub const ALL: Self = Self { exec: true, jobs: true, prometheus: true, admission: true, reload: true };
 
     pub fn has(self, capability: Capability) -> bool {
         match capability {
@@ -30,6 +32,7 @@ impl Capabilities {
             Capability::Jobs => self.jobs,
             Capability::Prometheus => self.prometheus,
             Capability::Admission => self.admission,
+            Capability::Reload => self.reload,
         }
     }
 }
@@ -41,6 +44,7 @@ impl fmt::Display for Capability {
             Self::Jobs => "job needs the operator to run with --allow-jobs",
             Self::Prometheus => "prometheus needs the operator to run with --prometheus-url",
             Self::Admission => "covering Drains or ScaleDowns needs the operator to run with --admission-listen",
+            Self::Reload => "covering Config needs the operator to run with --reload",
         })
     }
 }

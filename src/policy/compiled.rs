@@ -134,13 +134,18 @@ fn compile_apart_from_target(spec: &PolicySpec, capabilities: Capabilities) -> R
 }
 
 fn check_coverage(spec: &PolicySpec, context: &Context) -> Result<(), SpecError> {
+    let is_guarded =
+        |cause: StepCause| spec.gates.is_empty() || spec.gates.iter().any(|gate| gate.is_for(cause, StepList::Gates));
+    if spec.covers.contains(&Coverage::Config) {
+        require(is_guarded(StepCause::Config), "no gate guards Config; list Config in the causes of at least one")?;
+        context.require_capability(Capability::Reload)?;
+    }
     let covers_scale_downs = spec.covers.contains(&Coverage::ScaleDowns);
     if covers_scale_downs {
         let is_a_daemon_set = spec.target_ref.as_ref().is_some_and(|target| target.kind == SetKind::DaemonSet);
         require(!is_a_daemon_set, "a DaemonSet has no ScaleDowns")?;
-        let has_a_gate = spec.gates.iter().any(|gate| gate.is_for(StepCause::ScaleDown, StepList::Gates));
         require(
-            has_a_gate || spec.gates.is_empty(),
+            is_guarded(StepCause::ScaleDown),
             "no gate guards ScaleDowns; list ScaleDown in the causes of at least one",
         )?;
     }
@@ -159,6 +164,7 @@ fn check_captures(spec: &PolicySpec, by_cause: &[TurnSteps]) -> Result<(), SpecE
         let can_arise = match cause {
             StepCause::Drain => spec.covers.contains(&Coverage::Drains),
             StepCause::ScaleDown => spec.covers.contains(&Coverage::ScaleDowns),
+            StepCause::Config => spec.covers.contains(&Coverage::Config),
             _ => true,
         };
         if can_arise {

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::*;
 
-const NO_CAPABILITIES: Capabilities = Capabilities { exec: false, jobs: false, prometheus: false, admission: false };
+const NO_CAPABILITIES: Capabilities =
+    Capabilities { exec: false, jobs: false, prometheus: false, admission: false, reload: false };
 
 /// Compiles these fields, together with a target.
 fn compile_json(mut spec: Value, capabilities: Capabilities) -> Result<CompiledPolicy, SpecError> {

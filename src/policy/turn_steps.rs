@@ -8,8 +8,14 @@ use super::{SpecError, Step};
 use crate::api::{StepCause, StepList};
 
 /// The causes that a turn can have.
-pub(super) const CAUSES: [StepCause; 5] =
-    [StepCause::Outdated, StepCause::Requested, StepCause::Drain, StepCause::ScaleDown, StepCause::NewPod];
+pub(super) const CAUSES: [StepCause; 6] = [
+    StepCause::Outdated,
+    StepCause::Requested,
+    StepCause::Drain,
+    StepCause::ScaleDown,
+    StepCause::NewPod,
+    StepCause::Config,
+];
 
 /// The gates and hooks for one cause, each list in the order in which it runs.
 #[derive(Debug, Default, PartialEq)]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::config::ConfigNews;
 use super::steps::RunningSteps;
 use super::{News, Notice, Now, Pause, RequestError};
 use crate::backoff::Backoff;
@@ -26,6 +27,7 @@ pub struct Memory {
     compiled: Option<(Arc<Policy>, Compiled)>,
     pub observations: Observations,
     pub steps: RunningSteps,
+    pub config: ConfigNews,
     /// The policy as it was last written or read, until the cache has caught up.
     pub latest: Option<Arc<Policy>>,
     /// How many reconciles in a row have found the cache behind. While it is, nothing rests on it.
@@ -50,6 +52,7 @@ impl Memory {
             compiled: None,
             observations: Observations::default(),
             steps: RunningSteps::default(),
+            config: ConfigNews::default(),
             latest: None,
             stale_reads: 0,
             giving_way_since: None,
@@ -84,6 +87,7 @@ impl Memory {
     pub fn is_empty(&self) -> bool {
         self.latest.is_none()
             && self.compiled.is_none()
+            && !self.config.is_worth_keeping()
             && self.observations.is_empty()
             && self.bad_annotations.is_empty()
     }

@@ -14,6 +14,7 @@
 //! Beside the reconcilers, one `keeper` gives the places of the limits.
 
 mod act;
+mod config;
 mod confirm;
 pub mod keeper;
 mod last_look;
@@ -68,7 +69,7 @@ struct Run {
     reads_limits: bool,
     /// The policies of the namespace have been read live, or a write has proved the cache right about them.
     policies_proven: bool,
-    /// When to look whether the pod watch has shown a removal.
+    /// When to look whether the pod watch has shown a removal, or to read the configuration.
     recheck_at: Option<Timestamp>,
     /// What came of its actions. It is told at the end, so that no Event delays a removal.
     news: Vec<News>,
@@ -180,6 +181,11 @@ impl Reconciler {
     /// A disruption budget has changed, so a refused eviction is worth another try.
     pub fn budget_changed(&mut self) {
         self.memory.observations.budget_changed();
+    }
+
+    /// A ConfigMap or Secret of its sets may have changed.
+    pub fn config_changed(&mut self) {
+        self.memory.config.tell();
     }
 
     /// Whether a new reconciler would do just as well, so that this one can be dropped until something changes.

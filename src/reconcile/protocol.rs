@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::api::{Cause, Condition, Notification, PolicyStatus};
-use crate::model::{Compiled, DrainRequest, Limits, Policy, Rival, SetView, Snapshot, Workload};
+use crate::model::{Compiled, ConfigReading, DrainRequest, Limits, Policy, Rival, SetView, Snapshot, Workload};
 use crate::plan::{BadAnnotation, Milestone, Plan, PodRemoval, Reason, RemovalOutcome, StepRequest};
 use crate::policy::Lookup;
 
@@ -156,6 +156,8 @@ pub struct Live {
     pub procedure: Lookup,
     /// If they were asked for. A failure to read them fails nothing else, since a drain needs no limit.
     pub limits: Option<Limits>,
+    /// If the policy follows that. A failure to read it is part of the reading.
+    pub config: Option<Arc<ConfigReading>>,
 }
 
 /// How a request can fail, as far as the rules tell failures apart.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::act::LIVE_READ_TTL;
+use super::config::ConfigNews;
 use super::memory::Memory;
 use super::{Cache, ECHO, Flow, LASTING_REFUSAL, Live, Now, Pause, Reply, Request, RequestError, Response};
 use super::{Run, Stage, State, store};
@@ -32,7 +33,10 @@ pub fn begin(memory: &mut Memory, cache: &impl Cache, now: Now) -> State {
 
     let cache_is_behind = memory.stale_reads > 0;
     let writes = store::writes(policy, &plan);
-    let reads_live = cache_is_behind || plan.acts() || (writes && plan.needs_live_read(&policy.status));
+    let config_due_at = next_reading_of_config(memory, &snapshot, &plan, now);
+    let reads_config = config_due_at.is_some_and(|due_at| due_at <= now.wall);
+    let recheck_at = recheck_at.into_iter().chain(config_due_at.filter(|_| !reads_config)).min();
+    let reads_live = cache_is_behind || reads_config || plan.acts() || (writes && plan.needs_live_read(&policy.status));
     // A status write that comes back through the watch proves the policies as well as reading them would.
     let reads_policies = reads_live && (cache_is_behind || !writes);
     let reads_limits = snapshot.limits.are_heeded() && (cache_is_behind || plan.begins_a_turn(&policy.status));
@@ -47,6 +51,14 @@ pub fn begin(memory: &mut Memory, cache: &impl Cache, now: Now) -> State {
         recheck_at,
         news: Vec::new(),
     }))
+}
+
+fn next_reading_of_config(memory: &mut Memory, cached: &Snapshot, plan: &Plan, now: Now) -> Option<Timestamp> {
+    if !cached.policy.follows_config() || cached.compiled.is_err() {
+        memory.config = ConfigNews::default();
+        return None;
+    }
+    memory.config.next_reading(plan.reads_config, now)
 }
 
 /// The read counts from its request, since a reply may be old when it arrives.
@@ -90,8 +102,8 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
     if live.limits.are_heeded() && !run.reads_limits && on_live.begins_a_turn(&live.policy.status) {
         return read_again(memory, now);
     }
-    let cache_agrees =
-        are_alike(&live, cached) || plan(cached, &memory.observations, now.wall).status == on_live.status;
+    let on_cache = || plan(&Snapshot { config: live.config.clone(), ..cached.clone() }, &memory.observations, now.wall);
+    let cache_agrees = are_alike(&live, cached) || on_cache().status == on_live.status;
     memory.stale_reads = if cache_agrees { 0 } else { memory.stale_reads.saturating_add(1) };
     if live.policy.resource_version != cached.policy.resource_version {
         memory.latest = Some(live.policy.clone());
@@ -137,6 +149,7 @@ fn live_snapshot(memory: &mut Memory, cached: &Snapshot, live: Live) -> Option<S
             policy,
             workloads: live.workloads,
             limits,
+            config: live.config,
             ..cached.clone()
         });
     };
@@ -158,6 +171,7 @@ fn live_snapshot(memory: &mut Memory, cached: &Snapshot, live: Live) -> Option<S
         sets_with_pods: cached.sets_with_pods.clone(),
         denied: cached.denied.clone(),
         limits,
+        config: live.config,
         notifies: cached.notifies,
         ..snapshot
     })

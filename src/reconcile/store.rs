@@ -23,7 +23,7 @@ pub fn request(memory: &mut Memory, run: &mut Run) -> Flow {
 
     let policy = run.snapshot.policy.clone();
     if !writes(&policy, &run.plan) {
-        pass_on_notifications(memory, &run.plan.status);
+        note_stored(memory, run);
         return Flow::Go(Stage::Act(0));
     }
     // A strict write costs the API server a second reading, and a removal waits for it. So it is the exception.
@@ -44,13 +44,21 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
         }
     };
     memory.latest = Some(stored);
-    pass_on_notifications(memory, &run.plan.status);
+    note_stored(memory, run);
     memory.tell(&run.snapshot.policy, news_of(&run.snapshot.policy, &run.plan));
     let earlier = open_turns(&run.snapshot.policy.status);
     for turn in open_turns(&run.plan.status).into_iter().filter(|turn| !earlier.contains(turn)) {
         run.news.push(News::TurnBegan { slot: turn.slot.to_owned(), cause: turn.cause });
     }
     if run.plan.acts() && !run.policies_proven { Flow::Go(Stage::Confirm(now)) } else { Flow::Go(Stage::Act(0)) }
+}
+
+/// The stored status is now that of the plan.
+fn note_stored(memory: &mut Memory, run: &Run) {
+    if let Some(read_at) = run.read_at.filter(|_| run.snapshot.config.is_some()) {
+        memory.config.note_stored(read_at);
+    }
+    pass_on_notifications(memory, &run.plan.status);
 }
 
 /// `stored` has none that were delivered, so those need not be remembered any longer.

@@ -72,7 +72,13 @@ impl Cluster {
         match request {
             Request::ReadLive { with_policies, .. } => {
                 let policies = with_policies.then(|| vec![self.policy.clone()]);
-                Reply::Live(Live { workloads: self.workloads(), policies, procedure: Lookup::Unread, limits: None })
+                Reply::Live(Live {
+                    workloads: self.workloads(),
+                    policies,
+                    procedure: Lookup::Unread,
+                    limits: None,
+                    config: None,
+                })
             }
             Request::StoreStatus { plan, .. } => {
                 let policy = Arc::make_mut(&mut self.policy);

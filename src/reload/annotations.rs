@@ -62,10 +62,6 @@ pub fn known() -> impl Iterator<Item = &'static str> {
     [AUTO, SEARCH, PAUSE_PERIOD, HOLD, ROLLOUT_STRATEGY].into_iter().chain(AUTO_OF).chain(LIST_OF).chain(EXCLUDE_OF)
 }
 
-pub fn is_known(key: &str) -> bool {
-    known().any(|known| known == key)
-}
-
 /// Whether an annotation is one of ours, or a likely misspelling of one.
 pub fn is_relevant(key: &str) -> bool {
     if HARMLESS.contains(&key) {

@@ -7,9 +7,12 @@
 //!
 //! The watches of `store` say when to look, `queue` and `schedule` say in which order, `reconcile` does the I/O, and
 //! `decide` is pure. A `freeze` puts restarts off, and under the rate limit they wait in `line`.
+//!
+//! A set whose policy covers `Config` is `covered`: it gets neither record nor stamp, and its policy gets a `reading`.
 
 pub mod annotations;
 mod content;
+mod covered;
 mod cron_job;
 mod decide;
 mod freeze;
@@ -18,6 +21,7 @@ mod line;
 mod listed;
 mod options;
 mod queue;
+mod reading;
 mod reconcile;
 pub mod record;
 mod revisions;

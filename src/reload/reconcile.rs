@@ -51,7 +51,7 @@ pub async fn reconcile(
     id: &WorkloadId,
     state: &mut State,
 ) -> Result<Option<Timestamp>, ApiError> {
-    if !reloader.serves(id) {
+    if !reloader.serves(id) || reloader.seems_covered(id) {
         return Ok(None);
     }
     let workload: Option<Workload> = reloader.cluster.get(id.address()).await?;
@@ -69,6 +69,9 @@ pub async fn reconcile(
         let created = revision_created(&reloader.cluster, id, &workload).await?;
         situation.rollout = created.map(|created| LastRollout { created, template_version });
         decision = decide(&situation, &state.memory);
+    }
+    if decision.patch.is_some() && reloader.is_covered(id, &workload).await? {
+        return Ok(None);
     }
     carry_out(reloader, &situation, decision, state).await
 }

@@ -113,6 +113,7 @@ impl Reloader {
             tokio::select! {
                 Some(change) = changes.recv() => {
                     let workloads = self.informer.store();
+                    self.tell_policies(&workloads, &change);
                     self.follow(&workloads, change, &mut queue);
                     if !announced && has_started(&workloads) {
                         announced = true;

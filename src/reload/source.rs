@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::annotations::{IGNORE, MATCH, boolean};
 use super::secrets_store::{self, Mount};
+use crate::api::FollowedResource;
 use crate::cluster::resource::{CONFIG_MAPS, Resource, SECRET_PROVIDER_CLASSES, SECRETS};
 use crate::cluster::{ApiError, Cluster};
 use crate::model::Labels;
@@ -53,6 +54,12 @@ pub struct SourceId {
 }
 
 impl SourceId {
+    /// The source that a policy's status names.
+    pub fn of(resource: &FollowedResource) -> Option<Self> {
+        let kind = SourceKind::BUILT_IN.into_iter().find(|kind| kind.resource().kind == resource.kind)?;
+        Some(Self { kind, name: resource.name.clone() })
+    }
+
     /// `None` if it does not exist.
     pub async fn read(&self, cluster: &Cluster, namespace: &str) -> Result<Option<Source>, ApiError> {
         let mut source: Option<Source> = cluster.get(self.kind.resource().named(namespace, &self.name)).await?;

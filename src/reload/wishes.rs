@@ -188,7 +188,7 @@ mod tests {
     use super::*;
     use crate::fuzz::{self, text_of};
     use crate::model::{Hold, Restart};
-    use crate::reload::annotations::{is_known, known};
+    use crate::reload::annotations::known;
     use crate::reload::listed::MOST_LISTED;
     use crate::reload::record::Record;
 
@@ -242,7 +242,7 @@ mod tests {
         let keys = (prop::sample::select(known().collect::<Vec<_>>()), "[a-z]?").prop_map(|(key, slip)| slip + key);
         fuzz::check(500, (keys, text_of(pieces, 12)), |(key, value)| {
             let wishes = wishes(&key, &value);
-            assert!(is_known(&key) || !wishes.problems.is_empty());
+            assert!(known().any(|known| known == key) || !wishes.problems.is_empty());
             for problem in &wishes.problems {
                 assert!(problem.text.len() < 1000 && !problem.text.contains(char::is_control), "{problem:?}");
             }

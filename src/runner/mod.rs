@@ -98,13 +98,19 @@ pub struct StepRunner {
 }
 
 impl StepRunner {
-    /// `admission` says whether the process serves the webhook.
-    pub fn new(options: StepOptions, admission: bool, cluster: Cluster, writer: Writer, metrics: Arc<Metrics>) -> Self {
+    /// `others` says what the process can do apart from steps.
+    pub fn new(
+        options: StepOptions,
+        others: Capabilities,
+        cluster: Cluster,
+        writer: Writer,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let capabilities = Capabilities {
             exec: options.allow_exec,
             jobs: options.allow_jobs,
             prometheus: options.prometheus_url.is_some(),
-            admission,
+            ..others
         };
         Self {
             capabilities,

@@ -41,6 +41,7 @@ fn covers() -> impl Strategy<Value = Covers> {
         drains,
         scale_downs,
         new_pods,
+        config: false,
         leaving_stops,
         owner_scales_back,
     })

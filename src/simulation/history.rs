@@ -285,4 +285,10 @@ pub enum Event {
     WebhookAway(bool),
     /// This pod's main container exits, and starts again at once.
     RestartContainer(usize),
+    /// The set's Secret gets this content.
+    Content(Template),
+    /// The Secret goes back to its previous content.
+    ContentBack,
+    /// While true, the Secret does not exist.
+    ContentMissing(bool),
 }

@@ -176,3 +176,15 @@ pub const OF_DISRUPTIONS: &[&str] = &[
     "by hand and skip each",
     "ondelete skip",
 ];
+
+/// The histories with a Secret that changes must reach these.
+pub const OF_CONTENT: &[&str] = &[
+    "removed a stale pod",
+    "spared a pod whose content had come back",
+    "removed a leader after its hand-over",
+    "crashed with a removal on record",
+    "ConfigMissing",
+    // These are the remedies that its owner has followed.
+    "Secret login is missing",
+    "fix or revert the change of configuration",
+];

@@ -7,10 +7,11 @@
 //!
 //! `ONDELETE_SIM_HISTORIES` sets how many histories are run, and `ONDELETE_SIM_SEED` chooses them. A fifth as many
 //! again restart and hold single pods, and another fifth run a replicated store. A twentieth as many again drain
-//! and scale such a store, and a few more run many policies under [`limits`]. Some that once failed are
+//! and scale such a store, fewer change its Secret, and a few more run many policies under [`limits`]. Some that once failed are
 //! [`kept`].
 
 mod catalog;
+mod config_strategies;
 mod disruption_strategies;
 mod driver;
 mod history;
@@ -33,7 +34,8 @@ use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestEr
 
 use history::History;
 use milestones::{
-    Milestones, OF_ANNOTATIONS, OF_DAEMON_SETS, OF_DISRUPTIONS, OF_LARGER_ROLLOUTS, OF_ONE_SET, OF_SELECTORS, OF_STORES,
+    Milestones, OF_ANNOTATIONS, OF_CONTENT, OF_DAEMON_SETS, OF_DISRUPTIONS, OF_LARGER_ROLLOUTS, OF_ONE_SET,
+    OF_SELECTORS, OF_STORES,
 };
 
 const HISTORIES: u64 = 10_000;
@@ -154,6 +156,11 @@ fn a_replicated_store_comes_to_no_harm_whatever_happens() {
 #[test]
 fn drains_scale_downs_and_new_pods_do_a_store_no_harm_whatever_happens() {
     simulate(6, 5, disruption_strategies::disruptions(), &[OF_DISRUPTIONS]);
+}
+
+#[test]
+fn new_content_reaches_every_pod_and_does_a_store_no_harm_whatever_happens() {
+    simulate(8, 3, config_strategies::changes_of_content(), &[OF_CONTENT]);
 }
 
 #[test]

@@ -159,7 +159,10 @@ impl Run {
                 self.server.start_drainer(pod_name, tool);
             }
             Event::WebhookAway(is_away) => self.server.webhook.is_away = is_away,
-            Event::RestartContainer(pod) => set.pods[pod % pod_count].restart_main_container(),
+            Event::RestartContainer(pod) => set.pods[pod % pod_count].restart_main_container(now),
+            Event::Content(content) => set.secret.write(content, now),
+            Event::ContentBack => set.secret.take_back(now),
+            Event::ContentMissing(is_missing) => set.secret.set_missing(is_missing),
         }
         self.server.operator_was_hindered |= matches!(event, Event::Crash | Event::Freeze(_) | Event::Fault(..));
         self.server.follow_the_pods();

@@ -10,14 +10,19 @@ use jiff::{SignedDuration, Timestamp};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
+use crate::api::SetConfig;
 use crate::api::{CHECKS_PASSING, Coverage, READY, SetKind};
 use crate::cluster::cache::{Cache, Namespace};
 use crate::cluster::resource::PODS;
 use crate::cluster::watch::Watched;
+use crate::model::Workload;
 use crate::model::{Limit, Policy};
+use crate::plan::config::stale_resources;
 use crate::plan::{Slot, Target};
 use crate::policy::CompiledPolicy;
 
+const STALE_CONFIG: &str = "Pods that may lack the present content of a ConfigMap or Secret, if a policy covers that.";
+const DAEMON_SET: [&str; 2] = ["namespace", "daemonset"];
 const STATEFUL_SET: [&str; 2] = ["namespace", "statefulset"];
 
 /// Reads the cache when Prometheus asks.
@@ -54,6 +59,8 @@ struct Scrape {
     revision_mismatch: Family<2>,
     outdated_pods: Family<2>,
     outdated_daemons: Family<2>,
+    stale_config_pods: Family<2>,
+    stale_config_daemons: Family<2>,
     policy_state: Family<3>,
     checks_passing: Family<2>,
     drain_waiting: Family<2>,
@@ -85,8 +92,10 @@ impl Scrape {
             outdated_daemons: Family::new(
                 "ondelete_daemonset_outdated_pods",
                 "Pods that still need replacing.",
-                ["namespace", "daemonset"],
+                DAEMON_SET,
             )?,
+            stale_config_pods: Family::new("ondelete_statefulset_stale_config_pods", STALE_CONFIG, STATEFUL_SET)?,
+            stale_config_daemons: Family::new("ondelete_daemonset_stale_config_pods", STALE_CONFIG, DAEMON_SET)?,
             policy_state: Family::new(
                 "ondelete_policy_state",
                 "1 for the policy's current reason.",
@@ -149,7 +158,12 @@ impl Scrape {
                 if set.on_delete() && cache.has(PODS, &set.namespace) {
                     let min_ready = policies.get(&set.uid).map_or(0, |policy| policy.spec.min_ready_seconds);
                     spec.min_ready = SignedDuration::from_secs(min_ready.into());
-                    self.add_set(&Target::of_pods(&held.workload(set), &spec, now));
+                    let workload = held.workload(set);
+                    self.add_set(&Target::of_pods(&workload, &spec, now));
+                    let config = policies.get(&set.uid).and_then(|policy| policy.status.config.as_ref());
+                    if let Some(record) = config.and_then(|config| config.of_set(&set.name)) {
+                        self.add_config(&workload, record);
+                    }
                 }
             }
         }
@@ -170,6 +184,14 @@ impl Scrape {
         }
     }
 
+    fn add_config(&mut self, Workload { set, pods }: &Workload, record: &SetConfig) {
+        let stale = pods.iter().filter(|pod| !pod.terminating && !stale_resources(pod, record).is_empty()).count();
+        match set.kind {
+            SetKind::StatefulSet => self.stale_config_pods.add([&set.namespace, &set.name], stale),
+            SetKind::DaemonSet => self.stale_config_daemons.add([&set.namespace, &set.name], stale),
+        }
+    }
+
     /// A limit that has ended has no series.
     fn add_limit(&mut self, limit: &Limit) {
         let name = [limit.name.as_str()];
@@ -187,6 +209,8 @@ impl Scrape {
             self.revision_mismatch.finish(),
             self.outdated_pods.finish(),
             self.outdated_daemons.finish(),
+            self.stale_config_pods.finish(),
+            self.stale_config_daemons.finish(),
             self.policy_state.finish(),
             self.checks_passing.finish(),
             self.drain_waiting.finish(),
@@ -204,7 +228,10 @@ fn policies_by_set(held: &Namespace) -> HashMap<String, &Policy> {
     let mut policies = HashMap::new();
     for policy in held.policies() {
         for set in held.targets_of(policy) {
-            policies.insert(set.uid.clone(), policy);
+            // One that acts comes before one that observes.
+            if policy.spec.mode != crate::api::Mode::Observe || !policies.contains_key(&set.uid) {
+                policies.insert(set.uid.clone(), policy);
+            }
         }
     }
     policies

@@ -11,8 +11,15 @@ use crate::cluster::cache::Cache;
 use crate::model::Policy;
 
 const REMOVAL_RESULTS: [&str; 3] = ["removed", "refused", "error"];
-const CAUSES: [Cause; 6] =
-    [Cause::Outdated, Cause::Requested, Cause::LeftUnready, Cause::Drain, Cause::ScaleDown, Cause::NewPod];
+const CAUSES: [Cause; 7] = [
+    Cause::Outdated,
+    Cause::Requested,
+    Cause::LeftUnready,
+    Cause::Drain,
+    Cause::ScaleDown,
+    Cause::NewPod,
+    Cause::Config,
+];
 
 /// The metrics of one process.
 pub struct Metrics {

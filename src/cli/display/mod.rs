@@ -133,7 +133,8 @@ fn progress(report: &Report, canvas: Canvas) -> String {
     if canvas.width == usize::MAX {
         return counts;
     }
-    let finished = report.pods.iter().filter(|pod| pod.available && !pod.outdated).count();
+    let finished =
+        report.pods.iter().filter(|pod| pod.available && !pod.outdated && pod.stale_config.is_empty()).count();
     let filled = (finished * CELLS).checked_div(report.replicas).unwrap_or(CELLS).min(CELLS);
     let full = canvas.paint(&"█".repeat(filled), Style::new().green());
     let empty = "░".repeat(CELLS - filled);

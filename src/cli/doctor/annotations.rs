@@ -4,7 +4,7 @@ use super::Finding;
 use super::evidence::Evidence;
 use crate::reload::annotations::{HOLD, MATCH, PAUSE_PERIOD, SEARCH};
 use crate::reload::source::SourceKind;
-use crate::reload::workload::Stored;
+use crate::reload::workload::{Stored, WorkloadKind};
 
 /// What keeps the annotations from having their effect.
 pub(super) fn check(evidence: &Evidence) -> Vec<Finding> {
@@ -12,7 +12,7 @@ pub(super) fn check(evidence: &Evidence) -> Vec<Finding> {
     // A source that could not be read may be the one that matches.
     if !evidence.is_incomplete() {
         findings.extend(unmatched_expressions(evidence));
-        findings.extend(unmatched_search(evidence));
+        findings.extend(unmatched_search(evidence).filter(|_| evidence.covered().is_none()));
     }
     if evidence.wishes.hold {
         findings.push(Finding {
@@ -20,7 +20,18 @@ pub(super) fn check(evidence: &Evidence) -> Vec<Finding> {
             fix: annotate(evidence, &format!("{HOLD}-")),
         });
     }
-    findings.extend(check_record(evidence));
+    if evidence.covered().is_none() {
+        findings.extend(check_record(evidence));
+    }
+    if evidence.id.kind == WorkloadKind::CronJob
+        && evidence.workload.spec["suspend"] == true
+        && evidence.wishes.opts_in(false)
+    {
+        findings.push(Finding {
+            text: "It is suspended, so no change starts a Job.".into(),
+            fix: format!(r#"kubectl patch {} -p '{{"spec":{{"suspend":false}}}}'"#, evidence.workload_args()),
+        });
+    }
     findings
 }
 
@@ -74,7 +85,7 @@ fn unmatched_search(evidence: &Evidence) -> Option<Finding> {
 fn check_record(evidence: &Evidence) -> Option<Finding> {
     let record = match evidence.workload.record() {
         Stored::Ours(record) => record,
-        Stored::Absent if evidence.wishes.opts_in(false) => return Some(never_seen()),
+        Stored::Absent if evidence.wishes.opts_in(false) => return Some(never_seen(evidence.id.kind)),
         _ => return None,
     };
     if record.stripped || record.stamps.iter().any(|stamp| !evidence.workload.has_stamp(stamp)) {
@@ -90,16 +101,28 @@ fn check_record(evidence: &Evidence) -> Option<Finding> {
     })
 }
 
-fn never_seen() -> Finding {
-    let text = "It asks for restarts, but ondelete has left no record on it: no operator with --reload has seen it.";
-    let fix = "helm upgrade ondelete deploy/chart -n ondelete-system --reuse-values --set reload.enabled=true";
-    Finding { text: text.into(), fix: fix.into() }
+fn never_seen(kind: WorkloadKind) -> Finding {
+    let text = "It asks for restarts, but ondelete has left no record on it: no operator with --reload has seen it, \
+                or that operator's flags leave out its kind or its namespace.";
+    let mut fix =
+        "helm upgrade ondelete deploy/chart -n ondelete-system --reuse-values --set reload.enabled=true".to_owned();
+    match kind {
+        WorkloadKind::Rollout => fix.push_str(",reload.argoRollouts=true"),
+        WorkloadKind::CronJob => fix.push_str(",reload.cronJobs=true"),
+        _ => {}
+    }
+    Finding { text: text.into(), fix }
 }
 
 fn stamp_stripped(evidence: &Evidence) -> Finding {
-    let text = "The stamp of the last restart was stripped from the template, by a deploy tool or an owning operator. \
-                Make that tool leave it alone, or use --reload-strategy env-vars.";
-    Finding { text: text.into(), fix: format!("ondelete restart {}", evidence.workload_args()) }
+    let what = "The stamp of the last restart was stripped from the template, by a deploy tool or an owning operator.";
+    let restart = format!("ondelete restart {}", evidence.workload_args());
+    let remedy = match evidence.command_to_cover() {
+        Some(command) => format!("With covers: [Config], its policy needs no stamp for later changes: {command}"),
+        None if evidence.report.is_some() => "A RolloutPolicy with covers: [Config] needs no stamp.".to_owned(),
+        None => "Make that tool leave it alone, or use --reload-strategy env-vars.".to_owned(),
+    };
+    Finding { text: format!("{what} {remedy}"), fix: restart }
 }
 
 fn annotate(evidence: &Evidence, change: &str) -> String {

@@ -9,16 +9,17 @@ mod annotations;
 mod evidence;
 mod read;
 mod sources;
+mod subject;
 mod template;
 
-use super::names::{self, Name};
 use super::{Failure, Session, output};
 use evidence::Evidence;
+use subject::Subject;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    #[arg(help = names::HELP_WITH_DEPLOYMENTS)]
-    name: Name,
+    #[arg(help = subject::HELP)]
+    name: Subject,
 }
 
 /// One thing that is wrong.
@@ -37,8 +38,14 @@ struct Diagnosis {
 }
 
 pub async fn run(args: Args, mut session: Session) -> Result<(), Failure> {
+    if let Subject::Job(name) = &args.name {
+        return Err(Failure::No(format!(
+            "Job {name} is never restarted: it would have to be deleted and created again, and a crash between the \
+             two would lose it\nput it in a CronJob, and run the operator with cronjobs in --reload-workloads"
+        )));
+    }
     let mut count = 0;
-    for (id, workload) in session.workloads(&args.name).await? {
+    for (id, workload) in args.name.workloads(&mut session).await? {
         let evidence = read::evidence(&mut session, &id, &workload).await?;
         let diagnosis = diagnose(&evidence);
         output::line(&format!("{:?} {}/{}", id.kind, id.namespace, id.name))?;

@@ -82,6 +82,10 @@ async fn source_state(session: &Session, namespace: &str, id: &SourceId) -> Resu
 }
 
 async fn pod_starts(session: &Session, id: &WorkloadId, workload: &Workload) -> Result<Vec<Timestamp>, ApiError> {
+    // Each of a CronJob's Jobs starts with the content of its time.
+    if workload.selector().is_empty() {
+        return Ok(Vec::new());
+    }
     let selected = PODS.within(Some(&id.namespace)).with("labelSelector", workload.selector());
     let mut pods: Vec<Pod> = session.cluster.list(selected).await?;
     pods.retain(|pod| pod.belongs_to(id, workload) && pod.is_running());
@@ -95,7 +99,7 @@ struct Pod {
 }
 
 impl Pod {
-    /// A Deployment owns its pods through ReplicaSets.
+    /// A Deployment or Rollout owns its pods through ReplicaSets.
     fn belongs_to(&self, id: &WorkloadId, workload: &Workload) -> bool {
         let is_deployment = id.kind.as_set().is_none();
         let mut owners = items(&self.metadata, "ownerReferences");

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::evidence::{Evidence, SourceState};
-use super::{Diagnosis, Finding};
+use super::{Diagnosis, Finding, template};
+use crate::cli::report::Report;
 use crate::reload::annotations::{AUTO, IGNORE};
 use crate::reload::source::{Source, SourceId, SourceKind};
 use crate::reload::usage::{Reference, Way};
+use crate::text::some_of;
 
 const IMMUTABLE_NOTE: &str = "; immutable: to change it, create one under a new name, \
                               since a node may keep serving its cached copy of the old";
@@ -56,11 +58,14 @@ impl SourceCheck<'_> {
             return "missing, and optional".into();
         }
         let effect = if uses.is_empty() { "an annotation lists it in vain" } else { "new pods can't start" };
-        let kind = if id.kind == SourceKind::Secret { "secret generic" } else { "configmap" };
-        findings.push(Finding {
-            text: format!("{id} is missing: {effect}."),
-            fix: format!("kubectl create {kind} {} -n {} --from-file=FILE", id.name, evidence.id.namespace),
-        });
+        let namespace = &evidence.id.namespace;
+        let fix = match id.kind {
+            SourceKind::ConfigMap => format!("kubectl create configmap {} -n {namespace} --from-file=FILE", id.name),
+            SourceKind::Secret => format!("kubectl create secret generic {} -n {namespace} --from-file=FILE", id.name),
+            SourceKind::SecretProviderClass => format!("kubectl apply -n {namespace} -f FILE"),
+        };
+        let deletion = if evidence.wishes.opts_in(false) { " Deleting a resource never restarts a pod." } else { "" };
+        findings.push(Finding { text: format!("{id} is missing: {effect}.{deletion}"), fix });
         "missing".into()
     }
 
@@ -80,7 +85,12 @@ impl SourceCheck<'_> {
                 fix: format!("kubectl annotate {args} --overwrite {mark}=true"),
             });
         }
-        let mut fact = self.compare_with_pods(source, findings);
+        let is_followed = !source.is_ignored() && !self.evidence.wishes.excludes(id);
+        let mut fact = match self.evidence.covered() {
+            _ if id.kind == SourceKind::SecretProviderClass => "only a rotation by the driver counts".to_owned(),
+            Some(report) if is_followed => self.ask_the_policy(report, findings),
+            _ => self.compare_with_pods(source, findings),
+        };
         if source.immutable {
             fact.push_str(IMMUTABLE_NOTE);
         }
@@ -91,6 +101,27 @@ impl SourceCheck<'_> {
         let required = self.uses.iter().filter(|reference| !reference.optional);
         let keys = required.filter_map(|reference| reference.key.as_deref());
         keys.filter(|key| !source.has_key(key)).collect()
+    }
+
+    /// The policy goes by content, and so knows better than the times of the writes.
+    fn ask_the_policy(&self, report: &Report, findings: &mut Vec<Finding>) -> String {
+        let title = self.id.to_string();
+        let args = self.evidence.workload_args();
+        if report.unjudged.contains(&title) {
+            let text = format!("The operator has yet to judge the last write to {title}. It may not be running.");
+            findings.push(Finding { text, fix: format!("ondelete wait {args}") });
+            return "newer than its policy's status".to_owned();
+        }
+        let stale = report.pods.iter().filter(|pod| pod.stale_config.contains(&title));
+        let names: Vec<&str> = stale.map(|pod| pod.name.as_str()).collect();
+        if names.is_empty() {
+            return "its policy follows it, and finds no pod stale".to_owned();
+        }
+        findings.push(Finding {
+            text: format!("{title} makes {} stale. {}: {}", some_of(&names, ", "), report.reason, report.message),
+            fix: template::to_go_on(self.evidence, report),
+        });
+        format!("{} of {} pods may lack its present content", names.len(), report.pods.len())
     }
 
     /// Adds a finding if a pod started before the source last changed, and returns the fact.
@@ -145,6 +176,8 @@ impl SourceCheck<'_> {
             " The workload excludes it from restarts.".into()
         } else if automatic {
             String::new()
+        } else if self.evidence.report.is_some() {
+            " With covers: [Config] in its policy, `ondelete run --reload` replaces them next time.".into()
         } else {
             format!(" With the annotation {AUTO}=true, `ondelete run --reload` restarts them next time.")
         }

@@ -60,14 +60,19 @@ fn held_by_policy(evidence: &Evidence, report: &Report, policy: &str) -> Option<
     }
     let Report { reason, message, .. } = report;
     let text = format!("Policy {policy} holds a new template back (outdated pods: {outdated}). {reason}: {message}");
+    Some(Finding { text, fix: to_go_on(evidence, report) })
+}
+
+/// The command that ends the policy's wait, or else shows it.
+pub(super) fn to_go_on(evidence: &Evidence, report: &Report) -> String {
     let workload = evidence.workload_args();
-    let fix = match reason.as_str() {
+    let policy = report.policy.as_deref().unwrap_or_default();
+    match report.reason.as_str() {
         "Paused" => format!("ondelete resume {workload}"),
         "AwaitingApproval" => format!("ondelete approve {workload}"),
         "Partitioned" => patch_policy(evidence.id, policy, r#""partition":0"#),
         _ => format!("ondelete status {workload}"),
-    };
-    Some(Finding { text, fix })
+    }
 }
 
 fn left_to_others(evidence: &Evidence, report: &Report) -> Option<Finding> {

@@ -36,6 +36,9 @@ fn row(entry: &HistoryEntry, now: Timestamp) -> Vec<String> {
 
 fn details(entry: &HistoryEntry) -> Vec<String> {
     let mut details: Vec<String> = entry.sets.iter().map(|set| change(entry, set)).collect();
+    if !entry.config.is_empty() {
+        details.push(format!("new content of {}", entry.config.join(", ")));
+    }
     if details.is_empty() {
         details.push("no pod had to be replaced".to_owned());
     }

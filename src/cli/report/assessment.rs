@@ -5,8 +5,10 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::api::{Mode, PolicyStatus, READY, STALLED};
+use crate::cli::inventory::FoundSet;
 use crate::model::Snapshot;
 use crate::plan::{Action, Observations, Plan, Reason, ReasonClass, notes, plan};
+use crate::text::some_of;
 
 /// An API server that is starting refuses everyone until it has loaded the roles. That stall clears by itself.
 const FORBIDDEN_GRACE: SignedDuration = SignedDuration::from_secs(15);
@@ -17,6 +19,8 @@ pub struct Assessment<'a> {
     plan: Plan,
     /// Absent until the operator has reported on the present generations.
     stored: Option<&'a PolicyStatus>,
+    /// The ConfigMaps and Secrets that are newer than the status.
+    unjudged: &'a [String],
 }
 
 /// Why a set stands where it does.
@@ -26,8 +30,9 @@ pub struct Explanation {
 }
 
 impl<'a> Assessment<'a> {
-    pub fn of(snapshot: &'a Snapshot, now: Timestamp) -> Self {
-        Self { snapshot, plan: plan(snapshot, &Observations::default(), now), stored: current_status(snapshot) }
+    pub fn of(FoundSet { snapshot, unjudged, .. }: &'a FoundSet, now: Timestamp) -> Self {
+        let stored = current_status(snapshot).filter(|status| unjudged.is_empty() || stopped_early(status));
+        Self { snapshot, plan: plan(snapshot, &Observations::default(), now), stored, unjudged }
     }
 
     /// Whether the operator has nothing left to do. That is always so for a set that it does not act on.
@@ -52,6 +57,10 @@ impl<'a> Assessment<'a> {
     pub fn explain(&self) -> Explanation {
         if let Some(explanation) = self.operators_explanation() {
             return explanation;
+        }
+        if !self.unjudged.is_empty() {
+            let message = format!("the operator has yet to judge the last write to {}", some_of(self.unjudged, ", "));
+            return Explanation { reason: "Checking".into(), message };
         }
         if let Reason::Replacing { .. } = self.plan.reason
             && let Some(Action::Remove(next)) = self.plan.actions.first()

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::inventory::FoundSet;
 use super::render;
-use crate::api::{CHECKS_PASSING, Mode, SetKind};
+use crate::api::{CHECKS_PASSING, Coverage, Mode, SetKind};
 use crate::model::{Policy, Snapshot};
 use crate::plan::Roles;
 use crate::plan::preview::{Preview, preview};
@@ -58,6 +58,12 @@ pub struct Report {
     /// Why `ChecksPassing` is false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_check: Option<String>,
+    /// What its policy covers besides rollouts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub covers: Vec<Coverage>,
+    /// The ConfigMaps and Secrets that are newer than its policy's status.
+    #[serde(skip)]
+    pub unjudged: Vec<String>,
     #[serde(skip)]
     pub empty_slots: Vec<String>,
 }
@@ -74,7 +80,7 @@ impl Report {
         let policy = &found.snapshot.policy;
         let has_policy = !policy.is_implied();
         let slots = slots::survey(found, now);
-        let assessment = Assessment::of(&found.snapshot, now);
+        let assessment = Assessment::of(found, now);
         let explanation = assessment.explain();
         let preview = preview(&found.snapshot, &Roles::new(), now).ok();
         Self {
@@ -101,13 +107,22 @@ impl Report {
             pods: slots.pods,
             steps: hooks::under_way(&found.snapshot, &set.name),
             failed_check: failed_check(policy),
+            covers: policy.spec.covers.clone(),
+            unjudged: found.unjudged.clone(),
             empty_slots: slots.empty,
         }
     }
 
+    pub fn covers_config(&self) -> bool {
+        self.covers.contains(&Coverage::Config) && self.mode == Some(Mode::Manage)
+    }
+
     /// Its policy can't act, whatever the template.
     pub fn rolls_nothing(&self) -> bool {
-        matches!(self.reason.as_str(), "InvalidSpec" | "ProcedureNotFound" | "Conflict" | "Forbidden")
+        matches!(
+            self.reason.as_str(),
+            "InvalidSpec" | "ProcedureNotFound" | "Conflict" | "Forbidden" | "ConfigUnreadable"
+        )
     }
 
     /// All of it in one line.

@@ -16,7 +16,11 @@ use crate::text::printable;
 pub struct PodReport {
     pub name: String,
     pub revision: String,
+    /// By its revision.
     pub outdated: bool,
+    /// The ConfigMaps and Secrets whose present content it may lack.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stale_config: Vec<String>,
     pub available: bool,
     pub node: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,6 +65,7 @@ fn summarize(target: &Target) -> SlotSummary {
         match slot.pod {
             Some(pod) => pods.push(PodReport {
                 available: slot.available(),
+                stale_config: slot.stale.iter().map(|resource| printable(resource)).collect(),
                 cause: cause(slot),
                 zone: slot.zone.as_deref().map(printable),
                 ..pod_report(pod, target.set, &state(slot))
@@ -95,12 +100,16 @@ fn state(slot: &Slot) -> String {
     if let Some(cause) = slot.cause().filter(|_| slot.unscheduled()) {
         parts.push(render::cause(cause, slot.skips_gates()));
     }
+    if !slot.stale.is_empty() {
+        parts.push(render::stale(&slot.stale));
+    }
     if slot.arriving.is_some() {
         parts.push("new".into());
     }
     match slot.held_by {
         Some(HeldBy::Partition) if slot.available() && slot.needs_removal() => parts.push("held by partition".into()),
         Some(HeldBy::Annotation) => parts.push("held by annotation".into()),
+        Some(HeldBy::Reload) => parts.push("held by its set's annotation".into()),
         _ => {}
     }
     parts.join(", ")
@@ -125,6 +134,7 @@ fn pod_report(pod: &PodView, set: &SetView, state: &str) -> PodReport {
         name: printable(&pod.name),
         revision: printable(&pod.revision),
         outdated: pod.is_outdated(set),
+        stale_config: Vec::new(),
         available: false,
         node: printable(&pod.node),
         zone: None,

@@ -59,7 +59,7 @@ pub async fn restart(
 ///
 /// Such a request is refused and not left on the pod, where it would go off at a time that nobody has chosen.
 fn slot_of<'a>(found: &FoundPod, report: &Report, targets: &'a [Target<'a>]) -> Result<&'a Slot<'a>, String> {
-    let FoundPod { pod, set: FoundSet { workload, snapshot } } = found;
+    let FoundPod { pod, set: FoundSet { workload, snapshot, .. } } = found;
     let policy = &snapshot.policy;
     let set = &workload.set;
     if policy.is_implied() {
@@ -94,7 +94,8 @@ fn slot_of<'a>(found: &FoundPod, report: &Report, targets: &'a [Target<'a>]) -> 
             "it is held by {HOLD_ANNOTATION}\nfirst run: kubectl annotate pod {} -n {} {HOLD_ANNOTATION}-",
             pod.name, set.namespace
         )),
-        None => Ok(slot),
+        // The request gives the pod another cause, which that annotation does not hold.
+        Some(HeldBy::Reload) | None => Ok(slot),
     }
 }
 

@@ -62,6 +62,8 @@ pub enum Change {
     Places(Vec<String>),
     /// The request of some policy for a place has changed, or its labels have.
     Applicant,
+    /// The configuration of this policy's sets may have changed. The watches for that are not the cache's own.
+    Config { namespace: String, policy: String },
     /// A list has ended, or a watch has failed or recovered.
     Everything,
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::api::SetKind;
-use crate::model::{Containers, Hold, Images, PodView, Restart, Runs, SetView};
+use crate::model::{Containers, Hold, Images, PodView, Restart, Runs, SetView, Starts};
 
 /// Parts the strings of a pod. No name, UID or label value can hold it.
 const SEPARATOR: &str = "\n";
@@ -22,7 +22,7 @@ const SEPARATOR: &str = "\n";
 pub struct Pods(BTreeSet<Packed>);
 
 struct Packed {
-    /// Name, owner, UID, resource version, revision, node and runs.
+    /// Name, owner, UID, resource version, revision, node, runs and starts.
     text: Box<str>,
     name_length: u16,
     /// Seconds, which is all that the API server stores.
@@ -106,7 +106,7 @@ impl Packed {
             restart: pod.restart.clone(),
             hold: pod.hold.clone(),
         };
-        let parts: [&str; 7] = [name, owner, uid, resource_version, revision, node, &pod.runs.0];
+        let parts: [&str; 8] = [name, owner, uid, resource_version, revision, node, &pod.runs.0, &pod.starts.0];
         Self {
             text: parts.join(SEPARATOR).into(),
             name_length: u16::try_from(name.len()).unwrap_or_default(),
@@ -132,7 +132,7 @@ impl Packed {
 
     fn view(&self) -> PodView {
         let mut parts = self.text.split(SEPARATOR);
-        let [name, owner, uid, resource_version, revision, node, runs] =
+        let [name, owner, uid, resource_version, revision, node, runs, starts] =
             std::array::from_fn(|_| parts.next().unwrap_or_default().to_owned());
         let time = |seconds: i64| Timestamp::from_second(seconds).unwrap_or_default();
         let Rare { trouble, restarted_at, finalizers, containers, restart, hold } =
@@ -155,6 +155,7 @@ impl Packed {
             finalizers,
             containers,
             runs: Runs(runs.into()),
+            starts: Starts(starts.into()),
             images: self.images.clone(),
             restart,
             hold,

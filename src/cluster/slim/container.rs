@@ -74,6 +74,12 @@ impl ContainerStatus {
         self.state.running.as_ref()?.started_at
     }
 
+    /// When its present or last run began. The kubelet gives the epoch for a run that never did.
+    pub fn started_at(&self) -> Option<Timestamp> {
+        let runs = [&self.state.running, &self.state.terminated, &self.last_state.terminated];
+        runs.into_iter().flatten().find_map(|run| run.started_at.filter(|at| *at > Timestamp::UNIX_EPOCH))
+    }
+
     pub fn completed_at(&self) -> Option<Timestamp> {
         self.state.terminated.as_ref().filter(|ended| ended.exit_code == 0)?.finished_at
     }

@@ -7,7 +7,7 @@ use super::container::{ContainerStatus, InitContainer};
 use super::{ContainerSpec, Metadata, Owner, View, images_of};
 use crate::api::{HOLD_ANNOTATION, RESTART_ANNOTATION, SetKind};
 use crate::cluster::resource::{PODS, Resource};
-use crate::model::{ContainerKind, Containers, Hold, NOT_STARTED, PodView, REVISION_LABEL, Restart, Runs};
+use crate::model::{ContainerKind, Containers, Hold, NOT_STARTED, PodView, REVISION_LABEL, Restart, Runs, Starts};
 use crate::text::excerpt;
 
 const DEFAULT_CONTAINER_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
@@ -73,6 +73,10 @@ impl View for PodView {
         let trouble = if ready { None } else { status.trouble(&spec) };
         let restarted_at = status.statuses(&spec).filter_map(|(container, _)| container.restarted_at()).max();
         let runs = status.runs(&spec, default_container);
+        let created = metadata.creation_timestamp.unwrap_or_default();
+        let starts =
+            status.statuses(&spec).filter_map(|(status, _)| Some((status.name.as_str(), status.started_at()?)));
+        let starts = Starts::of(created, starts);
         Some(Self {
             name: metadata.name,
             uid: metadata.uid,
@@ -81,7 +85,7 @@ impl View for PodView {
             node: spec.node(kind),
             owner,
             revision: metadata.labels.remove(REVISION_LABEL).unwrap_or_default(),
-            created: metadata.creation_timestamp.unwrap_or_default(),
+            created,
             started: status.start_time,
             ready,
             ready_changed,
@@ -91,6 +95,7 @@ impl View for PodView {
             terminating,
             containers,
             runs,
+            starts,
             restart: annotations.get(RESTART_ANNOTATION).and_then(|value| Restart::parse(value)),
             hold: annotations.get(HOLD_ANNOTATION).and_then(|value| Hold::parse(value)),
             finalizers: if terminating { metadata.finalizers.into() } else { Box::default() },

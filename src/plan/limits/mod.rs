@@ -12,8 +12,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::reasons::{FailingPods, LimitWait};
 use super::slots::all_slots;
-use super::{Draft, Reason, Slot, Target};
-use crate::api::{Applicant, FullLimit, Holder, Mode, PlaceRequest, READY, SetChange};
+use super::{Draft, Reason, Slot, Target, config};
+use crate::api::{Applicant, Cause, FullLimit, Holder, Mode, PlaceRequest, READY, SetChange};
 use crate::model::{Limit, Limits, LimitsError, Policy};
 
 /// Half the time after which another installation would take the place away, so that clocks may differ by the rest.
@@ -40,11 +40,14 @@ fn fails(slot: &Slot) -> bool {
     slot.broken() || slot.impaired()
 }
 
-/// Whether the template is back at a revision that the set ran before this pod's revision first came up.
+/// Whether the content is back, or the template is at a revision that the set ran before this pod's first came up.
 ///
 /// Only the first time counts. Or a bad template that GitOps applies again would pass for the revert of the revert.
 fn is_taken_back(draft: &Draft, slot: &Slot) -> bool {
     let Some((pod, rollout)) = slot.pod.zip(draft.status.open_rollout()) else { return false };
+    if slot.cause() == Some(Cause::Config) {
+        return slot.abandoned && config::is_settled(&draft.status, draft.snapshot);
+    }
     let oldest_first = draft.status.history.iter().rev().map(AsRef::as_ref).chain(&draft.status.under_way);
     let changes: Vec<&SetChange> =
         oldest_first.filter(|entry| entry.id.is_some()).flat_map(|entry| &entry.sets).collect();

@@ -2,14 +2,21 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Absence, Blocker, LimitWait, Reason};
+use super::{Absence, Blocker, ConfigWait, LimitWait, Reason};
 use crate::api::READY;
 use crate::backoff::after;
 use crate::plan::slots::{Route, all_slots};
-use crate::plan::{Draft, Slot, Target, clock};
+use crate::plan::{Draft, Slot, Target, clock, config};
 
 const BEFORE_THE_WINDOW: &str = "before that: ";
-pub const FIX_THE_TEMPLATE: &str = "fix or revert the template";
+
+/// The remedy for new pods that fail.
+pub(in crate::plan) fn take_back(draft: &Draft) -> &'static str {
+    match config::is_settled(&draft.status, draft.snapshot) {
+        true => "fix or revert the template",
+        false => "fix or revert the change of configuration or template",
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Diagnosis {
@@ -85,7 +92,7 @@ fn remedies(draft: &Draft, targets: &[Target], wait: &Reason) -> Vec<String> {
                 _ if all_slots(targets).any(is_for_another) => vec!["mend what the gate checks".to_owned(), skip(gate)],
                 Some(slot) => vec!["mend what the gate checks".to_owned(), past_the_gates(draft, slot)],
                 None if draft.status.open_rollout().is_some_and(|rollout| rollout.last_slot.is_some()) => {
-                    vec!["mend what the gate checks".to_owned(), FIX_THE_TEMPLATE.to_owned(), skip(gate)]
+                    vec!["mend what the gate checks".to_owned(), take_back(draft).to_owned(), skip(gate)]
                 }
                 None => vec!["mend what the gate checks".to_owned(), skip(gate)],
             }
@@ -103,6 +110,9 @@ fn remedies(draft: &Draft, targets: &[Target], wait: &Reason) -> Vec<String> {
         }
         Reason::Limited(_, Some(_)) => only("mend those pods, restart them, or loosen the limit"),
         Reason::Limited(..) => only("mend what keeps the operator from reading the limits"),
+        Reason::Config(ConfigWait::Settling(_)) => only("stop what keeps rewriting it, or exclude it on the set"),
+        Reason::Config(ConfigWait::Missing(_)) => only("bring it back, or take it out of the template"),
+        Reason::Config(ConfigWait::Unreadable(_)) => only("let the operator read it, or exclude it on the set"),
         Reason::NotObserved { .. } => only("check that the controller manager runs"),
         Reason::TargetNotFound { .. } if draft.status.owes_clean_up() => {
             only("bring the set back, since clean-up is still owed and may need its pods")
@@ -174,7 +184,7 @@ fn for_each_pod(draft: &Draft, targets: &[Target]) -> Vec<String> {
     let mut remedies: Vec<String> = Vec::new();
     if let Some(slot) = first(|slot| slot.updated()) {
         remedies.push(format!("mend {}", slot.name));
-        remedies.push(FIX_THE_TEMPLATE.to_owned());
+        remedies.push(take_back(draft).to_owned());
     }
     if let Some(slot) = first(|slot| slot.needs_removal() && slot.held()) {
         remedies.push(format!("mend {}, which is held", slot.name));

@@ -16,7 +16,8 @@ use super::{Slot, Target};
 use crate::api::{Cause, FullLimit, SetKind};
 use crate::model::{Limit, LimitsError, Rival, SetView};
 use crate::policy::Span;
-pub use diagnosis::{Diagnosis, FIX_THE_TEMPLATE};
+pub use diagnosis::Diagnosis;
+pub(super) use diagnosis::take_back;
 pub use text::{approve_command, on_delete_command};
 
 /// The one thing that a policy is doing, or waiting for.
@@ -112,6 +113,13 @@ pub enum Reason {
         pods: Vec<String>,
         namespace: String,
     },
+    /// The set's annotation holds its stale pods.
+    ReloadHeld {
+        kind: SetKind,
+        namespace: String,
+        set: String,
+    },
+    Config(ConfigWait),
     /// `next` is what Manage would do.
     AwaitingRemoval {
         outdated: Vec<String>,
@@ -154,8 +162,17 @@ pub enum Reason {
     },
     ReplacementLoop {
         slot: String,
-        revision: String,
+        /// `None` if its pods have the revision, and are stale.
+        revision: Option<String>,
     },
+}
+
+/// Why a policy's ConfigMaps and Secrets let no pod go. Each names the one that it is about.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ConfigWait {
+    Settling(String),
+    Missing(String),
+    Unreadable(String),
 }
 
 /// How the limits hold a rollout's next turn back.
@@ -375,7 +392,10 @@ impl Reason {
             Self::Limited(LimitWait::Unreadable(LimitsError::Other(_)), _) => ("LimitsUnreadable", Waiting),
             Self::Paused(_) => ("Paused", Asked),
             Self::Partitioned { .. } => ("Partitioned", Asked),
-            Self::PodHeld { .. } => ("PodHeld", Asked),
+            Self::PodHeld { .. } | Self::ReloadHeld { .. } => ("PodHeld", Asked),
+            Self::Config(ConfigWait::Settling(_)) => ("Checking", Waiting),
+            Self::Config(ConfigWait::Missing(_)) => ("ConfigMissing", Waiting),
+            Self::Config(ConfigWait::Unreadable(_)) => ("ConfigUnreadable", Waiting),
             Self::AwaitingRemoval { .. } => ("AwaitingRemoval", Asked),
             Self::AwaitingRelease { .. } => ("AwaitingRelease", Asked),
             Self::StaleRevision { correcting, .. } => ("StaleRevision", if *correcting { Waiting } else { Asked }),

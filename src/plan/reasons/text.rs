@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{Absence, Backlog, Blocker, Down, FailingPods, LimitWait, OwnTurn, Reason};
-use crate::api::{Cause, HOLD_ANNOTATION, RELEASE_ANNOTATION, SetKind};
+use super::{Absence, Backlog, Blocker, ConfigWait, Down, FailingPods, LimitWait, OwnTurn, Reason};
+use crate::api::{Cause, HOLD_ANNOTATION, HOLD_RELOAD_ANNOTATION, RELEASE_ANNOTATION, SetKind};
 use crate::model::{Limit, LimitsError, NOT_STARTED};
 use crate::text::{excerpt, some_of};
 
@@ -92,6 +92,12 @@ impl fmt::Display for Reason {
                 let command = format!("kubectl annotate pod {first} -n {namespace} {HOLD_ANNOTATION}-");
                 write!(f, "{HOLD_ANNOTATION} holds back {}; to go on: {command}", some_of(pods, ", "))
             }
+            Self::ReloadHeld { kind, namespace, set } => {
+                let kind = format!("{kind:?}").to_lowercase();
+                let command = format!("kubectl annotate {kind} {set} -n {namespace} {HOLD_RELOAD_ANNOTATION}-");
+                write!(f, "{HOLD_RELOAD_ANNOTATION} holds back the stale pods of {set}; to go on: {command}")
+            }
+            Self::Config(wait) => write!(f, "{wait}"),
             Self::AwaitingRemoval { outdated, next } => {
                 write!(f, "{} to be deleted: {}", Pods(outdated.len()), some_of(outdated, ", "))?;
                 match next {
@@ -138,7 +144,12 @@ impl fmt::Display for Reason {
                 }
                 write!(f, "no progress for {deadline}: {}; {}", excerpt(&cause, LONGEST_CAUSE), diagnosis.remedy)
             }
-            Self::ReplacementLoop { slot, revision } => write!(
+            Self::ReplacementLoop { slot, revision: None } => write!(
+                f,
+                "{slot} came back three times with a start that seems older than its configuration; set the clocks of \
+                 its node, the API server and the operator right, then delete the pod"
+            ),
+            Self::ReplacementLoop { slot, revision: Some(revision) } => write!(
                 f,
                 "{slot} came back three times without revision {revision}; \
                  find what rewrites its controller-revision-hash label, then delete the pod or change the template"
@@ -170,6 +181,18 @@ fn in_full(wait: &Reason) -> String {
         }
         Reason::DisruptionBudget { down, .. } if !down.is_empty() => format!("{wait}; {}", some_of(down, "; ")),
         _ => wait.to_string(),
+    }
+}
+
+impl fmt::Display for ConfigWait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Settling(what) => {
+                write!(f, "{what} has just changed; no pod goes until every node can have seen that")
+            }
+            Self::Missing(what) => write!(f, "{what} is missing; no pod goes, since its replacement could not start"),
+            Self::Unreadable(why) => write!(f, "{why}; no pod goes until that is mended"),
+        }
     }
 }
 

@@ -20,7 +20,7 @@ const SETS_SETTLE_WITHIN: SignedDuration = SignedDuration::from_secs(3);
 pub fn may_go_on(draft: &mut Draft, targets: &[Target], next: Place) -> Result<(), Reason> {
     sets_have_settled(draft)?;
     let leads_to = draft.status.open_rollout().map(|rollout| &rollout.revision);
-    let going_back = leads_to == draft.status.settled_revision.as_ref();
+    let going_back = super::goes_back(&draft.status, draft.snapshot, leads_to);
     if !going_back && let Some(mut rollout) = draft.status.rollout.take() {
         let verdict = evaluate_all(draft, &mut rollout, targets, next);
         draft.status.rollout = Some(rollout);

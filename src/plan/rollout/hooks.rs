@@ -11,8 +11,9 @@ use crate::plan::steps::skips::SkipScope;
 use crate::plan::turn::PolicyState;
 use crate::plan::{Draft, Reason, Slot, Target};
 
-fn scope<'s>(targets: &'s [Target]) -> HookScope<'s> {
-    HookScope { targets, slot: None, subject: None, role: None, cause: Cause::default(), skips: SkipScope::Rollout }
+fn scope<'s>(draft: &Draft, targets: &'s [Target]) -> HookScope<'s> {
+    let cause = draft.status.rollout.as_ref().map_or(Cause::Outdated, |rollout| rollout.cause);
+    HookScope { targets, slot: None, subject: None, role: None, cause, skips: SkipScope::Rollout }
 }
 
 fn outcome(progress: Progress) -> Result<(), Reason> {
@@ -34,7 +35,9 @@ pub fn before(draft: &mut Draft, targets: &[Target]) -> Result<(), Reason> {
         }
     };
     let progress = match run.phase {
-        Some(Phase::Preparing) => hooks::run_before(draft, &scope(targets), &mut run.hooks, &spec.hooks.before_rollout),
+        Some(Phase::Preparing) => {
+            hooks::run_before(draft, &scope(draft, targets), &mut run.hooks, &spec.hooks.before_rollout)
+        }
         Some(Phase::CleaningUp) => Progress::Running(cleaning_up(&run)),
         None => Progress::Done,
     };
@@ -151,7 +154,7 @@ pub fn after(draft: &mut Draft, targets: &[Target], policy_state: PolicyState) -
         _ => {}
     }
     let mut run = draft.status.rollout_hooks.take().unwrap_or_default();
-    let progress = clean_up::run_with_owed(draft, &scope(targets), &mut run.hooks, steps);
+    let progress = clean_up::run_with_owed(draft, &scope(draft, targets), &mut run.hooks, steps);
     if progress != Progress::Done {
         draft.status.rollout_hooks = Some(run);
         return outcome(progress);
@@ -205,7 +208,7 @@ pub fn advance(draft: &mut Draft, targets: &[Target], policy_state: PolicyState)
         return;
     }
     let Some(mut run) = draft.status.rollout_hooks.take_if(|run| run.phase == Some(Phase::CleaningUp)) else { return };
-    match outcome(clean_up::run(draft, &scope(targets), &mut run.hooks)) {
+    match outcome(clean_up::run(draft, &scope(draft, targets), &mut run.hooks)) {
         Ok(()) => leave_values_to_turns(draft, &run.hooks.variables),
         Err(reason) => {
             draft.hook_waits.push(reason);

@@ -10,9 +10,9 @@ pub mod hooks;
 
 use super::slots::all_slots;
 use super::turn::Transition;
-use super::{Draft, Milestone, Reason, Slot, Target};
-use crate::api::{Cause, Relapse, Rollout, Time};
-use crate::model::SetView;
+use super::{Draft, Milestone, Reason, Slot, Target, config};
+use crate::api::{Cause, PolicyStatus, Relapse, Rollout, Time};
+use crate::model::{SetView, Snapshot};
 
 const MOST_RELAPSES: i32 = 3;
 
@@ -22,20 +22,42 @@ pub fn revision(targets: &[Target]) -> String {
     revisions.join(",")
 }
 
-/// Opens a rollout when one is needed. A new revision in mid-rollout is another: `[new-revision-new-rollout]`.
+/// Whether that revision and today's content are those with which the policy was last Ready.
+pub fn goes_back(status: &PolicyStatus, snapshot: &Snapshot, revision: Option<&String>) -> bool {
+    revision == status.settled_revision.as_ref() && config::is_settled(status, snapshot)
+}
+
+fn is_only_stale(target: &Target, slot: &Slot) -> bool {
+    !slot.stale.is_empty() && slot.pod.is_some_and(|pod| !pod.is_outdated(target.set))
+}
+
+/// Why a rollout that begins now is needed: `Config` if its pods are only stale.
+pub fn cause(targets: &[Target]) -> Cause {
+    let slots = targets.iter().flat_map(|target| target.slots.iter().map(move |slot| (target, slot)));
+    let mut outdated = slots.filter(|(_, slot)| slot.outdated).peekable();
+    let is_for_config = outdated.peek().is_some() && outdated.all(|(target, slot)| is_only_stale(target, slot));
+    if is_for_config { Cause::Config } else { Cause::Outdated }
+}
+
+/// Opens a rollout when one is needed. A new revision or new content in mid-rollout is another:
+/// `[new-revision-new-rollout]`.
 pub fn track(draft: &mut Draft, targets: &mut [Target]) {
     let revision = revision(targets);
     let begins = match draft.status.open_rollout() {
-        Some(open) => open.revision != revision,
+        Some(open) => open.revision != revision || open.is_behind(&draft.status),
         None => all_slots(targets).any(|slot| slot.outdated),
     };
     if !begins {
         return;
     }
     let cut_short = draft.status.open_rollout().cloned().unwrap_or_default();
+    // New content does not make less of a new template that has reached some pods.
+    let cause = if cut_short.revision == revision { cut_short.cause } else { cause(targets) };
     draft.status.rollout = Some(Rollout {
         id: next_id(draft),
+        cause,
         revision,
+        config_changed_at: draft.status.config_changed_at(),
         started_at: Time::rounded(draft.now),
         inherited: cut_short.last_set.is_some(),
         last_slot: cut_short.last_slot,
@@ -105,6 +127,7 @@ pub fn note_position(draft: &mut Draft, set: &SetView, slot: &Slot) {
 /// Closes the rollout, because the policy is Ready.
 pub fn finish(draft: &mut Draft, targets: &[Target]) {
     draft.status.settled_revision = Some(revision(targets));
+    config::settle(draft);
     if let Some(rollout) = &mut draft.status.rollout
         && rollout.finished_at.is_none()
     {
@@ -136,6 +159,8 @@ pub fn replacement_loop(draft: &Draft, targets: &[Target]) -> Option<Reason> {
     relapses.iter().filter(|relapse| relapse.count >= MOST_RELAPSES).find_map(|relapse| {
         let would_go_again = |slot: &Slot| slot.name == relapse.slot && slot.outdated && !slot.held();
         let target = targets.iter().find(|target| target.slots.iter().any(would_go_again))?;
-        Some(Reason::ReplacementLoop { slot: relapse.slot.clone(), revision: target.set.update_revision.clone() })
+        let lacks_the_revision = target.slots.iter().any(|slot| would_go_again(slot) && !is_only_stale(target, slot));
+        let revision = lacks_the_revision.then(|| target.set.update_revision.clone());
+        Some(Reason::ReplacementLoop { slot: relapse.slot.clone(), revision })
     })
 }

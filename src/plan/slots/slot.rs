@@ -17,9 +17,11 @@ pub struct Slot<'a> {
     pub pod: Option<&'a Arc<PodView>>,
     pub health: Health,
     pub symptoms: Symptoms,
-    /// Its pod does not run the update revision. That matters to the rollout; whether it must go is `cause`.
+    /// Its pod does not run the update revision, or is stale. That matters to the rollout; whether it must go is `cause`.
     pub outdated: bool,
-    /// It runs a revision that a rollout led to, and that the template has since moved away from.
+    /// The ConfigMaps and Secrets whose present content its pod may lack.
+    pub stale: Vec<String>,
+    /// It has a revision or content that a rollout led to, and that has since been given up.
     pub abandoned: bool,
     /// Hooks of ours have made its pod unready: `[drained-pods-stay-ours]`.
     pub left_unready: bool,
@@ -95,6 +97,8 @@ pub(super) enum MainContainer {
 pub enum HeldBy {
     Partition,
     Annotation,
+    /// Its set's `ondelete.dev/hold-reload`, which holds only a pod that has no other cause than `Config`.
+    Reload,
 }
 
 /// A slot's turn, as the rules see it.
@@ -134,6 +138,7 @@ impl<'a> Slot<'a> {
             health: Health::Empty,
             symptoms: Symptoms::default(),
             outdated: false,
+            stale: Vec::new(),
             abandoned: false,
             left_unready: false,
             failed_replacement: false,
@@ -251,7 +256,7 @@ impl<'a> Slot<'a> {
         self.held_by.is_some()
     }
 
-    /// It holds a pod of the update revision.
+    /// It holds a pod of the update revision that is not stale.
     pub fn updated(&self) -> bool {
         self.occupant().is_some() && !self.outdated && self.stays()
     }

@@ -6,11 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::slot::{Departing, Health, HeldBy, MainContainer, Slot};
 use super::symptoms::{Symptoms, Trouble};
-use crate::api::{Cause, Departure, DepartureStage, Mode, SetKind, Turn};
+use crate::api::{Cause, Departure, DepartureStage, Mode, SetConfig, SetKind, Turn};
 use crate::backoff::after;
 use crate::model::{PodView, SetView};
 use crate::plan::steps::subject;
-use crate::plan::{Observations, RemovalOutcome};
+use crate::plan::{Observations, RemovalOutcome, config};
 use crate::policy::CompiledPolicy;
 
 /// What all the slots of one set are judged by.
@@ -25,20 +25,33 @@ pub struct Survey<'s> {
     pub settled_revision: Option<&'s str>,
     /// The UIDs of the pods that a drainer waits for.
     pub drains: Vec<&'s str>,
+    /// Its record, if the policy covers `Config`.
+    pub config: Option<&'s SetConfig>,
     pub now: Timestamp,
 }
 
 impl<'s> Survey<'s> {
     pub fn new(set: &'s SetView, spec: &'s CompiledPolicy, observations: &'s Observations, now: Timestamp) -> Self {
         let min_ready = SignedDuration::from_secs(set.min_ready_seconds).max(spec.min_ready);
-        Self { set, selected: true, spec, observations, min_ready, settled_revision: None, drains: Vec::new(), now }
+        Self {
+            set,
+            selected: true,
+            spec,
+            observations,
+            min_ready,
+            settled_revision: None,
+            drains: Vec::new(),
+            config: None,
+            now,
+        }
     }
 
     /// The slot at `index`, counted from the set's lowest.
     pub fn slot<'a>(&self, index: usize, name: String, pod: Option<&'a Arc<PodView>>, turn: Option<&Turn>) -> Slot<'a> {
         let mut slot = Slot::empty(name);
         slot.pod = pod;
-        slot.outdated = pod.is_some_and(|pod| pod.is_outdated(self.set));
+        slot.stale = pod.zip(self.config).map(|(pod, record)| config::stale_resources(pod, record)).unwrap_or_default();
+        slot.outdated = pod.is_some_and(|pod| pod.is_outdated(self.set)) || !slot.stale.is_empty();
         slot.held_by = (index < self.spec.partition).then_some(HeldBy::Partition);
         self.fill(slot, turn)
     }
@@ -79,10 +92,13 @@ impl<'s> Survey<'s> {
 
     fn judge(&self, slot: &mut Slot, pod: &PodView, turn: Option<&Turn>) {
         (slot.symptoms, slot.changes_at) = Symptoms::of(pod, self);
-        slot.abandoned = slot.outdated && self.settled_revision.is_some_and(|settled| settled != pod.revision);
+        slot.abandoned = slot.outdated && self.has_what_was_given_up(pod);
         slot.causes = self.causes(slot, pod);
         if pod.hold.is_some() {
             slot.held_by.get_or_insert(HeldBy::Annotation);
+        }
+        if slot.causes == [Cause::Config] && self.config.is_some_and(|record| record.held) {
+            slot.held_by.get_or_insert(HeldBy::Reload);
         }
         if slot.cause().is_some_and(|cause| !cause.answers().can_be_held) {
             slot.held_by = None;
@@ -108,7 +124,14 @@ impl<'s> Survey<'s> {
             return vec![Cause::ScaleDown];
         }
         let drain = self.drains.contains(&pod.uid.as_str()).then_some(Cause::Drain);
-        drain.into_iter().chain(Cause::all_for(pod, self.set, self.spec)).collect()
+        let config = (!slot.stale.is_empty()).then_some(Cause::Config);
+        drain.into_iter().chain(Cause::all_for(pod, self.set, self.spec)).chain(config).collect()
+    }
+
+    fn has_what_was_given_up(&self, pod: &PodView) -> bool {
+        let of_the_template =
+            pod.is_outdated(self.set) && self.settled_revision.is_some_and(|settled| settled != pod.revision);
+        of_the_template || self.config.is_some_and(|record| config::has_abandoned_content(pod, record))
     }
 
     /// A container with no readiness probe is ready for a moment in each round of its crash loop.

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::layout::Layout;
 use super::survey::Survey;
 use super::{Arriving, Slot};
-use crate::api::{Coverage, Departure, SetKind, Turn};
+use crate::api::{ConfigStatus, Coverage, Departure, SetKind, Turn};
 use crate::model::{PodView, SetView, Snapshot, Workload};
 use crate::plan::reasons::Down;
 use crate::plan::{Observations, scale_down};
@@ -38,6 +38,16 @@ pub struct Target<'a> {
 impl<'a> Target<'a> {
     /// The targets of a snapshot, with their turns and their zones.
     pub fn survey_all(snapshot: &'a Snapshot, observations: &Observations, now: Timestamp) -> Vec<Self> {
+        Self::survey_all_by(snapshot.policy.status.config.as_deref(), snapshot, observations, now)
+    }
+
+    /// The same, by a record of the configuration that may be newer than the stored one.
+    pub fn survey_all_by(
+        config: Option<&ConfigStatus>,
+        snapshot: &'a Snapshot,
+        observations: &Observations,
+        now: Timestamp,
+    ) -> Vec<Self> {
         let spec = snapshot.spec();
         let policy = &snapshot.policy;
         let mut targets: Vec<Self> = Vec::with_capacity(snapshot.workloads.len());
@@ -45,11 +55,13 @@ impl<'a> Target<'a> {
             let own_turns = policy.status.turns.iter().filter(|turn| policy.set_of(turn) == workload.set.name);
             let turns: HashMap<&str, &Turn> = own_turns.map(|turn| (turn.slot.as_str(), turn)).collect();
             let covers_drains = policy.covers_in(Coverage::Drains, &workload.set);
+            let covers_config = policy.covers_in(Coverage::Config, &workload.set);
             let drains = policy.drains.iter().filter(|drain| drain.stands(now));
             let survey = Survey {
                 selected: policy.targets(&workload.set),
                 settled_revision: settled_revision(workload, policy.status.settled_revision.as_deref()),
                 drains: drains.filter(|_| covers_drains).map(|drain| drain.pod_uid.as_str()).collect(),
+                config: config.filter(|_| covers_config).and_then(|config| config.of_set(&workload.set.name)),
                 ..Survey::new(&workload.set, spec, observations, now)
             };
             let mut target = Self::survey(workload, &survey, &turns);
@@ -178,12 +190,15 @@ impl<'a> Target<'a> {
     }
 
     /// Whether every slot holds an available pod of the update revision: `[correct-only-when-verified]`.
+    ///
+    /// Stale pods do not matter here, since `currentRevision` says nothing of the configuration.
     pub fn verified(&self) -> bool {
+        let has_the_revision = |slot: &Slot| slot.occupant().is_some_and(|pod| !pod.is_outdated(self.set));
         self.set.on_delete()
             && self.set.observed()
             && !self.set.deleting
             && !self.is_scaling_down()
-            && self.count(|slot| slot.available() && slot.updated()) == self.total
+            && self.count(|slot| slot.available() && has_the_revision(slot)) == self.total
     }
 }
 

@@ -50,14 +50,15 @@ pub fn evaluate_at_the_end(draft: &mut Draft, targets: &[Target]) -> Result<(), 
     if rollout.gates_passed || nothing_happened || draft.spec.gates.is_empty() {
         return Ok(());
     }
+    let cause = rollout.cause;
     let last = places(targets).find(|place| Some(&targets[*place].name) == rollout.last_slot.as_ref());
     let Some(subject) = last.or(places(targets).next()) else { return Ok(()) };
-    let gates = not_skipped(draft, &draft.spec.steps_for(Cause::Outdated).gates, &SkipScope::Rollout);
+    let gates = not_skipped(draft, &draft.spec.steps_for(cause).gates, &SkipScope::Rollout);
     if !gates.is_empty() {
         let result = request(draft, targets, subject, gates, None)?;
         report_warnings(draft, &result);
     }
-    note_skips(draft, Cause::Outdated, &SkipScope::Rollout, false);
+    note_skips(draft, cause, &SkipScope::Rollout, false);
     if let Some(rollout) = &mut draft.status.rollout {
         rollout.gates_passed = true;
     }

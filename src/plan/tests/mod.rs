@@ -7,6 +7,7 @@ mod captures;
 mod checkpoints;
 mod checks;
 mod clean_up;
+mod config;
 mod correction;
 mod daemon_sets;
 mod debts;

@@ -51,6 +51,8 @@ pub struct World {
     pub neighbours: Vec<Policy>,
     pub denied: Option<String>,
     pub limits: Limits,
+    /// What a live read finds for each set, if the policy follows that. Each plan has such a read.
+    pub config: Vec<SetReading>,
     pub notifies: bool,
     pub observations: Observations,
     pub app: Application,
@@ -184,6 +186,7 @@ impl World {
             owner: self.sets[self.focus].uid.clone(),
             node: if state == Unschedulable { String::new() } else { format!("node-{ordinal}") },
             revision: revision.into(),
+            created: Time::rounded(self.now).0,
             started: (state != Unschedulable).then_some(Time::rounded(self.now).0),
             ready_changed: Time::rounded(self.now).0,
             ..Default::default()
@@ -271,6 +274,8 @@ impl World {
         snapshot.sets_with_pods = sets_of_pods.map(|(set, _)| set.to_owned()).collect();
         snapshot.denied.clone_from(&self.denied);
         snapshot.limits = self.limits.clone();
+        let reading = ConfigReading { sent_at: self.now, received_at: self.now, sets: self.config.clone() };
+        snapshot.config = self.policy.follows_config().then(|| Arc::new(reading));
         snapshot.notifies = self.notifies;
         snapshot.nodes = Arc::new(self.nodes.clone());
         snapshot

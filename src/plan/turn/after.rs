@@ -4,7 +4,7 @@ use super::{Context, Next, PolicyState, Transition};
 use crate::api::{Started, Turn};
 use crate::backoff::after;
 use crate::model::PodView;
-use crate::plan::reasons::FIX_THE_TEMPLATE;
+use crate::plan::reasons::take_back;
 use crate::plan::slots::NODE_LINGERS;
 use crate::plan::steps::clean_up;
 use crate::plan::steps::hooks::{self, HookScope, Progress};
@@ -190,7 +190,7 @@ fn stall_on_hook(draft: &mut Draft, context: &Context, turn: &mut Turn, mut reas
     if let Reason::HookFailed { error, .. } = &mut reason
         && context.slot.fails_on_the_update()
     {
-        *error = format!("{error} ({}; {FIX_THE_TEMPLATE})", context.slot.why_down());
+        *error = format!("{error} ({}; {})", context.slot.why_down(), take_back(draft));
     }
     draft.hook_waits.push(reason);
     clean_up::run_owed(draft, context.hooks, &mut turn.hooks);

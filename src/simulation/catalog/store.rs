@@ -46,6 +46,7 @@ pub struct Covers {
     pub scale_downs: bool,
     /// Every start of a main container then leaves its member sealed.
     pub new_pods: bool,
+    pub config: bool,
     /// A member that has left the store is not Ready.
     pub leaving_stops: bool,
     /// Its owner mends an incomplete scale-down by scaling back up, and not by hand.
@@ -53,12 +54,18 @@ pub struct Covers {
 }
 
 impl Covers {
+    /// Whether pods come or go by other hands than the rollout's.
     pub fn anything(self) -> bool {
         self.drains || self.scale_downs || self.new_pods
     }
 
     fn names(self) -> Vec<&'static str> {
-        let all = [(self.drains, "Drains"), (self.scale_downs, "ScaleDowns"), (self.new_pods, "NewPods")];
+        let all = [
+            (self.drains, "Drains"),
+            (self.scale_downs, "ScaleDowns"),
+            (self.new_pods, "NewPods"),
+            (self.config, "Config"),
+        ];
         all.into_iter().filter(|(is_covered, _)| *is_covered).map(|(_, name)| name).collect()
     }
 }
@@ -96,7 +103,7 @@ impl StoreKind {
             document["gates"] = json!([{"name": GATE, "pods": "Any", "recheck": self.recheck, "http": {"port": 80}}]);
         }
         if self.gate.is_some() && self.covers.scale_downs {
-            document["gates"][0]["causes"] = json!(["Outdated", "Requested", "Drain", "ScaleDown"]);
+            document["gates"][0]["causes"] = json!(["Outdated", "Requested", "Drain", "ScaleDown", "Config"]);
         }
         document["covers"] = json!(self.covers.names());
         *spec = serde_json::from_value(document).expect("a spec");

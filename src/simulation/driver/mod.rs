@@ -23,6 +23,8 @@ pub struct Operator {
     workers: [Worker; 2],
     /// The index of the worker that may make the next request.
     next_worker: usize,
+    /// How many writes it has been told of that bear on the configuration.
+    secret_writes: usize,
 }
 
 /// Whether the operator has anything left to do at this moment.
@@ -38,7 +40,7 @@ fn new_workers() -> [Worker; 2] {
 
 impl Operator {
     pub fn start(cluster: &Cluster) -> Self {
-        Self { cache: Cache::of(cluster), workers: new_workers(), next_worker: 0 }
+        Self { cache: Cache::of(cluster), workers: new_workers(), next_worker: 0, secret_writes: 0 }
     }
 
     /// Lets the workers alternate for at most `limit` requests. The error names the rule that a request broke.
@@ -81,7 +83,14 @@ impl Operator {
 
     /// Brings every watch that is not frozen up to date. Returns whether one has brought anything.
     pub fn update_watches(&mut self, cluster: &Cluster) -> bool {
-        let has_news = self.cache.follow(cluster);
+        let mut has_news = self.cache.follow(cluster);
+        // The watch of Secrets freezes with that of the sets.
+        let secret_writes: usize = cluster.sets.iter().map(|set| set.secret.writes + set.identity_changes).sum();
+        if secret_writes != self.secret_writes && !self.cache.frozen.contains(&Watch::Sets) {
+            self.secret_writes = secret_writes;
+            self.workers[0].reconciler.config_changed();
+            has_news |= cluster.main_policy().follows_config();
+        }
         if has_news {
             self.wake_workers();
         }

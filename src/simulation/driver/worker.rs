@@ -171,6 +171,7 @@ impl Worker {
             server.reach("a live read contradicted the cache");
         }
         Ok(Reply::Live(Live {
+            config: policy.follows_config().then(|| Arc::new(server.cluster.read_config())),
             workloads,
             policies: with_policies.then_some(live.policies),
             procedure: Lookup::Unread,

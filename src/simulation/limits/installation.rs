@@ -208,7 +208,7 @@ impl Installation {
                 let limits = with_limits.then(|| self.read_limits(world));
                 let policies = with_policies.then(|| vec![world.sets[set].policy.clone()]);
                 let workloads = vec![world.sets[set].workload.clone()];
-                Reply::Live(Live { workloads, policies, procedure: Lookup::Unread, limits })
+                Reply::Live(Live { workloads, policies, procedure: Lookup::Unread, limits, config: None })
             }
             Request::StoreStatus { policy, .. }
                 if policy.resource_version != world.sets[set].policy.resource_version =>

@@ -9,13 +9,14 @@
 //! requested pod, and [`liveness`] judges a cluster that has settled.
 //!
 //! The history of a replicated store is judged by none of these, but by [`harm`] and its [`owner`].
-//! [`disruptions`] adds what they ask of drains and scale-downs.
+//! [`disruptions`] adds what they ask of drains and scale-downs, and [`contents`] what they ask of a Secret.
 //!
 //! The oracle reads the planner's output but never calls the planner. It defines each word of the rules again in
 //! [`truth`], so that a mistake in the planner can't hide itself.
 
 mod broken;
 mod checkpoints;
+mod contents;
 pub mod disruptions;
 pub mod harm;
 pub mod liveness;
@@ -32,6 +33,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use self::contents::Contents;
 use self::order::{Progress, StatusWrite, is_under_way};
 use self::refusals::Refusals;
 use self::restarts::RestartLog;
@@ -53,6 +55,7 @@ pub struct Oracle {
     records: BTreeMap<String, PolicyRecord>,
     steps: StepLog,
     pub refusals: Refusals,
+    pub contents: Contents,
     pub milestones: Milestones,
 }
 

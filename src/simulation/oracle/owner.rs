@@ -23,13 +23,15 @@ const MOST_REMEDIES_FOR_SCALE_DOWNS: u8 = 8;
 type Remedy = (&'static str, fn(&mut Run, &str) -> bool);
 
 /// The owner tries what is gentlest first.
-const REMEDIES: [Remedy; 13] = [
+const REMEDIES: [Remedy; 15] = [
+    ("Secret login is missing", bring_back_the_secret),
     ("scale back up", scale_back_up),
     ("by hand and skip each", decommission_by_hand),
     ("Secret keys", create_the_secret),
     ("spec.container", name_the_main_container),
     ("unhealthyPodEvictionPolicy: AlwaysAllow", allow_unhealthy_evictions),
     ("fix or revert the template", fix_the_template),
+    ("fix or revert the change of configuration", fix_the_content),
     ("--skip-gates", restart_without_gates),
     ("will not recover", restart),
     ("raise maxUnavailable", raise_the_budget),
@@ -56,6 +58,7 @@ pub fn check_it_finishes(run: &mut Run, faults_persist: bool) -> Verdict {
         let reason = ready_reason(policy).to_owned();
         if reason == "UpToDate" {
             disruptions::check_all_is_over(run.server.store(), &run.server.cluster, run.server.drainers.len())?;
+            run.server.oracle.contents.check_delivered(policy, &run.server.truth_for(policy))?;
             return harm::check_no_effect_is_left(run.server.store());
         }
         require(policy.status.holds(STALLED), &format!("finish: it rests at {reason}, and is not stalled"))?;
@@ -244,6 +247,22 @@ fn fix_the_template(run: &mut Run, _: &str) -> bool {
         }
     }
     changed
+}
+
+/// Bad content is mended first, and the template only if that was not it.
+fn fix_the_content(run: &mut Run, message: &str) -> bool {
+    let now = run.now();
+    let mut changed = false;
+    for set in run.server.cluster.sets.iter_mut().filter(|set| set.secret.content().health != Health::Ready) {
+        set.secret.write(Template::INITIAL, now);
+        changed = true;
+    }
+    changed || fix_the_template(run, message)
+}
+
+fn bring_back_the_secret(run: &mut Run, _: &str) -> bool {
+    let missing = run.server.cluster.sets.iter_mut().filter(|set| set.secret.is_missing);
+    missing.map(|set| set.secret.set_missing(false)).count() > 0
 }
 
 fn raise_the_budget(run: &mut Run, _: &str) -> bool {

@@ -10,7 +10,7 @@ use super::nodes::{self, NODES, ZONE_KEY, ZoneLabels};
 use super::pod::Pod;
 use super::set::{SELECTOR_KEY, SELECTOR_VALUE, Set};
 use crate::api::{AmountText, Coverage, Each, Mode, PolicySpec, Selector, SetKind};
-use crate::model::{Nodes, Policy};
+use crate::model::{ConfigReading, Nodes, Policy};
 use crate::simulation::catalog::checkpoints::{After, CheckpointEntry};
 use crate::simulation::catalog::windows::WindowEntry;
 use crate::simulation::history::{Edit, History, NodeChange, Targets};
@@ -197,6 +197,11 @@ impl Cluster {
         let spec = &self.main_policy().spec;
         let is_targeted = spec.selector.is_none() || set.view.labels.contains_key(SELECTOR_KEY);
         spec.covers.contains(&coverage) && spec.mode == Mode::Manage && is_targeted && !set.orphaned
+    }
+
+    pub fn read_config(&self) -> ConfigReading {
+        let sets = self.sets.iter().map(|set| set.secret.reading(&set.view.name)).collect();
+        ConfigReading { sent_at: self.now, received_at: self.now, sets }
     }
 
     /// A scale to zero is only a stop.

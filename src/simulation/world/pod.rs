@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::nodes;
 use crate::api::Time;
-use crate::model::{Container, ContainerState, Containers, Hold, NOT_STARTED, PodView, Restart, Runs};
+use crate::model::{Container, ContainerState, Containers, Hold, NOT_STARTED, PodView, Restart, Runs, Starts};
 use crate::simulation::history::{Health, HoldValue, RestartValue};
 
 /// The first container of every template.
@@ -23,7 +23,7 @@ pub struct Pod {
     /// Counts up over the pods of a set, so a later pod has a higher serial.
     pub serial: usize,
     pub health: Health,
-    /// The health that its template gives it once it starts.
+    /// The health that its template and its Secret give it once it starts.
     pub template_health: Health,
     /// When it last turned Ready or unready. The view has this time cut to seconds.
     pub ready_changed: Timestamp,
@@ -41,6 +41,9 @@ pub struct Pod {
     pub never_catches_up: bool,
     /// How often its main container has started.
     pub starts: usize,
+    pub created: Timestamp,
+    /// When its main container last started, even if only to crash.
+    pub last_started: Option<Timestamp>,
 }
 
 impl Pod {
@@ -75,22 +78,35 @@ impl Pod {
             self.health_changed = now;
         }
         self.sidecar_has_crashed |= matches!(health, Health::Crashing | Health::SidecarCrashing);
+        let starts_to_crash = matches!(health, Health::Crashing | Health::HalfCrashing) && self.last_started.is_none();
         self.health = health;
+        if starts_to_crash {
+            self.note_start(now);
+        }
         if self.crashes() {
             self.first_crashed.get_or_insert(now);
         }
         if self.main_container_runs() != ran_before {
-            self.note_run();
+            self.note_run(now);
         }
     }
 
     /// Its main container, if that runs, exits and is back before any probe has noticed.
-    pub fn restart_main_container(&mut self) {
-        self.note_run();
+    pub fn restart_main_container(&mut self, now: Timestamp) {
+        self.note_run(now);
     }
 
-    fn note_run(&mut self) {
+    fn note_start(&mut self, now: Timestamp) {
+        self.last_started = Some(now);
+        let view = Arc::make_mut(&mut self.view);
+        view.starts = Starts::of(view.created, [(MAIN_CONTAINER, Time::rounded(now).0)].into_iter());
+    }
+
+    fn note_run(&mut self, now: Timestamp) {
         let runs = self.main_container_runs();
+        if runs {
+            self.note_start(now);
+        }
         self.starts += usize::from(runs);
         let run = runs.then(|| (MAIN_CONTAINER, self.starts.to_string()));
         Arc::make_mut(&mut self.view).runs = Runs::of(run.into_iter(), None);

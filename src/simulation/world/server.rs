@@ -14,7 +14,7 @@ use super::drainers::Drainer;
 use super::store::Store;
 use super::store_steps::Pending;
 use super::webhook::Webhook;
-use crate::api::{FINALIZER, Phase, READY, Removal, Turn};
+use crate::api::{Coverage, FINALIZER, Phase, READY, Removal, Turn};
 use crate::model::{DrainRequest, Policy, SetView};
 use crate::plan::admission::Attempt;
 use crate::plan::{Plan, PodRemoval, StepRequest};
@@ -186,6 +186,10 @@ impl Server {
         if let Some(store) = &mut self.store {
             if let Some(truth) = truth {
                 harm::note_known_members(store, read, truth);
+                self.oracle.contents.note_reading(read, truth);
+                if says_ready {
+                    self.oracle.contents.check_delivered(read, truth)?;
+                }
             }
             return if says_ready { harm::check_no_effect_is_left(store) } else { Ok(()) };
         }
@@ -202,6 +206,7 @@ impl Server {
         let is_admitted = matches!(self.admit(removal), Reply::Done(()));
         let Some(store) = &self.store else { return self.oracle.check_removal(policy, uid, removal.by, truth) };
         let Some(member) = store.member_in(uid).filter(|_| is_admitted) else { return Ok(()) };
+        self.oracle.contents.check_removal(policy, uid, truth, &mut self.oracle.milestones)?;
         if store.kind.covers.anything() {
             self.oracle.check_own_removal(&store.members[member], truth)?;
         }
@@ -322,7 +327,9 @@ impl Server {
     pub fn remove(&mut self, policy: &Policy, removal: &PodRemoval, truth: &mut Truth) -> CheckedReply<()> {
         let uid = &removal.pod.uid;
         self.trace(format_args!("    {} sends {:?} {uid}", policy.name, removal.by));
-        let meets_the_webhook = removal.by == Removal::Evict && !policy.spec.covers.is_empty() && !self.webhook.is_away;
+        let meets_the_webhook = removal.by == Removal::Evict
+            && policy.spec.covers.iter().any(|coverage| *coverage != Coverage::Config)
+            && !self.webhook.is_away;
         if meets_the_webhook && !self.webhook_admits(Attempt::OwnEviction, &removal.pod.name, Some(uid)) {
             return Ok(Reply::Refused);
         }

@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::nodes::{self, NODES, Zone, ZoneLabels};
 use super::pod::{MAIN_CONTAINER, Pod, SIDECAR};
+use super::secret::Secret;
 use crate::api::{SetKind, Time};
 use crate::model::{NOT_STARTED, PodView, SetView};
 use crate::simulation::history::{Health, InitialSet, NodeChange, Template};
@@ -26,6 +27,9 @@ pub struct Set {
     pub pods: Vec<Pod>,
     pub template: Template,
     pub previous_template: Template,
+    pub secret: Secret,
+    /// How often it has been labelled, deleted or created again.
+    pub identity_changes: usize,
     /// The template that the controller last observed.
     observed_template: Template,
     /// The number of replicas that the controller last observed.
@@ -89,6 +93,8 @@ impl Set {
             pods: Vec::new(),
             template,
             previous_template: template,
+            secret: Secret::new(),
+            identity_changes: 0,
             observed_template: template,
             observed_replicas: initial.replicas,
             corrected_from: None,
@@ -186,6 +192,7 @@ impl Set {
     /// Adds or removes the label that the selector asks for.
     pub fn set_selected(&mut self, selected: bool) {
         let label = selected.then(|| (SELECTOR_KEY.into(), SELECTOR_VALUE.into()));
+        self.identity_changes += 1;
         self.write().labels = label.into_iter().collect();
     }
 
@@ -194,6 +201,7 @@ impl Set {
         if std::mem::replace(&mut self.orphaned, orphaned) == orphaned {
             return;
         }
+        self.identity_changes += 1;
         let view = self.write();
         view.uid.push('+');
         view.observed_generation = 0;
@@ -281,6 +289,8 @@ impl Set {
             hold: None,
             never_catches_up: template == Template::NEVER_IN_STEP,
             starts: 0,
+            created: now,
+            last_started: None,
         });
     }
 
@@ -384,7 +394,10 @@ impl Set {
             self.pods.remove(index);
             return true;
         }
-        if !pod.view.terminating && pod.health == Health::Creating {
+        if !pod.view.terminating && pod.health == Health::Creating && !self.secret.is_missing {
+            if pod.template_health == Health::Ready {
+                pod.template_health = self.secret.content_of(self.secret.version_at(now)).health;
+            }
             pod.set_health(pod.template_health, now);
             return true;
         }

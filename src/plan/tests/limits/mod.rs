@@ -63,7 +63,7 @@ impl World {
 
     /// Plans and allots until neither has anything left to do.
     #[track_caller]
-    fn serve(&mut self) -> Plan {
+    pub fn serve(&mut self) -> Plan {
         for _ in 0..10 {
             let plan = self.settle();
             let policies = [Arc::new(self.policy.clone())];
