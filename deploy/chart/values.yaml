@@ -36,9 +36,18 @@ notifications:
 # Restart workloads when their ConfigMaps or Secrets change. The operator may then read those, and patch workloads.
 reload:
   enabled: false
+  # Add secretproviderclasses for the Secrets Store CSI driver.
   kinds: [configmaps, secrets]
+  # Add argorollouts or cronjobs. With cronjobs, the operator may create Jobs.
+  workloads: [deployments, statefulsets, daemonsets]
   strategy: annotations
   autoAll: false
+  # Restart when a listed or optional resource appears.
+  onCreate: true
+  # These three narrow the restarts of annotated workloads. The first needs a ClusterRole, also with watchNamespaces.
+  namespaceSelector: ""
+  namespacesToIgnore: []
+  resourceLabelSelector: ""
 # The webhook for policies that cover Drains or ScaleDowns. It needs a ClusterRole, also with watchNamespaces.
 admission:
   enabled: false

@@ -28,6 +28,9 @@ impl Kind<'_> {
 
     fn plural(self) -> String {
         let singular = self.1.to_lowercase();
+        if singular.ends_with('s') {
+            return format!("{singular}es");
+        }
         singular.strip_suffix('y').map_or(format!("{singular}s"), |stem| format!("{stem}ies"))
     }
 }

@@ -48,7 +48,8 @@ impl Plane {
         until("today's columns to be served", async || has_column(&api, &marker).await == Some(false)).await;
     }
 
-    async fn install_as(&self, kind: Kind<'_>, crd: &str) {
+    /// Installs any CRD, and waits until it is served.
+    pub async fn install_as(&self, kind: Kind<'_>, crd: &str) {
         let api = self.admin("");
         api.apply_yaml(crd).await;
         let all = api.collection(kind);

@@ -74,6 +74,15 @@ impl Api {
         self.wait_for_reason(policy, "UpToDate").await
     }
 
+    /// Waits until the policy has judged the present version of this ConfigMap or Secret.
+    pub async fn wait_until_judged(&self, policy: &str, source: &Value) -> Value {
+        self.wait_for(POLICY, policy, "aware of the change", |policy| {
+            let mut resources = policy.items("/status/config/sets").iter().flat_map(|set| set.items("/resources"));
+            resources.any(|resource| resource["resourceVersion"] == source["metadata"]["resourceVersion"])
+        })
+        .await
+    }
+
     /// The Events on a policy that have this reason.
     pub async fn events(&self, policy: &str, reason: &str) -> Vec<Value> {
         let mut events = self.list(EVENT).await;

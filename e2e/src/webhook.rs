@@ -108,10 +108,7 @@ pub fn cluster_rules() -> Vec<Value> {
 impl Scenario {
     /// An account with the rights for all steps, and for a webhook outside a cluster.
     pub async fn webhook_identity(&self, name: &str) -> Identity {
-        let secrets = json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "create", "patch"]});
-        let leases = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create"]});
-        let identity =
-            self.identity(name, &[shipped_rules(), component_rules("exec"), vec![secrets, leases]].concat()).await;
+        let identity = self.identity(name, &namespace_rules()).await;
         self.grant(&identity, Scope::Cluster, &cluster_rules()).await;
         identity
     }
@@ -219,4 +216,11 @@ impl Reviewer {
         let answer: Value = self.post("/evictions", review.to_string()).await.1.parse().expect("a review");
         answer["response"]["allowed"] == true
     }
+}
+
+/// What an operator with the webhook needs in its namespace, with the right to run commands.
+pub fn namespace_rules() -> Vec<Value> {
+    let secrets = json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "create", "patch"]});
+    let leases = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create"]});
+    [shipped_rules(), component_rules("exec"), vec![secrets, leases]].concat()
 }

@@ -94,6 +94,7 @@ impl PolicyStatus {
     /// Nor does `turns.beganStopped`: to refuse that turn would leave a stopped pod down. Only a turn with a
     /// new cause has `turns.grantedUntil` and `turns.grantedAmong`. A CRD that lacks `procedure` here lacks it in the
     /// spec too. `history`, `underWay` and `notifications` are only for people, and no rollout waits for them.
+    /// Only a status with `config` has `rollout.cause` and `rollout.configChangedAt`.
     pub fn outgrows_first_format(&self) -> bool {
         let of_turns = self.turns.iter().map(|turn| turn.cause);
         let of_a_failure = self.hook_failure.iter().map(|failure| failure.cause);

@@ -32,15 +32,7 @@
   resources: [events]
   verbs: [create, list]
 {{- if .Values.reload.enabled }}
-- apiGroups: [""]
-  resources: {{ toJson .Values.reload.kinds }}
-  verbs: [get, list, watch]
-- apiGroups: [apps]
-  resources: [deployments, statefulsets, daemonsets]
-  verbs: [get, list, watch, patch]
-- apiGroups: [apps]
-  resources: [replicasets]
-  verbs: [list]
+{{- include "ondelete.reloadRules" .Values.reload }}
 {{- end }}
 {{- if .Values.steps.exec }}
 - apiGroups: [""]
@@ -64,6 +56,47 @@
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get]
+{{- end }}
+{{- end }}
+
+{{/* Values that `helm upgrade --reuse-values` brings from an older release have no `workloads`. */}}
+{{- define "ondelete.reloadRules" -}}
+{{- $workloads := .workloads | default (list "deployments" "statefulsets" "daemonsets") }}
+{{- with without .kinds "secretproviderclasses" }}
+- apiGroups: [""]
+  resources: {{ toJson . }}
+  verbs: [get, list, watch]
+{{- end }}
+{{- if has "secretproviderclasses" .kinds }}
+- apiGroups: [secrets-store.csi.x-k8s.io]
+  resources: [secretproviderclasses]
+  verbs: [get, list, watch]
+- apiGroups: [secrets-store.csi.x-k8s.io]
+  resources: [secretproviderclasspodstatuses]
+  verbs: [list, watch]
+{{- end }}
+{{- with without $workloads "argorollouts" "cronjobs" }}
+- apiGroups: [apps]
+  resources: {{ toJson . }}
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- if has "deployments" $workloads }}
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [list]
+{{- end }}
+{{- if has "argorollouts" $workloads }}
+- apiGroups: [argoproj.io]
+  resources: [rollouts]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- if has "cronjobs" $workloads }}
+- apiGroups: [batch]
+  resources: [cronjobs]
+  verbs: [get, list, watch, patch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [create]
 {{- end }}
 {{- end }}
 
@@ -107,6 +140,13 @@
 {{- define "ondelete.nodeRules" -}}
 - apiGroups: [""]
   resources: [nodes]
+  verbs: [list, watch]
+{{- end }}
+
+{{/* Nor have Namespaces. */}}
+{{- define "ondelete.namespaceRules" -}}
+- apiGroups: [""]
+  resources: [namespaces]
   verbs: [list, watch]
 {{- end }}
 

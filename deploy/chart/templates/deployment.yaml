@@ -74,6 +74,21 @@ spec:
             {{- if .autoAll }}
             - --auto-reload-all
             {{- end }}
+            {{- with .workloads }}
+            - --reload-workloads={{ join "," . }}
+            {{- end }}
+            {{- if eq (toString .onCreate) "false" }}
+            - --reload-on-create=false
+            {{- end }}
+            {{- with .namespaceSelector }}
+            - {{ print "--namespace-selector=" . | quote }}
+            {{- end }}
+            {{- with .namespacesToIgnore }}
+            - {{ print "--namespaces-to-ignore=" (join "," .) | quote }}
+            {{- end }}
+            {{- with .resourceLabelSelector }}
+            - {{ print "--resource-label-selector=" . | quote }}
+            {{- end }}
             {{- end }}
             {{- end }}
             {{- if .Values.admission.enabled }}

@@ -43,6 +43,9 @@ metadata:
 {{- if .Values.zones }}
 {{- include "ondelete.grant" (dict "root" $ "name" (print $name "-zones") "namespace" "" "rules" "ondelete.nodeRules") }}
 {{- end }}
+{{- if and .Values.reload.enabled .Values.reload.namespaceSelector }}
+{{- include "ondelete.grant" (dict "root" $ "name" (print $name "-namespaces") "namespace" "" "rules" "ondelete.namespaceRules") }}
+{{- end }}
 {{- if .Values.admission.enabled }}
 {{- include "ondelete.grant" (dict "root" $ "name" (print $name "-admission") "namespace" "" "rules" "ondelete.admissionRules") }}
 {{- end }}

@@ -57,6 +57,7 @@ impl Evidence {
         let has_cause = pod.revision() != state.update_revision()
             || asks_for_restart(pod, set)
             || state.was_left_unready(pod)
+            || state.is_stale(pod)
             || state.is_departing(pod);
         ensure!(has_cause, "the pod was not outdated, and no restart was requested");
         ensure!(!is_held(pod), "the pod was held");

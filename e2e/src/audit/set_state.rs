@@ -71,6 +71,18 @@ impl<'a> SetState<'a> {
         !pod.holds("Ready") && turns.any(|turn| turn["podUid"] == pod.uid() && turn["cause"] == "LeftUnready")
     }
 
+    /// The policy covers `Config`, and has a change on record that came after the pod, or just before it. No change is
+    /// younger than five seconds.
+    pub fn is_stale(&self, pod: &Value) -> bool {
+        let second = |time: &Value| time.as_str()?.parse::<Timestamp>().ok().map(|time| time.as_second());
+        let covering = self.policy.filter(|policy| policy.items("/spec/covers").contains(&"Config".into()));
+        let changed = covering.and_then(|policy| second(&policy["status"]["config"]["changedAt"]));
+        let created = second(&pod["metadata"]["creationTimestamp"]);
+        changed
+            .zip(created)
+            .is_some_and(|(changed, created)| created < changed + 5 && changed + 5 <= self.now.as_second())
+    }
+
     /// Its set has been scaled down past it, under a policy that covers that.
     pub fn is_departing(&self, pod: &Value) -> bool {
         let covers = self.policy.is_some_and(|policy| policy.items("/spec/covers").contains(&"ScaleDowns".into()));

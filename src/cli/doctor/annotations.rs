@@ -106,10 +106,13 @@ fn never_seen(kind: WorkloadKind) -> Finding {
                 or that operator's flags leave out its kind or its namespace.";
     let mut fix =
         "helm upgrade ondelete deploy/chart -n ondelete-system --reuse-values --set reload.enabled=true".to_owned();
-    match kind {
-        WorkloadKind::Rollout => fix.push_str(",reload.argoRollouts=true"),
-        WorkloadKind::CronJob => fix.push_str(",reload.cronJobs=true"),
-        _ => {}
+    let further = match kind {
+        WorkloadKind::Rollout => Some("argorollouts"),
+        WorkloadKind::CronJob => Some("cronjobs"),
+        _ => None,
+    };
+    if let Some(further) = further {
+        fix.push_str(&format!(" --set 'reload.workloads={{deployments,statefulsets,daemonsets,{further}}}'"));
     }
     Finding { text: text.into(), fix }
 }

@@ -254,6 +254,23 @@ mod tests {
         assert_eq!(pod.trouble.as_deref(), Some("can't be scheduled: 0/3 nodes"));
     }
 
+    #[test]
+    fn the_latest_start_of_each_container_is_kept_whether_or_not_it_runs() {
+        let at = |second: u8| format!("2030-01-01T00:00:0{second}Z");
+        let ended = |second: u8| json!({"terminated": {"startedAt": at(second)}});
+        let never = json!({"terminated": {"startedAt": "1970-01-01T00:00:00Z"}});
+        let pod = containers(
+            &[json!({"name": "setup", "state": ended(1)})],
+            &[
+                json!({"name": "db", "state": {"running": {"startedAt": at(3)}}, "lastState": ended(2)}),
+                json!({"name": "looping", "state": {"waiting": {}}, "lastState": ended(4)}),
+                json!({"name": "new", "state": never}),
+            ],
+        );
+        let starts: Vec<_> = pod.starts.iter(pod.created).map(|(name, at)| (name, at.to_string())).collect();
+        assert_eq!(starts, [("setup", at(1)), ("db", at(3)), ("looping", at(4))]);
+    }
+
     fn annotated(annotations: Value, status: Value) -> PodView {
         let owners = json!([{"kind": "StatefulSet", "uid": "set", "controller": true}]);
         let object = json!({"metadata": {"annotations": annotations, "ownerReferences": owners}, "status": status});

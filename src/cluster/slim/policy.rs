@@ -112,6 +112,7 @@ mod tests {
     const LEFT_UNREADY: &str = include_str!("left-unready.json");
     const COVERED: &str = include_str!("covered.json");
     const WITH_PROCEDURE: &str = include_str!("with-procedure.json");
+    const WITH_CONFIG: &str = include_str!("with-config.json");
     const WITH_HISTORY: &str = include_str!("with-history.json");
 
     /// Defaults may be added, and nothing may be lost.
@@ -207,6 +208,15 @@ mod tests {
     }
 
     #[test]
+    fn a_record_of_the_configuration_and_its_rollout_are_read_whole() {
+        let stored: Value = serde_json::from_str(WITH_CONFIG).unwrap();
+        let policy = serde_json::from_str::<Slim<Policy>>(WITH_CONFIG).unwrap().view.unwrap();
+        assert_eq!(json!(policy.status), stored["status"]);
+        assert!(policy.covers(Coverage::Config) && !policy.status.open_rollout().unwrap().is_behind(&policy.status));
+        assert!(PolicyStatus { turns: Vec::new(), ..policy.status }.outgrows_first_format());
+    }
+
+    #[test]
     fn a_policy_of_a_later_release_still_covers_what_this_one_knows() {
         let later = COVERED.replace(r#""ScaleDowns", "NewPods""#, r#""Reboots""#);
         let policy = serde_json::from_str::<Slim<Policy>>(&later).unwrap().view.unwrap();
@@ -238,19 +248,30 @@ mod tests {
         let first: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
         let mut new: Vec<String> = paths(schema, true).difference(&paths(&first["status"], false)).cloned().collect();
         // These come and go as a whole.
-        let wholes =
-            ["history.", "newPods.", "notifications.", "placeRequest.", "procedure.", "scaleDowns.", "underWay."];
+        let wholes = [
+            "config.",
+            "history.",
+            "newPods.",
+            "notifications.",
+            "placeRequest.",
+            "procedure.",
+            "scaleDowns.",
+            "underWay.",
+        ];
         new.retain(|path| !wholes.iter().any(|whole| path.starts_with(whole)));
         // `outgrows_first_format` says why some are not checked.
         assert_eq!(
             new,
             [
+                "config",
                 "history",
                 "hookFailure.cause",
                 "newPods",
                 "notifications",
                 "placeRequest",
                 "procedure",
+                "rollout.cause",
+                "rollout.configChangedAt",
                 "scaleDowns",
                 "turns.beganStopped",
                 "turns.cause",

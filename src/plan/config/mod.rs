@@ -136,11 +136,11 @@ pub fn is_settled(status: &PolicyStatus, snapshot: &Snapshot) -> bool {
     resources.all(|resource| resource.digest().is_none_or(|digest| digest == resource.settled))
 }
 
-/// Notes that every pod has today's content.
+/// Notes that every pod has today's content. That says nothing of a set that is away, or of a dropped resource.
 pub fn settle(draft: &mut Draft) {
-    let resources =
-        draft.status.config.iter_mut().flat_map(|config| &mut config.sets).flat_map(|set| &mut set.resources);
-    for resource in resources {
+    let is_own = |record: &&mut SetConfig| own_workloads(draft.snapshot).any(|own| own.set.name == record.name);
+    let records = draft.status.config.iter_mut().flat_map(|config| &mut config.sets).filter(is_own);
+    for resource in records.flat_map(|record| &mut record.resources).filter(|resource| !resource.dropped) {
         if let Some(digest) = resource.digest().map(str::to_owned) {
             resource.settled = digest;
         }

@@ -304,3 +304,17 @@ fn covering_config_needs_the_flag() {
     let invalid = three().policy.compile(Capabilities { reload: false, ..Capabilities::ALL }).unwrap_err();
     assert!(invalid.to_string().contains("--reload"), "{invalid}");
 }
+
+#[test]
+fn content_that_no_pod_has_had_is_not_settled_by_a_policy_that_is_ready_without_it() {
+    let mut world = three();
+    world.write("B");
+    world.settle();
+    let mut other = SetView { name: "other".into(), uid: "other".into(), replicas: 0, ..world.sets[0].clone() };
+    other.labels.insert("app".into(), "db".into());
+    world.sets = vec![other];
+    world.policy.spec.target_ref = None;
+    world.edit(json!({"selector": {"matchLabels": {"app": "db"}}}));
+    world.settle().says("UpToDate", &[]);
+    assert_eq!(world.policy.status.config.unwrap().of_set("db").unwrap().resources[0].settled, "A");
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::world::{AUTO, SECRET, World, Write, pod, uses_both};
+use super::world::{AUTO, Pairs, SECRET, World, Write, pod, uses_both};
 use crate::reload::workload::WorkloadKind;
 
 const CLASS: &str = "secretproviderclass/vault";
@@ -126,7 +126,6 @@ fn pods_that_all_came_with_a_new_version_need_no_restart() {
 
 #[test]
 fn a_class_is_chosen_as_any_other_resource_is() {
-    type Pairs<'a> = &'a [(&'a str, &'a str)];
     let table: &[(Pairs, Pairs, usize)] = &[
         (&[("secretproviderclass.R/auto", "true")], &[], 1),
         (&[("secretproviderclass.R/reload", "va.*")], &[], 1),

@@ -5,5 +5,6 @@ mod kinds;
 mod marks;
 mod opting_in;
 mod property;
+mod reading;
 mod timing;
 pub mod world;

@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::world::{AUTO, CONFIG, SECRET, World, in_full, pod, uses_both};
-
-type Pairs<'a> = &'a [(&'a str, &'a str)];
+use super::world::{AUTO, CONFIG, Pairs, SECRET, World, in_full, pod, uses_both};
 
 /// Restarts after an edit of the ConfigMap, of the Secret, and of a Secret that is not referenced.
 fn restarts(world: &mut World) -> [usize; 3] {
@@ -50,7 +48,9 @@ fn each_annotation_selects_its_resources_on_the_workload_or_its_template() {
 fn each_kind_goes_by_the_template_unless_the_workload_chooses_for_it() {
     let exclusion = ("configmaps.exclude.R/reload", "other");
     let all = "--auto-reload-all";
-    let table: &[(&[&str], Pairs, Pairs, [usize; 3], usize)] = &[
+    // The flags, the annotations of the workload and of its template, the restarts and the Warnings.
+    type Row<'a> = (&'a [&'a str], Pairs<'a>, Pairs<'a>, [usize; 3], usize);
+    let table: &[Row] = &[
         (&[], &[exclusion], &[AUTO], [1, 1, 0], 0),
         (&[], &[("configmaps.exclude.R/reload", "app")], &[AUTO], [0, 1, 0], 0),
         (&[], &[("deployment.R/pause-period", "1m")], &[AUTO], [1, 1, 0], 0),

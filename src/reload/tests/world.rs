@@ -16,6 +16,8 @@ use crate::reload::source::{Source, SourceId};
 use crate::reload::survey::candidates;
 use crate::reload::workload::{Workload, WorkloadId, WorkloadKind};
 
+pub type Pairs<'a> = &'a [(&'a str, &'a str)];
+
 pub const AUTO: (&str, &str) = ("R/auto", "true");
 pub const SECRET: &str = "secret/db";
 pub const CONFIG: &str = "configmap/app";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use ondelete_e2e::objects::slots;
 use ondelete_e2e::wait::within;
-use ondelete_e2e::{Api, Kind, Object, POD, POLICY, Plane, SET, Signal, Value, json, policy};
+use ondelete_e2e::{Api, Object, POD, POLICY, Plane, SET, Signal, Value, json, policy};
 
 use crate::latency::Subject;
 use crate::memory::{Measured, PATIENCE};
@@ -68,14 +68,6 @@ pub async fn measure(report: &mut Report, at_scale: bool, largest: Option<usize>
     fleet.set_strategy(0..1000, json!({"type": "RollingUpdate"})).await;
     let among_others = fleet.start(0..0, &[]).await.peak_mib();
     report.add("Added peak memory, 10,000 pods of 1,000 RollingUpdate sets", among_others - idle, "MiB", Some(5.0));
-    let before = fleet.peak_with_reload().await;
-    fleet.add_secrets().await;
-    report.add(
-        "Added peak memory, 2,000 unrelated Secrets of 100 KiB, with --reload",
-        fleet.peak_with_reload().await - before,
-        "MiB",
-        Some(20.0),
-    );
 
     let Some(pods) = largest.filter(|pods| *pods > 10_000) else { return };
     fleet.set_strategy(0..1000, json!({"type": "OnDelete", "rollingUpdate": null})).await;
@@ -212,23 +204,5 @@ impl Fleet<'_> {
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
         operator.peak_mib()
-    }
-
-    async fn peak_with_reload(&self) -> f64 {
-        let operator = self.start(0..0, &["--reload"]).await;
-        operator.until_logged(|line| line.contains("following ConfigMaps"), 1).await;
-        operator.peak_mib()
-    }
-
-    /// The first hundred also hold the copy that `kubectl apply` leaves in their metadata.
-    async fn add_secrets(&self) {
-        let secrets = self.api.collection(Kind("v1", "Secret"));
-        let content = "s".repeat(100 * 1024);
-        each(0..2000, async |index| {
-            let annotations = (index < 100).then(|| json!({"kubectl.kubernetes.io/last-applied-configuration": content}));
-            let secret = json!({"metadata": {"name": format!("other-{index:04}"), "annotations": annotations}, "stringData": {"key": content}});
-            self.api.request("POST", &secrets, &secret).await;
-        })
-        .await;
     }
 }

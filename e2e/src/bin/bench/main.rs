@@ -5,6 +5,7 @@ mod latency;
 mod limits;
 mod memory;
 mod pods;
+mod reloads;
 mod report;
 mod rollouts;
 mod webhook;
@@ -22,7 +23,7 @@ struct Args {
     #[arg(long, value_name = "PODS")]
     largest: Option<usize>,
     /// Run only these parts
-    #[arg(long, value_delimiter = ',', default_value = "rollouts,limits,webhook,small,fleet")]
+    #[arg(long, value_delimiter = ',', default_value = "rollouts,limits,reloads,webhook,small,fleet")]
     parts: Vec<Part>,
     /// Write the JSON here, and not after the table
     #[arg(long, value_name = "FILE")]
@@ -38,6 +39,8 @@ enum Part {
     Rollouts,
     /// Many sets under one limit, and a freeze
     Limits,
+    /// Restarts after a change of configuration
+    Reloads,
     /// The admission webhook
     Webhook,
     /// Latency and memory with one set
@@ -60,6 +63,9 @@ fn main() -> anyhow::Result<()> {
     }
     if args.parts.contains(&Part::Limits) {
         limits::measure(&mut report);
+    }
+    if args.parts.contains(&Part::Reloads) {
+        reloads::measure(&mut report);
     }
     if args.parts.contains(&Part::Webhook) {
         webhook::measure(&mut report);

@@ -3,10 +3,15 @@
 mod bad_input;
 mod changes;
 mod commands;
+mod covered;
+mod covered_faults;
 mod deploy_tools;
 mod doctor;
 mod downtime;
+mod kinds;
 mod rights;
+mod scope;
+mod upgrade;
 
 use std::fs;
 
@@ -62,6 +67,34 @@ fn workload(t: &Scenario, kind: Kind, name: &str, from: (Kind, &str)) -> Value {
     let pool = json!({"replicas": null, "template": {"spec": {"nodeSelector": {"pool": t.namespace}}}});
     let spec = if kind == DAEMON_SET { merged(spec, pool) } else { spec };
     json!({"apiVersion": kind.0, "kind": kind.1, "metadata": {"name": name, "annotations": {AUTO: "true"}}, "spec": spec})
+}
+
+/// An OnDelete set called `db` with three Ready pods, which take their environment from the Secret `login`.
+async fn database(t: &Scenario, annotations: Value) -> Value {
+    t.apply(source(SECRET, "login", "first")).await;
+    let container = json!({"name": "main", "image": "app:1", "envFrom": [{"secretRef": {"name": "login"}}]});
+    let spec = merged(parallel(), json!({"template": {"spec": {"containers": [container]}}}));
+    let set = with_annotations(stateful_set("db", 3, spec), annotations);
+    t.apply(set.clone()).await;
+    t.wait_for_pods("db").await;
+    set
+}
+
+/// Gives `db` a policy that covers `Config`, and waits until that is Ready.
+async fn cover(t: &Scenario, spec: Value) {
+    t.apply(policy("db", merged(json!({"covers": ["Config"]}), spec))).await;
+    t.wait_until_done("db").await;
+}
+
+/// Writes the Secret `login`, and waits until the policy has seen that.
+async fn rotate(t: &Scenario, value: &str) {
+    let secret = t.apply(source(SECRET, "login", value)).await;
+    t.wait_until_judged("db", &secret).await;
+}
+
+/// The operator's writes to the spec or the metadata of a set.
+async fn writes_to_sets(t: &Scenario) -> usize {
+    t.landed(|request| request.is_write() && request.resource == "statefulsets").await.len()
 }
 
 fn with_spec(workload: Value, spec: Value) -> Value {

@@ -35,11 +35,17 @@ fn no_value_and_no_unkeyed_digest_gets_out_even_at_trace_level() {
         assert_told_once(t, "web", "ConfigChanged", &["Secret login"]).await;
 
         let doctor = t.cli(&["doctor", "deploy/web"]).await;
+        t.apply(with_annotations(workload(t, SET, "db", (SECRET, "login")), json!({}))).await;
+        t.patch(SET, "db", json!({"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}})).await;
+        cover(t, json!({})).await;
         let mut public = format!("{}{}{}{doctor:?}", operator.logs(), operator.stdout(), operator.metrics().await);
         for request in t.requests().await.iter().filter(|request| request.resource != "secrets") {
             public += &format!("{} {} {}", request.uri, request.body, request.response);
         }
-        assert_has(&public, &["config-record", "config-digest", "ondelete_config_restarts_total", "Secret login"]);
+        assert_has(
+            &public,
+            &["config-record", "config-digest", "ondelete_config_restarts_total", "Secret login", "spans"],
+        );
         let key = t.get(SECRET, "ondelete-reload-key").await.text("/data/key").to_owned();
         for telltale in values.into_iter().flat_map(telltales).chain([key]) {
             assert!(!public.contains(&telltale), "{telltale} got out");
@@ -90,14 +96,24 @@ fn the_chart_value_and_the_component_give_the_same_rules_and_flag() {
     let folder = scratch("overlay");
     run_blocking(Command::new("cp").arg("-RL").arg(repository("deploy")).arg(&folder)).unwrap();
     for (base, scope) in [("deploy/base", ""), ("deploy/namespace-only", ",watchNamespaces={ondelete-system}")] {
-        for (enabled, components) in [(false, json!([])), (true, json!(["deploy/components/reload"]))] {
+        let built_in = "deployments,statefulsets,daemonsets";
+        for (names, more) in [
+            (&[][..], String::new()),
+            (&["reload"], String::new()),
+            (&["reload", "reload-argo-rollouts"], format!(",reload.workloads={{{built_in},argorollouts}}")),
+            (&["reload", "reload-cron-jobs"], format!(",reload.workloads={{{built_in},cronjobs}}")),
+            (&["reload", "reload-secrets-store"], ",reload.kinds={configmaps,secrets,secretproviderclasses}".into()),
+            (&["reload", "reload-namespaces"], ",reload.namespaceSelector=team:db".into()),
+        ] {
+            let enabled = !names.is_empty();
+            let components: Vec<String> = names.iter().map(|name| format!("deploy/components/{name}")).collect();
             let overlay = json!({"namespace": "ondelete-system", "resources": [base], "components": components});
             fs::write(folder.join("kustomization.yaml"), overlay.to_string()).unwrap();
             let kustomized = grants(&run_blocking(tools::kubectl().command().arg("kustomize").arg(&folder)).unwrap());
-            let values = format!("crd.install=false,reload.enabled={enabled}{scope}");
+            let values = format!("crd.install=false,reload.enabled={enabled}{scope}{more}");
             let arguments = ["template", "ondelete", "deploy/chart", "-n", "ondelete-system", "--set", &values];
             let mut template = product::command(&tools::helm().path(), &folder.join("no-cluster"), &arguments);
-            assert_eq!(grants(&run_blocking(template.current_dir(&folder)).unwrap()), kustomized, "{base}");
+            assert_eq!(grants(&run_blocking(template.current_dir(&folder)).unwrap()), kustomized, "{base} {names:?}");
             assert_eq!((kustomized.0.concat().contains("secrets"), kustomized.1), (enabled, enabled), "{base}");
         }
     }

@@ -28,15 +28,19 @@ impl<'a, S: Server> Trial<'a, S> {
 
     /// Waits for the cluster, and starts an operator that has the webhook and may run commands and read Secrets.
     pub async fn without_a_policy(t: &'a Scenario, server: &'a S) -> Self {
-        let identity = t.webhook_identity("operator").await;
+        Self::with_flags(t, server, &t.webhook_identity("operator").await, &[]).await
+    }
+
+    /// The same, with further flags for the operator.
+    pub async fn with_flags(t: &'a Scenario, server: &'a S, identity: &Identity, flags: &[&str]) -> Self {
         if is_a_draft() {
             let verbs = ["get", "list", "watch"];
             let read = json!({"apiGroups": ["ondelete.dev"], "resources": ["rolloutprocedures"], "verbs": verbs});
-            t.grant(&identity, Scope::Cluster, &[cluster_rules(), vec![read]].concat()).await;
+            t.grant(identity, Scope::Cluster, &[cluster_rules(), vec![read]].concat()).await;
             t.within("").apply(Self::procedure()).await;
         }
         let service = Service::start().await;
-        let replica = service.replica(t, &identity.kubeconfig, &["--allow-exec"]).await;
+        let replica = service.replica(t, &identity.kubeconfig, &[&["--allow-exec"], flags].concat()).await;
         service.route_to(&[&replica]);
         t.wait_until_reached().await;
         let trial = Self { t, server, set: server.members().set, replica, _service: service };

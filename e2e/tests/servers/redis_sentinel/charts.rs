@@ -19,7 +19,7 @@ pub const PASSWORD: &str = "open*sesame;$HOME";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Chart {
-    /// Members announce their pods' addresses, and have no password.
+    /// Members announce their pods' addresses, and have no password but that of the user `app`.
     None,
     /// DandyDeveloper's redis-ha with `auth`. Members announce Services, and the image has BusyBox.
     RedisHa,
@@ -65,7 +65,11 @@ impl Chart {
 
     /// What the chart gives to the containers of Redis and of Sentinel. It is all that the procedure may use.
     async fn variables(self, t: &Scenario, pki: &Pki) -> [Value; 2] {
-        t.apply(secret("redis", json!({"auth": self.password(), "sentinel": self.sentinel_password()}))).await;
+        t.apply(secret(
+            "redis",
+            json!({"auth": self.password(), "sentinel": self.sentinel_password(), "app": "first-sesame"}),
+        ))
+        .await;
         let auth = secret_variable("AUTH", "redis", "auth");
         let bitnami = |prefix: &str| {
             json!([
@@ -76,7 +80,7 @@ impl Chart {
             ])
         };
         match self {
-            Self::None => [json!([]), json!([])],
+            Self::None => [json!([secret_variable("APP_PASSWORD", "redis", "app")]), json!([])],
             Self::RedisHa => [json!([auth]), json!([auth])],
             Self::RedisHaWithTls => {
                 [json!([auth]), json!([auth, secret_variable("SENTINELAUTH", "redis", "sentinel")])]

@@ -9,7 +9,7 @@ use charts::{Chart, PASSWORD};
 use ondelete_e2e::*;
 use server::Redis;
 
-use crate::harness::{Trial, heavy, light, measure_bare};
+use crate::harness::{Server, Trial, heavy, light, measure_bare, patiently, secret, under_writes};
 use crate::situations;
 
 async fn three(t: &Scenario) -> Redis {
@@ -72,6 +72,40 @@ fn a_sentinel_that_comes_back_with_a_new_id_holds_the_rollout_until_the_others_a
 #[test]
 fn it_serves_while_a_native_sidecar_keeps_every_pod_unready() {
     light(async |t| situations::serve_beside_crashing_proxies(t, "redis", Placement::Native, three).await);
+}
+
+#[test]
+fn a_rotated_secret_reaches_every_pod_while_the_manifest_is_put_back_again_and_again() {
+    light(async |t| {
+        let redis = three(t).await;
+        let identity = t.webhook_identity("operator").await;
+        let rules = [webhook::namespace_rules(), identity::component_rules("reload")].concat();
+        t.grant(&identity, Scope::Namespace(&t.namespace), &rules).await;
+        let trial = Trial::with_flags(t, &redis, &identity, &["--reload"]).await;
+        trial.apply(json!({"covers": ["Config"]})).await;
+        t.patch(SET, "redis", json!({"metadata": {"annotations": {"reloader.stakater.com/auto": "true"}}})).await;
+        let set = t.get(SET, "redis").await;
+        let metadata = json!({"name": "redis", "annotations": set["metadata"]["annotations"]});
+        let manifest = json!({"apiVersion": SET.0, "kind": SET.1, "metadata": metadata, "spec": set["spec"]});
+
+        let rotate = async {
+            let rotated = t.apply(secret("redis", json!({"app": "second-sesame"}))).await;
+            t.wait_until_judged("redis", &rotated).await;
+            patiently("the end of the rollout", async || {
+                t.request("PUT", &t.path(SET, "redis"), &manifest).await;
+                t.get(POLICY, "redis").await.holds("Ready")
+            })
+            .await;
+        };
+        trial.assert_graceful(&under_writes(&redis, rotate).await).await;
+        for ordinal in 0..3 {
+            assert_eq!(redis.ask(ordinal, "AUTH app second-sesame").await.as_deref(), Some("OK"));
+            assert_eq!(redis.ask(ordinal, "AUTH app first-sesame").await, None);
+        }
+        let writes = t.requests().await.into_iter().filter(|request| request.is_write());
+        assert_eq!(writes.filter(|request| request.resource.starts_with("statefulsets")).count(), 0);
+        trial.assert_never_shown(&redis.secrets()).await;
+    });
 }
 
 #[test]

@@ -38,7 +38,7 @@ impl Redis {
         Resp::open(self.members.addresses[ordinal], 6379, self.tls.as_ref(), self.chart.password()).await
     }
 
-    async fn ask(&self, ordinal: usize, command: &str) -> Option<String> {
+    pub async fn ask(&self, ordinal: usize, command: &str) -> Option<String> {
         self.connect(ordinal).await?.ask(command).await
     }
 

@@ -45,6 +45,7 @@ else
   set -- --appendonly yes --repl-diskless-sync-delay 0 --replica-announce-ip "$announced"
   [ "$master" = "$announced" ] || set -- "$@" --replicaof "$master" 6379
   [ -z "$SERVER_PASSWORD" ] || set -- "$@" --requirepass "$SERVER_PASSWORD" --masterauth "$SERVER_PASSWORD"
+  [ -z "${APP_PASSWORD:-}" ] || set -- "$@" --user app on ">$APP_PASSWORD" +ping
   [ "$ANNOUNCE" != service ] || set -- "$@" --min-replicas-to-write 1 --min-replicas-max-lag 5
 fi
 
