@@ -259,14 +259,14 @@ mod tests {
         let at = |second: u8| format!("2030-01-01T00:00:0{second}Z");
         let ended = |second: u8| json!({"terminated": {"startedAt": at(second)}});
         let never = json!({"terminated": {"startedAt": "1970-01-01T00:00:00Z"}});
-        let pod = containers(
-            &[json!({"name": "setup", "state": ended(1)})],
-            &[
-                json!({"name": "db", "state": {"running": {"startedAt": at(3)}}, "lastState": ended(2)}),
-                json!({"name": "looping", "state": {"waiting": {}}, "lastState": ended(4)}),
-                json!({"name": "new", "state": never}),
+        let pod = pod(json!({
+            "initContainerStatuses": [{"name": "setup", "state": ended(1)}],
+            "containerStatuses": [
+                {"name": "db", "state": {"running": {"startedAt": at(3)}}, "lastState": ended(2)},
+                {"name": "looping", "state": {"waiting": {}}, "lastState": ended(4)},
+                {"name": "new", "state": never},
             ],
-        );
+        }));
         let starts: Vec<_> = pod.starts.iter(pod.created).map(|(name, at)| (name, at.to_string())).collect();
         assert_eq!(starts, [("setup", at(1)), ("db", at(3)), ("looping", at(4))]);
     }

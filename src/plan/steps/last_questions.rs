@@ -11,7 +11,7 @@ use super::skips::SkipScope;
 use super::{before_pod, gates, subject};
 use crate::api::Turn;
 use crate::backoff::after;
-use crate::plan::slots::Place;
+use crate::plan::slots::{Place, all_slots};
 use crate::plan::{Draft, Reason, RemovalOutcome, Target, safety};
 use crate::policy::{Action, Step};
 
@@ -90,7 +90,9 @@ fn gates_to_ask_again(draft: &Draft, targets: &[Target], place: Place, turn: &Tu
     let was_withdrawn = draft.observations.removal(&turn.pod_uid) == Some(&RemovalOutcome::Withdrawn);
     let is_retry = turn.removal_is_on_record() || was_withdrawn;
     let no_hook_has_run = turn.hooks.done.iter().all(|hook| draft.is_skipped(&SkipScope::of_turn(turn), hook));
-    let has_only_waited = no_hook_has_run && draft.now > after(turn.removal_at.0, FRESH);
+    // Someone else may have taken that pod since the gates have answered.
+    let another_is_down = all_slots(targets).any(|slot| !slot.busy() && !slot.ready() && !slot.impaired());
+    let has_only_waited = no_hook_has_run && (another_is_down || draft.now > after(turn.removal_at.0, FRESH));
     let renews_after_hooks = turn.grants(&turn.pod_uid, draft.now) && !no_hook_has_run;
     let asks_all = (is_retry || has_only_waited) && !renews_after_hooks && !targets[place].is_stopped_by_hooks();
     let mut gates = gates::due(draft, targets, place);

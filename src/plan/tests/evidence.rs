@@ -123,3 +123,16 @@ fn a_hook_that_was_skipped_does_not_excuse_the_gates_of_a_turn_that_has_waited()
     world.wait(60).says("GateFailed", &[]);
     assert_eq!(world.removed, NONE);
 }
+
+#[test]
+fn the_gates_are_asked_again_if_another_pod_goes_down_as_the_turn_opens() {
+    let mut world = World::store_of(Shape::Parallel, &[Old(Ready), New(Ready), New(Ready), New(Ready), Old(Ready)]);
+    world.edit(json!({"maxUnavailable": 2}));
+    while world.policy.status.turns.is_empty() {
+        world.step();
+    }
+    world.vanish(2);
+    world.app.failing = vec!["whole"];
+    world.wait(60);
+    assert_eq!(world.removed, NONE);
+}
