@@ -51,10 +51,14 @@ pub fn parse(list: &str) -> (Vec<Listed>, Option<String>) {
     (all, fault)
 }
 
+fn is_plain(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+}
+
 impl Listed {
     /// `None` if it is not a regular expression. What it took to compile is added to `compiled`.
     fn parse(text: &str, compiled: &mut usize) -> Option<Self> {
-        if text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        if is_plain(text) {
             return Some(Self { text: text.to_owned(), pattern: None });
         }
         // It is compiled alone first, or `a)|(b` would slip out of the anchors.
@@ -63,6 +67,11 @@ impl Listed {
         alone.ok()?;
         let pattern = RegexBuilder::new(&format!("^(?:{text})$")).size_limit(1 << 18).build().ok()?;
         Some(Self { text: text.to_owned(), pattern: Some(pattern) })
+    }
+
+    /// Whether it can be meant as a name. A dot in one still matches any character.
+    pub fn is_a_name(&self) -> bool {
+        self.text.split('.').all(|label| !label.is_empty() && is_plain(label))
     }
 
     pub fn matches(&self, name: &str) -> bool {

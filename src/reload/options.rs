@@ -18,6 +18,8 @@ pub struct ReloadOptions {
     pub reload: bool,
     /// Treat every workload as annotated, unless it has reloader.stakater.com/auto: "false"
     #[arg(long, env = "ONDELETE_AUTO_RELOAD_ALL", value_parser = BoolishValueParser::new())]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, value_name = "BOOL")]
+    #[arg(default_value = "false", default_missing_value = "true")]
     pub auto_reload_all: bool,
     /// What a restart changes in the pod template
     #[arg(long, env = "ONDELETE_RELOAD_STRATEGY", default_value = "annotations", value_name = "STRATEGY")]

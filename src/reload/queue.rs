@@ -4,7 +4,8 @@
 //! gives it back at its end, so no workload is reconciled twice at once.
 //!
 //! One source may have hundreds of workloads. So after its change, a workload is not even read until a restart could
-//! follow: the delay and the least interval have passed, and the [`Line`] has called it.
+//! follow: the delay and the least interval have passed, and the [`Line`] has called it. Only a change that
+//! could be gone by then is read at once.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -15,9 +16,11 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::ReloadOptions;
+use super::decide::Memory;
 use super::line::Line;
 use super::reconcile::State;
-use super::workload::WorkloadId;
+use super::source::{SourceId, SourceKind};
+use super::workload::{WorkloadId, WorkloadKind};
 use crate::cluster::ApiError;
 
 /// A source that is rewritten without end is read no more often than this.
@@ -53,6 +56,8 @@ struct Entry {
     ask_at: Option<Instant>,
     /// When a source first changed since the last reconcile began.
     changed_at: Option<Timestamp>,
+    /// The sources that have changed since then.
+    changed: BTreeSet<SourceId>,
     /// The versions of the workload that its watch has brought during a reconcile.
     versions: Vec<u64>,
     /// No reconcile starts before this.
@@ -91,17 +96,20 @@ impl Queue {
         }
     }
 
-    pub fn source_changed(&mut self, id: &WorkloadId, now: Timestamp) {
+    pub fn source_changed(&mut self, id: &WorkloadId, source: &SourceId, now: Timestamp) {
         let entry = self.entry(id);
-        if entry.changed_at.is_none() {
-            entry.changed_at = Some(now);
-            self.plan_to_ask(id);
+        entry.changed_at.get_or_insert(now);
+        if entry.changed.insert(source.clone()) {
+            self.plan_the_read(id);
         }
     }
 
-    fn plan_to_ask(&mut self, id: &WorkloadId) {
+    fn plan_the_read(&mut self, id: &WorkloadId) {
         let Some(entry) = self.entries.get_mut(id) else { return };
         let Some((state, changed_at)) = entry.state.as_ref().zip(entry.changed_at) else { return };
+        if !entry.changed.iter().all(|source| can_wait(id, source, &state.memory)) {
+            return self.wake(id, Instant::now());
+        }
         let end = |start: Timestamp, span: Duration| start.saturating_add(span).unwrap_or(Timestamp::MAX);
         let last_restart = state.memory.record.as_ref().and_then(|record| record.restarted_at);
         let rested_at = last_restart.map(|last| end(last, self.min_interval));
@@ -139,6 +147,7 @@ impl Queue {
             }
             let mut state = entry.state.take()?;
             let changed_at = entry.changed_at.take();
+            entry.changed.clear();
             state.memory.pending_since = state.memory.pending_since.or(changed_at);
             return Some((id, state));
         }
@@ -181,9 +190,23 @@ impl Queue {
             line.forget(id);
             return;
         }
-        self.plan_to_ask(id);
+        self.plan_the_read(id);
         self.file(id);
     }
+}
+
+/// Whether a later read would find all that one now would.
+fn can_wait(id: &WorkloadId, source: &SourceId, memory: &Memory) -> bool {
+    // A CronJob may be suspended only for now, and a version of a class may be gone only for now.
+    if id.kind == WorkloadKind::CronJob || source.kind == SourceKind::SecretProviderClass {
+        return memory.pending_since.is_some() && has_a_baseline(source, memory);
+    }
+    has_a_baseline(source, memory)
+}
+
+/// The first read of a source gives its baseline, which would swallow an edit before it.
+fn has_a_baseline(source: &SourceId, memory: &Memory) -> bool {
+    memory.record.as_ref().is_some_and(|record| record.has_content_of(source))
 }
 
 fn rest_after(failures: usize) -> Duration {
@@ -200,8 +223,7 @@ pub fn instant_of(moment: Timestamp) -> Instant {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::reload::tests::world::options;
-    use crate::reload::workload::WorkloadKind;
+    use crate::reload::tests::world::{id, options};
 
     #[test]
     fn rests_grow_from_half_a_second_to_half_a_minute() {
@@ -243,15 +265,41 @@ mod tests {
         }
     }
 
+    fn with_a_record(workload: &WorkloadId) -> Queue {
+        let items =
+            r#"{"items": {"secret/db/a": ["1", 1], "secret/gone": ["", 0], "secretproviderclass/c": ["1", 1]}}"#;
+        let mut queue = Queue::new(&options(&[]));
+        queue.entry(workload).state.as_mut().unwrap().memory.record = serde_json::from_str(items).unwrap();
+        queue
+    }
+
+    #[test]
+    fn a_change_that_a_later_read_could_miss_is_read_at_once() {
+        let cron_job = WorkloadId { kind: WorkloadKind::CronJob, ..web() };
+        let table = [
+            (web(), "secret/db", false),
+            (web(), "secret/new", true),
+            (web(), "secret/gone", true),
+            (web(), "secretproviderclass/c", true),
+            (cron_job, "secret/db", true),
+        ];
+        for (workload, source, is_read) in table {
+            let mut queue = with_a_record(&workload);
+            queue.source_changed(&workload, &id("secret/db"), Timestamp::now());
+            queue.source_changed(&workload, &id(source), Timestamp::now());
+            assert_eq!(queue.take_due(&mut Line::new(0)).is_some(), is_read, "{source}");
+        }
+    }
+
     #[test]
     fn a_workload_in_line_is_not_read_until_it_is_called() {
-        let mut queue = Queue::new(&options(&[]));
+        let mut queue = with_a_record(&web());
         let mut line = Line::new(1);
         let now = Timestamp::now();
         let long_ago = now - Duration::from_secs(10);
         line.note_restart(&web(), now);
         for _ in 0..3 {
-            queue.source_changed(&web(), long_ago);
+            queue.source_changed(&web(), &id("secret/db"), long_ago);
             assert!(queue.take_due(&mut line).is_none() && queue.next_due().is_none());
         }
         assert_eq!(line.call(now + Duration::from_secs(60)), [web()]);

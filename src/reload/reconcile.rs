@@ -30,6 +30,8 @@ pub struct State {
     pub memory: Memory,
     /// The resource version of its last patch, if that was stored as it was sent. The watch then has no news with it.
     pub written: Option<u64>,
+    /// The name of the last Job that it has started. That may be done and deleted before its patch lands.
+    started: Option<Value>,
     /// How often the record was written again after something had removed it.
     rewrites: u32,
     /// The earliest moment for the next such write.
@@ -125,10 +127,13 @@ async fn carry_out(
         if is_rewrite && let Some(rewrite_at) = state.rewrite_at.filter(|moment| *moment > now) {
             wake_at = Some(wake_at.map_or(rewrite_at, |other| other.min(rewrite_at)));
         } else {
-            let outcome = write(reloader, id, job.as_ref(), &patch).await;
-            // A write that went unanswered may have landed, so only a refusal does not count.
-            if restarts && !matches!(outcome, Err(ApiError::Refused { .. } | ApiError::Forbidden(_))) {
-                reloader.line().note_restart(id, Timestamp::now());
+            // The Job comes first, since the record in the patch says that the change is dealt with.
+            if let Some(job) = &job {
+                start_once(reloader, id, job, state).await?;
+            }
+            let outcome = write(reloader, id, &patch).await;
+            if restarts && job.is_none() {
+                count_restart(reloader, id, outcome.as_ref().err());
             }
             state.written = version_if_intact(&outcome?, &memory);
             state.rewrite_at = None;
@@ -153,16 +158,31 @@ async fn carry_out(
     Ok(wake_at)
 }
 
-/// The Job comes first, since the record in the patch says that the change is dealt with.
-async fn write(reloader: &Reloader, id: &WorkloadId, job: Option<&Value>, patch: &Value) -> Result<Workload, ApiError> {
-    let writer = &reloader.writer;
-    if let Some(job) = job {
-        match writer.create(JOBS.within(Some(&id.namespace)), job).await {
-            // An earlier try has created it.
-            Err(error) if error.is_conflict() => {}
-            outcome => outcome?,
-        }
+/// A write that went unanswered may have landed, so only a refusal does not count.
+fn count_restart(reloader: &Reloader, id: &WorkloadId, error: Option<&ApiError>) {
+    if !matches!(error, Some(ApiError::Refused { .. } | ApiError::Forbidden(_))) {
+        reloader.line().note_restart(id, Timestamp::now());
     }
+}
+
+async fn start_once(reloader: &Reloader, id: &WorkloadId, job: &Value, state: &mut State) -> Result<(), ApiError> {
+    let name = &job["metadata"]["name"];
+    if state.started.as_ref() == Some(name) {
+        return Ok(());
+    }
+    let outcome = reloader.writer.create(JOBS.within(Some(&id.namespace)), job).await;
+    count_restart(reloader, id, outcome.as_ref().err());
+    match outcome {
+        // An earlier try has created it.
+        Err(error) if error.is_conflict() => {}
+        outcome => outcome?,
+    }
+    state.started = Some(name.clone());
+    Ok(())
+}
+
+async fn write(reloader: &Reloader, id: &WorkloadId, patch: &Value) -> Result<Workload, ApiError> {
+    let writer = &reloader.writer;
     match id.kind {
         // A custom resource takes no strategic merge patch.
         WorkloadKind::Rollout => writer.merge(id.address(), patch).await,

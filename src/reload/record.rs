@@ -50,6 +50,12 @@ impl Record {
     pub fn parsed_items(&self) -> impl Iterator<Item = Item> {
         self.items.keys().filter_map(|name| Item::parse(name))
     }
+
+    /// Whether it has items of this source, and content for each.
+    pub fn has_content_of(&self, source: &SourceId) -> bool {
+        let mut own = self.parsed_items().filter(|item| item.source == *source).peekable();
+        own.peek().is_some() && own.all(|item| self.items.get(&item.name()).is_some_and(|entry| !entry.is_absent()))
+    }
 }
 
 impl Entry {

@@ -163,7 +163,7 @@ impl Reloader {
                 let concerned = workloads.within(&namespace).filter(|(_, interest)| interest.concerns(&source));
                 let now = Timestamp::now();
                 for (id, _) in concerned.filter(is_followed) {
-                    queue.source_changed(id, now);
+                    queue.source_changed(id, &source, now);
                 }
             }
             Change::Workload { id, version, mattered } => {

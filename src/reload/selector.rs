@@ -40,7 +40,8 @@ pub fn parse(text: &str) -> Result<Selector, ScopeError> {
         return Err(ScopeError::TooLong);
     }
     let mut expressions: Vec<Expression> = Vec::new();
-    let mut rest = text.trim();
+    // Reloader's chart passes a selector in quotes.
+    let mut rest = text.trim().trim_matches('"');
     while !rest.is_empty() {
         let refusal = || ScopeError::NotASelector(excerpt(rest, 80));
         let term = TERM.captures(rest).ok_or_else(refusal)?;
@@ -86,6 +87,7 @@ mod tests {
             "team",
             "team=db",
             "team==db",
+            "\"team in (db,web)\"",
             "team:db",
             "team: db",
             "team:*",

@@ -136,7 +136,7 @@ impl Wishes {
     /// The sources that its lists name without an expression.
     pub fn named(&self) -> impl Iterator<Item = SourceId> {
         SourceKind::ALL.into_iter().flat_map(|kind| {
-            let literal = self.listed(kind).iter().filter(|listed| listed.pattern.is_none());
+            let literal = self.listed(kind).iter().filter(|listed| listed.is_a_name());
             literal.map(move |listed| SourceId { kind, name: listed.text.clone() })
         })
     }

@@ -103,9 +103,12 @@ fn only_resources_with_the_selected_labels_count_and_gaining_them_restarts_nothi
 #[test]
 fn a_listed_resource_that_is_created_restarts_unless_the_flag_says_no() {
     for (flags, expected) in [(&[][..], 1), (&["--reload-on-create"], 1), (&["--reload-on-create=false"], 0)] {
-        let mut world = World::new(&[("secret.R/reload", "later")], uses_both(), flags);
-        world.create("secret/later", "first");
-        assert_eq!((world.settle(), world.restarts_after_edit("secret/later")), (expected, 1), "{flags:?}");
+        for name in ["later", "tls.example.com"] {
+            let mut world = World::new(&[("secret.R/reload", name)], uses_both(), flags);
+            let secret = format!("secret/{name}");
+            world.create(&secret, "first");
+            assert_eq!((world.settle(), world.restarts_after_edit(&secret)), (expected, 1), "{name} {flags:?}");
+        }
     }
 }
 
@@ -113,6 +116,8 @@ fn a_listed_resource_that_is_created_restarts_unless_the_flag_says_no() {
 fn flags_widen_and_narrow_what_counts() {
     let table: &[(&str, Pairs, [usize; 3])] = &[
         ("--auto-reload-all", &[], [1, 1, 0]),
+        ("--auto-reload-all=true", &[], [1, 1, 0]),
+        ("--auto-reload-all=false", &[], [0, 0, 0]),
         ("--auto-reload-all", &[("R/auto", "false")], [0, 0, 0]),
         ("--auto-reload-all", &[("secret.R/auto", "false")], [1, 0, 0]),
         ("--reload-kinds=configmaps", &[AUTO, ("secret.R/reload", "db.*")], [1, 0, 0]),

@@ -65,6 +65,25 @@ fn one_change_starts_one_job_of_an_annotated_cron_job_that_is_not_suspended() {
 }
 
 #[test]
+fn a_job_is_not_started_again_while_the_patch_of_its_cron_job_is_refused() {
+    scenario(async |t| {
+        t.apply(source(SECRET, "login", "1")).await;
+        t.apply(cron_job(t, "report", json!({AUTO: "true"}), false)).await;
+        let proxy = Proxy::start(t, &identity_with(t, "reload-cron-jobs").await).await;
+        let flags = ["--reload", "--reload-workloads=cronjobs"];
+        proxy.operator(t, &[&flags[..], &QUICK].concat()).await.wait_for_log(FOLLOWING).await;
+        recorded(t, CRON_JOB, "report").await;
+
+        proxy.inject(|call| (call.verb == "patch" && call.resource == "cronjobs").then_some(Fault::Refuse(403)));
+        t.apply(source(SECRET, "login", "2")).await;
+        until("a second try", async || proxy.faulted().len() >= 2).await;
+        proxy.heal();
+        assert_told_once(t, "report", "ConfigChanged", &["Started Job"]).await;
+        assert_eq!(proxy.calls().iter().filter(|call| call.resource == "jobs").count(), 1);
+    });
+}
+
+#[test]
 fn argo_rollouts_are_picked_up_when_their_crd_appears_and_restart_by_their_strategy() {
     scenario_on(Cluster::Private, async |t| {
         let flags = ["--reload-workloads=deployments,argorollouts", "--reload-strategy=env-vars"];
