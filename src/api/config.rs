@@ -101,8 +101,11 @@ impl FollowedResource {
         format!("{} {}", self.kind, self.name)
     }
 
-    /// Today's digest. `None` if there is no content, which is no change: nobody wants pods to lose theirs.
+    /// Today's digest. `None` if it has been deleted, which is no change: nobody wants pods to lose their content.
+    /// But to delete it is the only way to take its creation back.
     pub fn digest(&self) -> Option<&str> {
-        self.spans.last().map(|span| span.digest.as_str()).filter(|digest| !digest.is_empty())
+        let last = self.spans.last()?.digest.as_str();
+        let is_deleted = last.is_empty() && self.resource_version.is_empty();
+        (!is_deleted || self.settled.is_empty()).then_some(last)
     }
 }

@@ -135,7 +135,7 @@ fn outstanding(reports: &[Report]) -> String {
 fn verified(report: &Report) -> String {
     let stale =
         if report.stale_revision { "; its currentRevision is behind, which `ondelete repair` corrects" } else { "" };
-    let config = if report.covers_config() { ", with the present configuration" } else { "" };
+    let config = if report.covers_config() { ", and its policy finds none stale" } else { "" };
     format!("{} is verified: {1}/{1} pods run {2}{config}{stale}", report.name, report.replicas, report.update_revision)
 }
 

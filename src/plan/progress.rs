@@ -158,10 +158,15 @@ fn same_specs(draft: &Draft) -> bool {
     fn identity(target: &TargetStatus) -> (&str, i64, &str) {
         (&target.uid, target.observed_generation, &target.update_revision)
     }
+    fn lacks_config(status: &PolicyStatus) -> bool {
+        status.config.iter().flat_map(|config| &config.sets).any(|set| set.missing.is_some())
+    }
     let policy = &draft.snapshot.policy;
     // Content that never rests does not start the clock again with each change.
     let changing_since = |status: &PolicyStatus| status.config.as_ref().and_then(|config| config.changing_since);
+    let is_mended = lacks_config(&policy.status) && !lacks_config(&draft.status);
     !draft.snapshot.is_edited()
+        && !is_mended
         && changing_since(&policy.status) == changing_since(&draft.status)
         && policy.status.targets.iter().map(identity).eq(draft.status.targets.iter().map(identity))
 }

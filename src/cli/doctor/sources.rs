@@ -88,7 +88,7 @@ impl SourceCheck<'_> {
         let is_followed = !source.is_ignored() && !self.evidence.wishes.excludes(id);
         let mut fact = match self.evidence.covered() {
             _ if id.kind == SourceKind::SecretProviderClass => "only a rotation by the driver counts".to_owned(),
-            Some(report) if is_followed => self.ask_the_policy(report, findings),
+            Some(report) if is_followed => self.ask_the_policy(report, source, findings),
             _ => self.compare_with_pods(source, findings),
         };
         if source.immutable {
@@ -104,7 +104,7 @@ impl SourceCheck<'_> {
     }
 
     /// The policy goes by content, and so knows better than the times of the writes.
-    fn ask_the_policy(&self, report: &Report, findings: &mut Vec<Finding>) -> String {
+    fn ask_the_policy(&self, report: &Report, source: &Source, findings: &mut Vec<Finding>) -> String {
         let title = self.id.to_string();
         let args = self.evidence.workload_args();
         if report.unjudged.contains(&title) {
@@ -114,6 +114,11 @@ impl SourceCheck<'_> {
         }
         let stale = report.pods.iter().filter(|pod| pod.stale_config.contains(&title));
         let names: Vec<&str> = stale.map(|pod| pod.name.as_str()).collect();
+        // The policy takes the first content that it sees for that of all pods.
+        let was_too_late = report.never_changed.get(&title).is_some_and(|seen| self.last_change(source) <= Some(*seen));
+        if names.is_empty() && was_too_late {
+            return format!("its policy follows it; {}", self.compare_with_pods(source, findings));
+        }
         if names.is_empty() {
             return "its policy follows it, and finds no pod stale".to_owned();
         }
@@ -174,10 +179,12 @@ impl SourceCheck<'_> {
             format!(" It has {IGNORE}, so it restarts nothing.")
         } else if wishes.excludes(self.id) {
             " The workload excludes it from restarts.".into()
+        } else if self.evidence.covered().is_some() {
+            " Its policy began to follow it only afterwards, and replaces them next time.".into()
         } else if automatic {
             String::new()
         } else if self.evidence.report.is_some() {
-            " With covers: [Config] in its policy, `ondelete run --reload` replaces them next time.".into()
+            " With covers: [Config] in a policy of mode Manage, `ondelete run --reload` replaces them next time.".into()
         } else {
             format!(" With the annotation {AUTO}=true, `ondelete run --reload` restarts them next time.")
         }

@@ -7,12 +7,14 @@ mod assessment;
 mod hooks;
 mod slots;
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::inventory::FoundSet;
 use super::render;
-use crate::api::{CHECKS_PASSING, Coverage, Mode, SetKind};
+use crate::api::{CHECKS_PASSING, Coverage, Mode, SetConfig, SetKind};
 use crate::model::{Policy, Snapshot};
 use crate::plan::Roles;
 use crate::plan::preview::{Preview, preview};
@@ -64,6 +66,9 @@ pub struct Report {
     /// The ConfigMaps and Secrets that are newer than its policy's status.
     #[serde(skip)]
     pub unjudged: Vec<String>,
+    /// The resources that have not changed since its policy began to follow them, each with a time when it did so.
+    #[serde(skip)]
+    pub never_changed: BTreeMap<String, Timestamp>,
     #[serde(skip)]
     pub empty_slots: Vec<String>,
 }
@@ -109,6 +114,7 @@ impl Report {
             failed_check: failed_check(policy),
             covers: policy.spec.covers.clone(),
             unjudged: found.unjudged.clone(),
+            never_changed: never_changed(policy, &set.name),
             empty_slots: slots.empty,
         }
     }
@@ -147,6 +153,12 @@ fn next_checkpoint(preview: &Preview) -> Option<String> {
 
 fn next_window(preview: &Preview) -> Option<String> {
     preview.next_window.as_ref().map(render::opening)
+}
+
+fn never_changed(policy: &Policy, set: &str) -> BTreeMap<String, Timestamp> {
+    let record = policy.status.config.as_ref().and_then(|config| config.of_set(set));
+    let resources = record.into_iter().flat_map(SetConfig::followed).filter(|resource| resource.spans.len() == 1);
+    resources.map(|resource| (resource.title(), resource.spans[0].until.0)).collect()
 }
 
 fn failed_check(policy: &Policy) -> Option<String> {

@@ -5,19 +5,18 @@
 //! ordinary rollout. This file says when the configuration must be read, and when it lets no pod go.
 
 mod record;
+mod remarks;
 mod staleness;
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::reasons::ConfigWait;
-use super::slots::all_slots;
-use super::turn::Transition;
-use super::{Draft, Reason, Slot, Target};
-use crate::api::{ConfigStatus, FollowedResource, PolicyStatus, SetConfig};
+use super::{Draft, Reason, Slot, rollout};
+use crate::api::{Cause, ConfigStatus, FollowedResource, PolicyStatus, SetConfig};
 use crate::backoff::after;
 use crate::model::{ConfigReading, Snapshot, Workload};
-use crate::text::some_of;
-pub use staleness::{has_abandoned_content, stale_resources};
+pub use remarks::remark;
+pub use staleness::{has_abandoned_content, lacks_only_earlier_content, stale_resources};
 
 /// How long after a change no pod goes. The extra second lets the API server's clock be a little behind ours.
 pub const SETTLES_WITHIN: SignedDuration = SignedDuration::from_secs(staleness::MARGIN.as_secs() + 1);
@@ -45,10 +44,7 @@ pub fn track(draft: &mut Draft) {
     if let Some(reading) = &snapshot.config
         && take_in(draft.status.config.get_or_insert_default(), reading, snapshot)
     {
-        // [new-revision-new-rollout] No turn goes on that has passed its steps for the content before.
-        for turn in &mut draft.status.turns {
-            turn.apply(Transition::ForgetRevision, draft.now);
-        }
+        rollout::overtake_turns(draft, Cause::Config);
     }
     if let Some(changed_at) = draft.status.config_changed_at() {
         draft.wake_at(after(changed_at.0, SETTLES_WITHIN));
@@ -145,22 +141,4 @@ pub fn settle(draft: &mut Draft) {
             resource.settled = digest;
         }
     }
-}
-
-/// Adds to the message what the reason leaves out.
-pub fn remark(draft: &mut Draft, targets: &[Target], reason: &Reason) {
-    let wait = match reason {
-        Reason::ProgressDeadlineExceeded { wait, .. } => wait,
-        reason => reason,
-    };
-    if matches!(wait, Reason::Config(_)) {
-        return;
-    }
-    let mut stale: Vec<&String> = all_slots(targets).flat_map(|slot| &slot.stale).collect();
-    stale.sort_unstable();
-    stale.dedup();
-    if !stale.is_empty() {
-        draft.remarks.push(format!("stale pods may lack the present content of {}", some_of(&stale, ", ")));
-    }
-    draft.remarks.extend(fault(draft).map(|fault| fault.to_string()));
 }

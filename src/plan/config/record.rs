@@ -8,6 +8,8 @@ use crate::backoff::after;
 use crate::model::{ConfigReading, ResourceReading, SetReading, Workload};
 
 const MOST_SPANS: usize = 8;
+/// Stands for a settled digest whose span has been dropped. It is like no real one.
+const FORGOTTEN: &str = "forgotten";
 
 /// When the content of a reading counts as first seen. A pod's times are cut to seconds, so this is a whole one.
 pub fn first_seen(reading: &ConfigReading) -> Time {
@@ -38,12 +40,15 @@ pub fn update(record: &mut SetConfig, set: &SetReading, reading: &ConfigReading,
             dropped: false,
             ..known.unwrap_or_default()
         };
+        let was_followed = !resource.spans.is_empty();
+        let before = resource.digest().map(str::to_owned);
         if let Some(version) = &read.version {
             resource.resource_version.clone_from(version);
         }
         if let Some(digest) = &read.digest {
-            has_new_content |= note_content(&mut resource, digest, reading, workload);
+            note_content(&mut resource, digest, reading, workload);
         }
+        has_new_content |= was_followed && resource.digest().is_some_and(|digest| before.as_deref() != Some(digest));
         record.resources.push(resource);
     }
     // A deploy tool may put back the template that follows these, and its pods would then pass for current.
@@ -65,8 +70,7 @@ fn under_the_new_key(mut known: FollowedResource, read: &ResourceReading) -> Opt
     Some(known)
 }
 
-/// Returns whether the content is new.
-fn note_content(resource: &mut FollowedResource, digest: &str, reading: &ConfigReading, workload: &Workload) -> bool {
+fn note_content(resource: &mut FollowedResource, digest: &str, reading: &ConfigReading, workload: &Workload) {
     let still_there_at = Time::rounded(reading.sent_at);
     // Each write has its cost, so a span grows only when that settles the matter for some pod.
     let settles_a_pod = sights_needed(resource, workload).any(|needed_at| needed_at <= still_there_at.0);
@@ -75,20 +79,28 @@ fn note_content(resource: &mut FollowedResource, digest: &str, reading: &ConfigR
         None => {
             resource.settled.clone_from(&digest);
             resource.spans.push(ContentSpan { digest, since: None, until: still_there_at });
-            false
         }
         Some(last) if last.digest == digest => {
             if settles_a_pod {
                 last.until = still_there_at;
             }
-            false
         }
         Some(_) => {
             let since = first_seen(reading);
             resource.spans.push(ContentSpan { digest, since: Some(since), until: since });
-            resource.spans.drain(..resource.spans.len().saturating_sub(MOST_SPANS));
-            resource.digest().is_some()
+            while resource.spans.len() > MOST_SPANS {
+                drop_the_oldest_span(resource, workload);
+            }
         }
+    }
+}
+
+/// Its pods are in doubt from now on. A return to its content would take them all, so it must not pass checkpoints.
+fn drop_the_oldest_span(resource: &mut FollowedResource, workload: &Workload) {
+    let oldest = resource.spans.remove(0);
+    let had_pods = workload.pods.iter().any(|pod| !began_well_before(&resource.spans[0], pod.created));
+    if had_pods && oldest.digest == resource.settled {
+        FORGOTTEN.clone_into(&mut resource.settled);
     }
 }
 

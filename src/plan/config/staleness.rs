@@ -59,6 +59,24 @@ pub fn has_abandoned_content(pod: &PodView, config: &SetConfig) -> bool {
     })
 }
 
+/// Whether all that the pod lacks is content that was there before its own first came up.
+pub fn lacks_only_earlier_content(pod: &PodView, config: &SetConfig) -> bool {
+    let mut lacked = config.followed().filter(|resource| lacks(pod, resource)).peekable();
+    let is_back = |resource: &FollowedResource| {
+        let spans = &resource.spans;
+        let first = |digest: Option<&str>| spans.iter().position(|span| Some(&*span.digest) == digest);
+        let mut later = (0..spans.len()).filter(|index| first(Some(&spans[*index].digest)) > first(resource.digest()));
+        later.any(|index| moments(pod, resource).any(|moment| may_lie_in(spans, index, moment)))
+    };
+    lacked.peek().is_some() && lacked.all(is_back)
+}
+
+/// Whether the resource has been deleted, and the pod may have started before that.
+pub fn keeps_deleted_content(pod: &PodView, resource: &FollowedResource) -> bool {
+    let absence = resource.spans.last().filter(|_| resource.digest().is_none());
+    absence.is_some_and(|span| !began_well_before(span, pod.created))
+}
+
 /// A content may have been there from the last sight of the one before it, until the first of the next.
 fn may_lie_in(spans: &[ContentSpan], index: usize, moment: Timestamp) -> bool {
     let is_earlier = match index.checked_sub(1) {

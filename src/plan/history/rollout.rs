@@ -108,7 +108,10 @@ fn count_replaced(snapshot: &Snapshot, status: &PolicyStatus, rollout: &Rollout,
     let now = count(snapshot, status, rollout);
     let gone = at_start.outdated.saturating_sub(now.outdated);
     let come = now.updated.saturating_sub(at_start.updated);
-    *replaced = gone.min(come).max(*replaced);
+    // A pod also ceases to be stale when the resource is no longer followed.
+    let is_new = |pod: &PodView| rollout.cause != Cause::Config || pod.created >= rollout.started_at.0;
+    let new = snapshot.members().filter(|(_, pod)| is_new(pod)).count() as i64;
+    *replaced = gone.min(come).min(new).max(*replaced);
 }
 
 /// A rollout that is taken back before its first pod has neither started nor finished.

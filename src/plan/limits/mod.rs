@@ -46,7 +46,7 @@ fn fails(slot: &Slot) -> bool {
 fn is_taken_back(draft: &Draft, slot: &Slot) -> bool {
     let Some((pod, rollout)) = slot.pod.zip(draft.status.open_rollout()) else { return false };
     if slot.cause() == Some(Cause::Config) {
-        return slot.abandoned && config::is_settled(&draft.status, draft.snapshot);
+        return slot.content_is_back || (slot.abandoned && config::is_settled(&draft.status, draft.snapshot));
     }
     let oldest_first = draft.status.history.iter().rev().map(AsRef::as_ref).chain(&draft.status.under_way);
     let changes: Vec<&SetChange> =

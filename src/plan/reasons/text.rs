@@ -190,8 +190,8 @@ impl fmt::Display for ConfigWait {
             Self::Settling(what) => {
                 write!(f, "{what} has just changed; no pod goes until every node can have seen that")
             }
-            Self::Missing(what) => write!(f, "{what} is missing; no pod goes, since its replacement could not start"),
-            Self::Unreadable(why) => write!(f, "{why}; no pod goes until that is mended"),
+            Self::Missing(what) => write!(f, "{what} is missing; it removes no pod, since a new one could not start"),
+            Self::Unreadable(why) => write!(f, "{why}; it removes no pod until that is mended"),
         }
     }
 }

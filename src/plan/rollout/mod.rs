@@ -53,6 +53,7 @@ pub fn track(draft: &mut Draft, targets: &mut [Target]) {
     let cut_short = draft.status.open_rollout().cloned().unwrap_or_default();
     // New content does not make less of a new template that has reached some pods.
     let cause = if cut_short.revision == revision { cut_short.cause } else { cause(targets) };
+    let news = if cut_short.revision == revision { Cause::Config } else { cause };
     draft.status.rollout = Some(Rollout {
         id: next_id(draft),
         cause,
@@ -67,9 +68,7 @@ pub fn track(draft: &mut Draft, targets: &mut [Target]) {
         ..Rollout::default()
     });
     draft.status.hook_failure = None;
-    for turn in &mut draft.status.turns {
-        turn.apply(Transition::ForgetRevision, draft.now);
-    }
+    overtake_turns(draft, news);
     if all_slots(targets).any(Slot::needs_update) {
         hooks::give_up(draft);
     }
@@ -79,6 +78,15 @@ pub fn track(draft: &mut Draft, targets: &mut [Target]) {
             turn.cleared = false;
             draft.plan_again();
         }
+    }
+}
+
+/// No turn goes on that has passed its steps for the rollout before: `[new-revision-new-rollout]`.
+pub fn overtake_turns(draft: &mut Draft, news: Cause) {
+    // Content may change more often than a turn takes, and must not keep a node from being drained.
+    let goes_on = |cause: Cause| news == Cause::Config && cause == Cause::Drain;
+    for turn in draft.status.turns.iter_mut().filter(|turn| !goes_on(turn.cause)) {
+        turn.apply(Transition::ForgetRevision, draft.now);
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Slot<'a> {
     pub stale: Vec<String>,
     /// It has a revision or content that a rollout led to, and that has since been given up.
     pub abandoned: bool,
+    /// All that its pod lacks is content from before its own.
+    pub content_is_back: bool,
     /// Hooks of ours have made its pod unready: `[drained-pods-stay-ours]`.
     pub left_unready: bool,
     /// Its pod is the replacement of our own turn, and has never been available.
@@ -140,6 +142,7 @@ impl<'a> Slot<'a> {
             outdated: false,
             stale: Vec::new(),
             abandoned: false,
+            content_is_back: false,
             left_unready: false,
             failed_replacement: false,
             may_have_a_role: false,

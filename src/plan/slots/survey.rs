@@ -93,6 +93,7 @@ impl<'s> Survey<'s> {
     fn judge(&self, slot: &mut Slot, pod: &PodView, turn: Option<&Turn>) {
         (slot.symptoms, slot.changes_at) = Symptoms::of(pod, self);
         slot.abandoned = slot.outdated && self.has_what_was_given_up(pod);
+        slot.content_is_back = self.config.is_some_and(|record| config::lacks_only_earlier_content(pod, record));
         slot.causes = self.causes(slot, pod);
         if pod.hold.is_some() {
             slot.held_by.get_or_insert(HeldBy::Annotation);

@@ -29,7 +29,8 @@ impl World {
     }
 
     fn write(&mut self, content: &str) {
-        let version = self.now.as_second().to_string();
+        // No content stands for no resource.
+        let version = if content.is_empty() { String::new() } else { self.now.as_second().to_string() };
         self.login().digest = Some(content.into());
         self.login().version = Some(version);
     }
@@ -210,11 +211,87 @@ fn what_is_missing_or_unreadable_is_named_and_lets_no_pod_go_for_any_cause() {
 #[test]
 fn deleting_an_optional_resource_is_no_change_and_its_return_is_for_those_that_started_without() {
     let mut world = three();
-    world.rotate("").says("UpToDate", &[]);
+    world.rotate("").says("UpToDate", &["pods keep what they have read from the deleted Secret login"]);
     world.recreate(1, Ready);
     world.wait(60);
     world.rotate("A");
     assert_eq!(world.roll(), [[1]]);
+}
+
+#[test]
+fn removing_an_optional_key_is_a_change_and_so_is_deleting_what_has_not_reached_every_pod() {
+    let mut world = three();
+    world.write("");
+    world.login().version = Some("without the key".into());
+    world.wait(6);
+    assert_eq!(world.roll(), [[2], [1], [0]]);
+    world.wait(60);
+    world.rotate("").says("UpToDate", &[]);
+
+    world.rotate("B");
+    world.recreate(2, Crashing);
+    world.wait(60);
+    world.rotate("");
+    assert_eq!(world.roll(), [[2]]);
+    world.settle().says("UpToDate", &[]);
+}
+
+#[test]
+fn a_revert_passes_a_freeze_though_the_pods_failed_only_after_the_rollout() {
+    for (next, expected) in [("A", 3), ("C", 0)] {
+        let mut world = three();
+        world.rotate("B");
+        world.roll();
+        world.wait(60).says("UpToDate", &[]);
+        (0..3).for_each(|ordinal| world.turn(ordinal, Crashing));
+        world.freeze();
+        world.wait(600);
+        world.rotate(next);
+        assert_eq!(world.roll().concat().len(), expected, "{next}");
+    }
+}
+
+#[test]
+fn a_way_back_that_is_no_longer_on_record_stops_at_the_checkpoints() {
+    let first = json!({"name": "first", "after": 0, "approval": true});
+    let mut world = covered(World::up_to_date(3).with_checkpoint(first));
+    for count in 0..8 {
+        world.rotate(&count.to_string());
+    }
+    world.rotate("A").says("AwaitingApproval", &["each change of Secret login has begun the rollout again"]);
+    assert_eq!(world.removed, NONE);
+}
+
+#[test]
+fn new_content_does_not_interrupt_a_drain() {
+    let hooks = json!({"beforePod": [call("flush", json!({"delay": "20s"}))], "afterPod": [always("undrain")]});
+    let mut world = three().with_hooks(hooks).with(json!({"covers": ["Config", "Drains"], "paused": true}));
+    world.settle();
+    let has_gone = (0..5).any(|count| {
+        world.write(&count.to_string());
+        world.drain(0, 2)
+    });
+    assert_eq!((has_gone, world.ran("undrain db-0")), (true, 0));
+}
+
+#[test]
+fn pods_that_are_no_longer_judged_do_not_count_as_replaced() {
+    let mut world = three().with(json!({"partition": 2}));
+    world.rotate("B");
+    assert_eq!(world.roll(), [[2]]);
+    world.config[0].resources = Some(Vec::new());
+    world.settle().says("UpToDate", &[]);
+    assert_eq!(world.policy.status.history[0].pods_replaced, Some(1));
+}
+
+#[test]
+fn the_return_of_a_missing_resource_ends_its_stall() {
+    let mut world = three().with_hooks(json!({"beforePod": [call("flush", json!({"delay": "20s"}))]}));
+    world.config[0].missing = Some("Secret login".into());
+    world.template("c");
+    world.wait(3600).says(STALL, &[]);
+    world.config[0].missing = None;
+    world.wait(1).says("HookRunning", &[]);
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn every_pod_gets_the_content_though_the_template_is_put_back_and_wait_knows_whe
         assert_has(&t.cli(&["plan", "db"]).await.success(), &["1. evict db-1 (stale: Secret login)"]);
 
         t.change_policy("db", json!({"paused": false})).await;
-        assert_has(&t.cli(&["wait", "db"]).await.success(), &["3/3", "with the present configuration"]);
+        assert_has(&t.cli(&["wait", "db"]).await.success(), &["3/3", "finds none stale"]);
         assert_eq!(t.removals().await, ["db-2", "db-1", "db-0"]);
         assert_eq!((writes_to_sets(t).await, t.corrections().await.len()), (0, 0));
         operator.wait_for_metric(STALE_PODS, &[("statefulset", "db")], Some(0.0)).await;
@@ -140,5 +140,23 @@ fn annotations_count_again_once_the_policy_no_longer_covers_the_set() {
         t.change_policy("db", json!({"covers": null})).await;
         recorded(t, SET, "db").await;
         assert!(t.wait_until_done("db").await["status"]["config"].is_null());
+    });
+}
+
+#[test]
+fn doctor_names_a_change_from_before_the_policy_covered_it() {
+    scenario(async |t| {
+        database(t, json!({})).await;
+        // Times are cut to seconds, so it is written until that is after every pod's start.
+        let count = std::cell::Cell::new(0);
+        until("a change that is newer than the pods", async || {
+            t.apply(source(SECRET, "login", &count.replace(count.get() + 1).to_string())).await;
+            t.cli(&["doctor", "db"]).await.stdout.contains("3 of 3 running pods are older")
+        })
+        .await;
+        reloader(t, &[]).await;
+        cover(t, json!({})).await;
+        assert_has(&t.cli(&["doctor", "db"]).await.stdout, &["began to follow it only afterwards"]);
+        assert_eq!(t.removals().await.len(), 0);
     });
 }
