@@ -158,6 +158,13 @@ pub fn decide(situation: &Situation, memory: &Memory) -> Decision {
     decision
 }
 
+/// Whether the latest rollout that there could have been would save the restart.
+pub fn could_be_carried(situation: &Situation, memory: &Memory, template_version: Option<u64>) -> bool {
+    let template_version = template_version.or(situation.workload.metadata.resource_version.parse().ok());
+    let rollout = Some(LastRollout { created: Timestamp::MAX, template_version });
+    decide(&Situation { rollout, ..*situation }, memory).restarts_for.is_empty()
+}
+
 /// The record to compare with. It is a blank one if there is none of ours under this key.
 fn starting_record(stored: &Stored, remembered: Option<Record>, key: &Key) -> Record {
     let earlier = match stored {

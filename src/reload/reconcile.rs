@@ -9,7 +9,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use tracing::{info, warn};
 
-use super::decide::{Decision, LastRollout, Memory, Notice, Situation, decide, restart_notice, warning};
+use super::decide::{
+    Decision, LastRollout, Memory, Notice, Situation, could_be_carried, decide, restart_notice, warning,
+};
 use super::key::Key;
 use super::revisions::revision_created;
 use super::schedule::Reloader;
@@ -65,9 +67,9 @@ pub async fn reconcile(
     let options = &reloader.options;
     let mut situation = Situation { id, workload: &workload, sources: &sources, rollout: None, key, options, now };
     let mut decision = decide(&situation, &state.memory);
+    let template_version = reloader.template_version(id);
     // The last rollout costs a list, so it is read only when it could save a restart.
-    if !decision.restarts_for.is_empty() {
-        let template_version = reloader.template_version(id);
+    if !decision.restarts_for.is_empty() && could_be_carried(&situation, &state.memory, template_version) {
         let created = revision_created(&reloader.cluster, id, &workload).await?;
         situation.rollout = created.map(|created| LastRollout { created, template_version });
         decision = decide(&situation, &state.memory);
