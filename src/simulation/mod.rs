@@ -7,8 +7,8 @@
 //!
 //! `ONDELETE_SIM_HISTORIES` sets how many histories are run, and `ONDELETE_SIM_SEED` chooses them. A fifth as many
 //! again restart and hold single pods, and another fifth run a replicated store. A twentieth as many again drain
-//! and scale such a store, fewer change its Secret, and a few more run many policies under [`limits`]. Some that once failed are
-//! [`kept`].
+//! and scale such a store, fewer change its Secret, and a few more run many policies under [`limits`]. Some that once
+//! failed are [`kept`].
 
 mod catalog;
 mod config_strategies;
