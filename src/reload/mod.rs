@@ -13,7 +13,7 @@
 pub mod annotations;
 mod content;
 mod covered;
-mod cron_job;
+pub mod cron_job;
 mod decide;
 mod freeze;
 mod key;

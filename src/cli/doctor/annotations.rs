@@ -1,8 +1,9 @@
 //! Checks the annotations that ask for reloads, and the record that the operator keeps on the workload.
 
-use super::Finding;
 use super::evidence::Evidence;
+use super::{Finding, template};
 use crate::reload::annotations::{HOLD, MATCH, PAUSE_PERIOD, SEARCH};
+use crate::reload::cron_job;
 use crate::reload::source::SourceKind;
 use crate::reload::workload::{Stored, WorkloadKind};
 
@@ -24,7 +25,7 @@ pub(super) fn check(evidence: &Evidence) -> Vec<Finding> {
         findings.extend(check_record(evidence));
     }
     if evidence.id.kind == WorkloadKind::CronJob
-        && evidence.workload.spec["suspend"] == true
+        && cron_job::is_suspended(evidence.workload)
         && evidence.wishes.opts_in(false)
     {
         findings.push(Finding {
@@ -120,7 +121,7 @@ fn never_seen(kind: WorkloadKind) -> Finding {
 fn stamp_stripped(evidence: &Evidence) -> Finding {
     let what = "The stamp of the last restart was stripped from the template, by a deploy tool or an owning operator.";
     let restart = format!("ondelete restart {}", evidence.workload_args());
-    let remedy = match evidence.command_to_cover() {
+    let remedy = match template::to_cover_config(evidence) {
         Some(command) => format!("With covers: [Config], its policy needs no stamp for later changes: {command}"),
         None if evidence.report.is_some() => "A RolloutPolicy with covers: [Config] needs no stamp.".to_owned(),
         None => "Make that tool leave it alone, or use --reload-strategy env-vars.".to_owned(),

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde_json::json;
 
-use crate::api::Coverage;
 use crate::cli::report::Report;
 use crate::reload::source::{Source, SourceId};
 use crate::reload::wishes::Wishes;
@@ -54,18 +52,6 @@ impl Evidence<'_> {
     /// The report, if the set's policy covers `Config`. Its annotations then opt in to nothing.
     pub fn covered(&self) -> Option<&Report> {
         self.report.as_ref().filter(|report| report.covers_config())
-    }
-
-    /// The command that has the set's policy cover `Config`, if it has a policy. It keeps what else that covers.
-    pub fn command_to_cover(&self) -> Option<String> {
-        let report = self.report.as_ref()?;
-        let covers = [report.covers.as_slice(), &[Coverage::Config]].concat();
-        let patch = json!({"spec": {"covers": covers}});
-        Some(format!(
-            "kubectl patch rop/{} -n {} --type merge -p '{patch}'",
-            report.policy.as_ref()?,
-            self.id.namespace
-        ))
     }
 
     /// Whether some source could not be read.

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Finding;
 use super::evidence::Evidence;
-use crate::api::{API_VERSION, Mode, POLICY_KIND};
+use crate::api::{API_VERSION, Coverage, Mode, POLICY_KIND};
 use crate::cli::report::Report;
 use crate::reload::workload::WorkloadId;
 
@@ -113,6 +113,13 @@ fn create_policy(id: &WorkloadId) -> String {
         "spec": {"targetRef": {"kind": id.kind.resource().kind, "name": id.name}},
     });
     format!("echo '{manifest}' | kubectl apply -n {} -f -", id.namespace)
+}
+
+/// The command that has the set's policy cover `Config`, if it has a policy. It keeps what else that covers.
+pub(super) fn to_cover_config(evidence: &Evidence) -> Option<String> {
+    let report = evidence.report.as_ref()?;
+    let covers = json!([report.covers.as_slice(), &[Coverage::Config]].concat());
+    Some(patch_policy(evidence.id, report.policy.as_ref()?, &format!(r#""covers":{covers}"#)))
 }
 
 fn patch_policy(id: &WorkloadId, policy: &str, field: &str) -> String {

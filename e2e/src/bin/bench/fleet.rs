@@ -94,7 +94,7 @@ fn name(index: usize) -> String {
     format!("{}{index}", ["cache", "store"][index % 2])
 }
 
-async fn each(indices: Range<usize>, work: impl AsyncFn(usize)) {
+pub async fn each(indices: Range<usize>, work: impl AsyncFn(usize)) {
     stream::iter(indices).for_each_concurrent(12, |index| work(index)).await;
 }
 

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, stream};
 use ondelete_e2e::audit::Request;
 use ondelete_e2e::identity::{component_rules, shipped_rules};
 use ondelete_e2e::wait::within;
@@ -11,6 +10,7 @@ use ondelete_e2e::{
     Api, Cluster, Kind, Object, POLICY, Plane, Scenario, Scope, Value, json, policy, scenario_on, stateful_set,
 };
 
+use crate::fleet::each;
 use crate::memory::Measured;
 use crate::report::Report;
 use crate::rollouts::{PATIENCE, QUIET, count_requests, until_ready};
@@ -132,5 +132,5 @@ async fn add_secrets(api: &Api) {
         let metadata = json!({"name": format!("other-{index:04}"), "annotations": annotations});
         api.request("POST", &secrets, &json!({"metadata": metadata, "stringData": {"key": content}})).await;
     };
-    stream::iter(0..2000).for_each_concurrent(12, add).await;
+    each(0..2000, add).await;
 }
