@@ -93,7 +93,8 @@ impl<'s> Survey<'s> {
     fn judge(&self, slot: &mut Slot, pod: &PodView, turn: Option<&Turn>) {
         (slot.symptoms, slot.changes_at) = Symptoms::of(pod, self);
         slot.abandoned = slot.outdated && self.has_what_was_given_up(pod);
-        slot.content_is_back = self.config.is_some_and(|record| config::lacks_only_earlier_content(pod, record));
+        let record_if_stale = self.config.filter(|_| !slot.stale.is_empty());
+        slot.content_is_back = record_if_stale.is_some_and(|record| config::lacks_only_earlier_content(pod, record));
         slot.causes = self.causes(slot, pod);
         if pod.hold.is_some() {
             slot.held_by.get_or_insert(HeldBy::Annotation);
