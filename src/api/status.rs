@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Arrival, Cause, ConfigStatus, Departure, HistoryEntry, HookFailure, Membership, NewPods, Notification,
-    PlaceRequest, ProcedureStatus, ReachedCheckpoint, RolloutHooks, SetKind, Time, Turn,
+    PlaceRequest, ProcedureStatus, ReachedCheckpoint, RolloutHooks, SetConfig, SetKind, Time, Turn,
 };
 
 /// What the operator saw and did. It is also the operator's only memory.
@@ -111,6 +111,11 @@ impl PolicyStatus {
     /// The new pods whose hooks have yet to finish.
     pub fn arrivals(&self) -> impl Iterator<Item = &Arrival> {
         self.new_pods.iter().flat_map(|new_pods| &new_pods.arrivals)
+    }
+
+    /// The record of this set's ConfigMaps and Secrets.
+    pub fn config_of(&self, set: &str) -> Option<&SetConfig> {
+        self.config.as_ref()?.of_set(set)
     }
 
     /// When new content was last seen in a ConfigMap or Secret that it follows.

@@ -14,7 +14,7 @@ use crate::reload::source::SourceId;
 /// The resources that have been written since the operator judged them, as in "Secret login". Only metadata is read.
 pub async fn unjudged(cluster: &Cluster, policy: &Policy, workloads: &[Workload]) -> Result<Vec<String>, ApiError> {
     let own = workloads.iter().filter(|workload| policy.targets(&workload.set));
-    let records = own.filter_map(|workload| policy.status.config.as_ref()?.of_set(&workload.set.name));
+    let records = own.filter_map(|workload| policy.status.config_of(&workload.set.name));
     // The operator has judged nothing of a set whose resources it can't read, and says so itself.
     let resources = records.filter(|record| record.unreadable.is_none()).flat_map(SetConfig::followed);
     let judged: BTreeMap<SourceId, &str> =

@@ -75,7 +75,7 @@ impl Reloader {
         let Some(workload) = self.cluster.get::<Workload>(id.address()).await? else { return Ok(None) };
         let matched = matching_names(&self.cluster, &id.namespace, &workload, &SourceKind::BUILT_IN).await?;
         // One that an expression has matched may be away for a moment, and come back with other content.
-        let record = policy.status.config.as_ref().and_then(|config| config.of_set(name));
+        let record = policy.status.config_of(name);
         let known = record.into_iter().flat_map(SetConfig::followed).filter(|known| !known.resource_version.is_empty());
         let known: Vec<SourceId> = known.filter_map(SourceId::of).collect();
         Ok(Some(CoveredSet::new(id, &workload, matched.into_iter().chain(known))))

@@ -10,13 +10,11 @@ use jiff::{SignedDuration, Timestamp};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
-use crate::api::SetConfig;
-use crate::api::{CHECKS_PASSING, Coverage, READY, SetKind};
+use crate::api::{CHECKS_PASSING, Coverage, Mode, READY, SetConfig, SetKind};
 use crate::cluster::cache::{Cache, Namespace};
 use crate::cluster::resource::PODS;
 use crate::cluster::watch::Watched;
-use crate::model::Workload;
-use crate::model::{Limit, Policy};
+use crate::model::{Limit, Policy, Workload};
 use crate::plan::config::stale_resources;
 use crate::plan::{Slot, Target};
 use crate::policy::CompiledPolicy;
@@ -160,8 +158,7 @@ impl Scrape {
                     spec.min_ready = SignedDuration::from_secs(min_ready.into());
                     let workload = held.workload(set);
                     self.add_set(&Target::of_pods(&workload, &spec, now));
-                    let config = policies.get(&set.uid).and_then(|policy| policy.status.config.as_ref());
-                    if let Some(record) = config.and_then(|config| config.of_set(&set.name)) {
+                    if let Some(record) = policies.get(&set.uid).and_then(|policy| policy.status.config_of(&set.name)) {
                         self.add_config(&workload, record);
                     }
                 }
@@ -229,7 +226,7 @@ fn policies_by_set(held: &Namespace) -> HashMap<String, &Policy> {
     for policy in held.policies() {
         for set in held.targets_of(policy) {
             // One that acts comes before one that observes.
-            if policy.spec.mode != crate::api::Mode::Observe || !policies.contains_key(&set.uid) {
+            if policy.spec.mode != Mode::Observe || !policies.contains_key(&set.uid) {
                 policies.insert(set.uid.clone(), policy);
             }
         }

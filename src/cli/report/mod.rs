@@ -156,7 +156,7 @@ fn next_window(preview: &Preview) -> Option<String> {
 }
 
 fn never_changed(policy: &Policy, set: &str) -> BTreeMap<String, Timestamp> {
-    let record = policy.status.config.as_ref().and_then(|config| config.of_set(set));
+    let record = policy.status.config_of(set);
     let resources = record.into_iter().flat_map(SetConfig::followed).filter(|resource| resource.spans.len() == 1);
     resources.map(|resource| (resource.title(), resource.spans[0].until.0)).collect()
 }

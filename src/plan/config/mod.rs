@@ -31,7 +31,7 @@ fn own_workloads(snapshot: &Snapshot) -> impl Iterator<Item = &Workload> {
 
 /// The records of the sets that the policy has now.
 fn records<'s>(status: &'s PolicyStatus, snapshot: &'s Snapshot) -> impl Iterator<Item = &'s SetConfig> {
-    own_workloads(snapshot).filter_map(|workload| status.config.as_ref()?.of_set(&workload.set.name))
+    own_workloads(snapshot).filter_map(|workload| status.config_of(&workload.set.name))
 }
 
 /// Puts a reading on record, if the snapshot has one, and asks for the next.
@@ -79,7 +79,7 @@ fn take_in(config: &mut ConfigStatus, reading: &ConfigReading, snapshot: &Snapsh
 }
 
 fn ask_for_a_reading(draft: &mut Draft, workload: &Workload) {
-    let Some(record) = draft.status.config.as_ref().and_then(|config| config.of_set(&workload.set.name)) else {
+    let Some(record) = draft.status.config_of(&workload.set.name) else {
         draft.reads_config = true;
         return;
     };

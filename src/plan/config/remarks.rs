@@ -47,7 +47,7 @@ fn outruns_its_rollouts(resource: &FollowedResource) -> bool {
 fn deleted_under_pods(draft: &Draft, targets: &[Target]) -> BTreeSet<String> {
     let mut titles: BTreeSet<String> = BTreeSet::new();
     for target in targets {
-        let record = draft.status.config.as_ref().and_then(|config| config.of_set(&target.set.name));
+        let record = draft.status.config_of(&target.set.name);
         for resource in record.into_iter().flat_map(SetConfig::followed) {
             if target.slots.iter().filter_map(Slot::occupant).any(|pod| keeps_deleted_content(pod, resource)) {
                 titles.insert(resource.title());

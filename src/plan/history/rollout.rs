@@ -83,8 +83,7 @@ fn joined_late(draft: &Draft, rollout: &Rollout) -> HistoryEntry {
 }
 
 fn stale_resources(status: &PolicyStatus, set: &SetView, pod: &PodView) -> Vec<String> {
-    let record = status.config.as_ref().and_then(|config| config.of_set(&set.name));
-    record.map(|record| config::stale_resources(pod, record)).unwrap_or_default()
+    status.config_of(&set.name).map(|record| config::stale_resources(pod, record)).unwrap_or_default()
 }
 
 fn count(snapshot: &Snapshot, status: &PolicyStatus, rollout: &Rollout) -> Tally {
