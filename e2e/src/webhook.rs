@@ -100,7 +100,7 @@ pub fn cluster_rules() -> Vec<Value> {
     let configurations = json!({
         "apiGroups": ["admissionregistration.k8s.io"],
         "resources": ["validatingwebhookconfigurations"],
-        "verbs": ["get", "create", "patch"],
+        "verbs": ["get", "list", "watch", "create", "patch"],
     });
     vec![configurations, json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]})]
 }
@@ -131,11 +131,6 @@ impl Scenario {
         service.route_to(&[&replica]);
         self.wait_until_reached().await;
         (service, replica)
-    }
-
-    /// Waits until an eviction in this namespace meets the webhook.
-    pub async fn wait_until_reached(&self) {
-        until("the webhook to be reached", async || self.reaches_the_webhook().await).await;
     }
 
     /// Waits until the controller's delete of this pod would meet this replica.
@@ -181,6 +176,11 @@ impl Api {
         self.try_evict("ondelete_probe").await.is_err_and(|refusal| refusal.message.contains("is reached"))
     }
 
+    /// Waits until an eviction in this namespace meets the webhook.
+    pub async fn wait_until_reached(&self) {
+        until("the webhook to be reached", async || self.reaches_the_webhook().await).await;
+    }
+
     pub async fn scale(&self, set: &str, replicas: usize) {
         self.patch(SET, set, json!({"spec": {"replicas": replicas}})).await;
         self.wait_for(SET, set, "observed", Object::is_observed).await;
@@ -220,7 +220,8 @@ impl Reviewer {
 
 /// What an operator with the webhook needs in its namespace, with the right to run commands.
 pub fn namespace_rules() -> Vec<Value> {
-    let secrets = json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "create", "patch"]});
+    let secrets =
+        json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "watch", "create", "patch"]});
     let leases = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create"]});
     [shipped_rules(), component_rules("exec"), vec![secrets, leases]].concat()
 }

@@ -1,24 +1,23 @@
-//! The leader's part: it renews the certificate, keeps the configuration current, and tries the way in.
+//! The leader's part: it renews the certificate, and keeps the configuration current.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::Webhook;
 use super::certificate::Certificate;
 use super::configuration::{Stored, Wanted, name_of, own_entry};
-use super::review::{Entry, PROBE, PROBE_ANSWER};
+use super::review::Entry;
 use crate::cluster::ApiError;
 use crate::cluster::resource::SECRETS;
 
 /// A scale-down is held only once the configuration names its set. A look at the cache costs no request.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-/// Someone else may have changed the configuration or the Secret.
-const READ_EVERY: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
@@ -39,46 +38,50 @@ struct Applied {
     version: Option<String>,
 }
 
-fn leads(webhook: &Webhook) -> bool {
-    webhook.writer.fence.allowance().is_some()
-}
-
-pub async fn keep_the_configuration(webhook: &Webhook) {
+/// Someone else may change the configuration or the Secret, and `changes` tell of that.
+pub async fn keep_the_configuration(webhook: &Webhook, mut changes: Vec<watch::Receiver<()>>) {
     let mut applied = Applied::default();
     let mut last_wanted: Option<Wanted> = None;
     let mut last_error: Option<String> = None;
-    let mut due_at = Instant::now();
+    let mut certificate: Option<Certificate> = None;
+    let host = webhook.options.host(&webhook.home);
     loop {
-        sleep(LOOK_EVERY).await;
+        sleep(if last_error.is_some() { RETRY_AFTER } else { LOOK_EVERY }).await;
         // A cache that is being filled would make it seem that no set is covered.
-        if !leads(webhook) || !webhook.watched.cache().filled() {
+        if !webhook.leads() || !webhook.watched.cache().filled() {
             continue;
         }
         let wanted = Wanted::of(&webhook.watched.cache());
-        if last_wanted.as_ref() == Some(&wanted) && Instant::now() < due_at {
+        let has_changed = changes.iter().any(|changes| changes.has_changed().unwrap_or_default());
+        let is_due = certificate.as_ref().is_some_and(|certificate| certificate.is_due(&host, Timestamp::now()));
+        if last_wanted.as_ref() == Some(&wanted) && !has_changed && !is_due && last_error.is_none() {
             continue;
         }
-        let error = apply(webhook, &wanted, &mut applied).await.err().map(|error| error.to_string());
+        changes.iter_mut().for_each(watch::Receiver::mark_unchanged);
+        let outcome = apply(webhook, &wanted, &mut applied).await;
+        let error = outcome.as_ref().err().map(KeepError::to_string);
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {
             warn!("the webhook can't be set up: {error}");
         }
-        due_at = Instant::now() + if error.is_some() { RETRY_AFTER } else { READ_EVERY };
+        certificate = outcome.ok().flatten();
         last_wanted = Some(wanted);
         last_error = error;
     }
 }
 
-async fn apply(webhook: &Webhook, wanted: &Wanted, applied: &mut Applied) -> Result<(), KeepError> {
+/// Gives the certificate, unless someone else keeps that.
+async fn apply(webhook: &Webhook, wanted: &Wanted, applied: &mut Applied) -> Result<Option<Certificate>, KeepError> {
     let options = &webhook.options;
     let stored: Option<Stored> = webhook.cluster.get(options.configuration()).await?;
     let shipped = || stored.as_ref()?.evictions().map(|entry| json!(entry));
     let evictions = own_entry(options, &webhook.namespaces).or_else(shipped);
     let evictions = evictions.ok_or_else(|| KeepError::NotShipped(options.admission_configuration.clone()))?;
     let trusted = stored.as_ref().map(Stored::trusted).unwrap_or_default();
-    let bundle = match options.admission_cert_dir {
+    let certificate = match options.admission_cert_dir {
         Some(_) => None,
-        None => Some(certificate(webhook).await?.bundle(&trusted)),
+        None => Some(certificate(webhook).await?),
     };
+    let bundle = certificate.as_ref().map(|certificate| certificate.bundle(&trusted));
     let now = Applied {
         object: wanted.to_apply(options, &evictions, bundle),
         version: stored.and_then(|stored| stored.version()),
@@ -87,7 +90,7 @@ async fn apply(webhook: &Webhook, wanted: &Wanted, applied: &mut Applied) -> Res
         let stored: Stored = webhook.writer.apply(options.configuration(), &now.object).await?;
         *applied = Applied { version: stored.version(), ..now };
     }
-    Ok(())
+    Ok(certificate)
 }
 
 /// The certificate in the Secret. One that is missing or due is made anew.
@@ -107,34 +110,4 @@ async fn certificate(webhook: &Webhook) -> Result<Certificate, KeepError> {
     }
     info!(host, "made a certificate for the webhook");
     Ok(certificate)
-}
-
-/// An eviction passes in silence if the API server can't reach the webhook. Only such a request can show that.
-pub async fn check_the_way_in(webhook: &Webhook) {
-    let gauge = &webhook.metrics.admission_reachable;
-    let mut failures: u32 = 0;
-    loop {
-        let Some(namespace) = a_covered_namespace(webhook).filter(|_| leads(webhook)) else {
-            gauge.reset();
-            sleep(RETRY_AFTER).await;
-            continue;
-        };
-        let answer = webhook.writer.dry_run_eviction(&namespace, PROBE).await;
-        let is_reached = answer.is_err_and(|error| error.to_string().contains(PROBE_ANSWER));
-        gauge.with_label_values::<&str>(&[]).set(is_reached.into());
-        failures = if is_reached { 0 } else { failures.saturating_add(1) };
-        // The first few are usual while the certificate is on its way.
-        let is_lasting = failures >= 10;
-        if failures == 10 {
-            warn!("the API server does not reach the webhook, so evictions are not held");
-        }
-        sleep(if is_reached || is_lasting { READ_EVERY } else { RETRY_AFTER }).await;
-    }
-}
-
-/// The operator may evict pods there, and the configuration selects it.
-fn a_covered_namespace(webhook: &Webhook) -> Option<String> {
-    let cache = webhook.watched.cache();
-    let mut policies = cache.namespaces().flat_map(|namespace| namespace.policies());
-    policies.find(|policy| policy.covers_removals()).map(|policy| policy.namespace.clone())
 }

@@ -2,7 +2,7 @@
 //!
 //! Every replica runs the `server`. It reads each request as a `review`, and a `judge` answers it by the rules of
 //! `plan::admission`. What it shows the API server is its `identity`. The leader is also the `keeper` of the
-//! `certificate` and of the webhook's `configuration`, and checks that the API server can reach it.
+//! `certificate` and of the webhook's `configuration`, and checks the `way_in` from the API server.
 
 mod certificate;
 mod configuration;
@@ -12,6 +12,7 @@ mod keeper;
 mod options;
 mod review;
 mod server;
+mod way_in;
 
 use std::sync::Arc;
 
@@ -39,15 +40,24 @@ pub struct Webhook {
 }
 
 impl Webhook {
+    fn leads(&self) -> bool {
+        self.writer.fence.allowance().is_some()
+    }
+
     /// Works for as long as the process runs.
     pub async fn run(self, listener: TcpListener) {
         let webhook = Arc::new(self);
         let identity = Arc::new(Identity::default());
+        let configuration_changes = webhook.cluster.changes_of(webhook.options.configuration());
+        let makes_its_certificate = webhook.options.admission_cert_dir.is_none();
+        let secret_changes =
+            makes_its_certificate.then(|| webhook.cluster.changes_of(webhook.options.secret(&webhook.home)));
+        let both = [Some(configuration_changes.clone()), secret_changes.clone()].into_iter().flatten().collect();
         tokio::join!(
             server::serve(listener, identity.clone(), Judge::new(webhook.clone())),
-            identity.follow(&webhook),
-            keeper::keep_the_configuration(&webhook),
-            keeper::check_the_way_in(&webhook),
+            identity.follow(&webhook, secret_changes),
+            keeper::keep_the_configuration(&webhook, both),
+            way_in::check(&webhook, configuration_changes),
         );
     }
 }

@@ -87,7 +87,15 @@ impl Cluster {
 
     /// Reads a whole collection, as it was at one moment.
     pub async fn list<T: DeserializeOwned>(&self, address: Address) -> Result<Vec<T>, ApiError> {
-        self.all_pages(PAGE_SIZE, |params| Request::list(address.clone(), params)).await
+        self.list_in_pages_of(PAGE_SIZE, address).await
+    }
+
+    pub(super) async fn list_in_pages_of<T: DeserializeOwned>(
+        &self,
+        page_size: u32,
+        address: Address,
+    ) -> Result<Vec<T>, ApiError> {
+        self.all_pages(page_size, |params| Request::list(address.clone(), params)).await
     }
 
     /// Lists the names in a collection, without the content of its objects.

@@ -8,6 +8,7 @@ use futures::stream::BoxStream;
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use kube::api::{ListParams, WatchEvent, WatchParams};
+use serde::de::DeserializeOwned;
 
 use super::client::{Page, no_answer, refusal};
 use super::request::Request;
@@ -20,7 +21,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(75);
 /// The server ends a watch after 290 seconds. One that is silent for longer has lost its connection.
 pub const LONGEST_WATCH: Duration = Duration::from_secs(295);
 
-pub type Events<T> = BoxStream<'static, Result<WatchEvent<Slim<T>>, ApiError>>;
+pub type Events<T> = BoxStream<'static, Result<WatchEvent<T>, ApiError>>;
 
 fn address<T: View>(scope: Option<&str>) -> Address {
     let all = T::RESOURCE.within(scope);
@@ -39,9 +40,22 @@ impl Cluster {
     }
 
     /// Opens a watch of what has happened since `version`.
-    pub(super) async fn events<T: View>(&self, scope: Option<&str>, version: &str) -> Result<Events<T>, ApiError> {
-        let request = Request::watch(address::<T>(scope), &WatchParams::default(), version)?;
-        let request = if T::METADATA_ONLY { request.metadata_only() } else { request };
+    pub(super) async fn events<T: View>(
+        &self,
+        scope: Option<&str>,
+        version: &str,
+    ) -> Result<Events<Slim<T>>, ApiError> {
+        self.watch(address::<T>(scope), version, T::METADATA_ONLY).await
+    }
+
+    pub(super) async fn watch<T: DeserializeOwned>(
+        &self,
+        address: Address,
+        version: &str,
+        metadata_only: bool,
+    ) -> Result<Events<T>, ApiError> {
+        let request = Request::watch(address, &WatchParams::default(), version)?;
+        let request = if metadata_only { request.metadata_only() } else { request };
         let access = request.access();
         let request = request.into_http(LONGEST_WATCH)?.map(Into::into);
         let open = async {
@@ -59,7 +73,7 @@ impl Cluster {
     }
 }
 
-fn decode<T: View>(line: &str) -> Result<WatchEvent<Slim<T>>, ApiError> {
+fn decode<T: DeserializeOwned>(line: &str) -> Result<WatchEvent<T>, ApiError> {
     serde_json::from_str(line).map_err(|error| match error.is_eof() {
         true => ApiError::Unreachable("a watch ended within an event".into()),
         false => ApiError::unreadable(&error),

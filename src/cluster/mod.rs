@@ -16,6 +16,8 @@ mod fence;
 pub mod informer;
 mod lease;
 mod limit_watch;
+mod object_watch;
+pub mod pod_lists;
 pub mod port_forward;
 pub mod read;
 mod request;

@@ -98,6 +98,14 @@ impl Address {
         Self { subresource: Some(subresource), ..self }
     }
 
+    /// The part of the object's collection that has its name. A role that names the object covers reading that.
+    pub(super) fn into_collection(mut self) -> Self {
+        match self.name.take() {
+            Some(name) => self.with("fieldSelector", format!("metadata.name={name}")),
+            None => self,
+        }
+    }
+
     /// The part of the collection that a label selector matches.
     pub fn labelled(self, selector: &str) -> Self {
         self.with("labelSelector", selector)

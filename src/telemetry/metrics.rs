@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
+use tokio::sync::Notify;
 
 use crate::api::Cause;
 use crate::cluster::Fence;
@@ -29,6 +30,8 @@ pub struct Metrics {
     pub admission_requests: IntCounterVec,
     /// It has no labels, and is a vector so that it can be absent.
     pub admission_reachable: IntGaugeVec,
+    /// Signalled at each scrape, for a metric that costs a request.
+    pub scraped: Notify,
     pub step_attempts: IntCounterVec,
     pub config_restarts: IntCounterVec,
     pub status_corrections: IntCounterVec,
@@ -66,6 +69,7 @@ impl Metrics {
                 "Requests to the admission webhook.",
                 &["entry", "result"],
             )?,
+            scraped: Notify::new(),
             admission_reachable: add(
                 &registry,
                 IntGaugeVec::new(

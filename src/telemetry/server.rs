@@ -44,6 +44,7 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, watched: Arc<Wa
 }
 
 fn scrape(metrics: &Metrics, watched: &Watched) -> prometheus::Result<String> {
+    metrics.scraped.notify_one();
     metrics.forget_deleted_policies(&watched.cache());
     metrics.render()
 }

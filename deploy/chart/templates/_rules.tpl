@@ -122,7 +122,7 @@
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [{{ include "ondelete.admissionName" . }}-tls]
-  verbs: [get, patch]
+  verbs: [get, list, watch, patch]
 {{- end }}
 {{- end }}
 
@@ -155,5 +155,5 @@
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingwebhookconfigurations]
   resourceNames: [{{ .Values.admission.configurationName | quote }}]
-  verbs: [get, patch]
+  verbs: [get, list, watch, patch]
 {{- end }}

@@ -10,7 +10,11 @@ patches:
     patch: |
       - op: add
         path: /rules/-
-        value: {apiGroups: [""], resources: [secrets], resourceNames: [ondelete-admission-tls], verbs: [get, patch]}
+        value:
+          apiGroups: [""]
+          resources: [secrets]
+          resourceNames: [ondelete-admission-tls]
+          verbs: [get, list, watch, patch]
   - target: {kind: Deployment, name: ondelete}
     patch: |
       - op: add

@@ -77,3 +77,28 @@ fn a_certificate_that_another_keeps_is_read_again_with_no_restart() {
         assert!(t.requests().await.iter().all(|request| request.resource != "secrets"));
     });
 }
+
+#[test]
+fn with_the_charts_rights_it_watches_its_configuration_and_secret_and_mends_both() {
+    scenario_on(Cluster::Private, async |t| {
+        let service = Service::start().await;
+        let identity = install(t, &service).await;
+        let replica = t.launch_replica(&identity.kubeconfig, &["--admission-service=ondelete-admission"]).await;
+        service.route_to(&[&replica]);
+        t.wait_until_reached().await;
+
+        let entry = json!({"name": "evictions.ondelete.dev", "clientConfig": {"caBundle": null}});
+        t.patch_strategically(CONFIGURATION, "ondelete", json!({"webhooks": [entry]})).await;
+        let is_trusted = |stored: &Value| stored["webhooks"][0]["clientConfig"]["caBundle"].is_string();
+        t.wait_for(CONFIGURATION, "ondelete", "mended", is_trusted).await;
+        let secret = Kind("v1", "Secret");
+        t.patch(secret, "ondelete-admission-tls", json!({"data": null})).await;
+        t.wait_for(secret, "ondelete-admission-tls", "filled", |stored| stored["data"]["tls.crt"].is_string()).await;
+
+        let requests = t.requests().await;
+        for resource in ["secrets", "validatingwebhookconfigurations"] {
+            let mut watches = requests.iter().filter(|request| request.verb == "watch" && request.resource == resource);
+            assert!(watches.any(|watch| watch.succeeded() && !watch.ended), "{resource}");
+        }
+    });
+}

@@ -80,7 +80,7 @@ fn the_chart_and_the_component_give_the_same_webhook() {
             "apiGroups": ["admissionregistration.k8s.io"],
             "resources": ["validatingwebhookconfigurations"],
             "resourceNames": ["ondelete"],
-            "verbs": ["get", "patch"],
+            "verbs": ["get", "list", "watch", "patch"],
         });
         assert_eq!(named(objects, "ClusterRole", "ondelete-admission")["rules"], json!([rule]));
     }
