@@ -121,6 +121,11 @@ impl PolicySpec {
         StepList::ALL.into_iter().flat_map(|list| self.list(list))
     }
 
+    /// Whether it has any role, gate or hook, or names a procedure.
+    pub fn has_steps(&self) -> bool {
+        self.steps().next().is_some() || !self.roles.is_empty() || self.procedure.is_some()
+    }
+
     /// The steps of one list.
     pub fn list(&self, list: StepList) -> &[Step] {
         self.hooks.list(list).unwrap_or(&self.gates)

@@ -2,18 +2,20 @@
 //!
 //! `[act-on-a-live-read]` The cache may be behind, so a plan is made again from these before anything is changed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::pod_lists::pods_of;
 use super::resource::{
     Address, DAEMON_SETS, EVENTS, LIMITS, NODES, PODS, POLICIES, PROCEDURES, REVISIONS, STATEFUL_SETS,
 };
 pub use super::slim::PodAndOwner;
-use super::slim::{DaemonSet, Metadata, Node, Procedure, Revision, Slim, StatefulSet, View};
+use super::slim::{
+    DaemonSet, Metadata, Node, PodDetails, PodWithDetails, Procedure, Revision, Slim, StatefulSet, View,
+};
 use super::{ApiError, Cluster};
 use crate::api::SetKind;
 use crate::model::{Limit, Limits, Nodes, PodView, Policy, REVISION_LABEL, SetView, Workload};
@@ -180,21 +182,48 @@ async fn followed_sets(cluster: &Cluster, policy: &Policy) -> Result<Vec<SetView
     Ok(sets)
 }
 
-/// A policy's sets and their pods. A set's selector can't change, so the pods of the known ones are read at the same
-/// time.
+/// A policy's sets and their pods.
 pub async fn workloads_of(cluster: &Cluster, policy: &Policy, known: &[Workload]) -> Result<Vec<Workload>, ApiError> {
-    let known_pods = known.iter().map(async |known| Ok((known.set.uid.clone(), pods(cluster, &known.set).await?)));
-    let (sets, known_pods) = futures::try_join!(followed_sets(cluster, policy), try_join_all(known_pods))?;
-    let mut pods_by_owner: HashMap<String, Vec<Arc<PodView>>> = known_pods.into_iter().collect();
-    let mut workloads = Vec::new();
+    Ok(workloads_and_details(cluster, policy, known).await?.0)
+}
+
+/// The same, with what steps need of those pods. A set's selector can't change, so the pods of the known sets are read
+/// at the same time as the sets.
+pub async fn workloads_and_details(
+    cluster: &Cluster,
+    policy: &Policy,
+    known: &[Workload],
+) -> Result<(Vec<Workload>, Vec<PodDetails>), ApiError> {
+    let known: Vec<&SetView> = known.iter().map(|known| known.set.as_ref()).collect();
+    let (sets, mut pods_by_owner) = futures::try_join!(followed_sets(cluster, policy), owned_pods(cluster, &known))?;
+    let others: Vec<&SetView> = sets.iter().filter(|set| !pods_by_owner.contains_key(&set.uid)).collect();
+    pods_by_owner.extend(owned_pods(cluster, &others).await?);
+
+    let mut workloads: Vec<Workload> = Vec::new();
+    let mut details: Vec<PodDetails> = Vec::new();
     for set in sets {
-        let pods = match pods_by_owner.remove(&set.uid) {
-            Some(pods) => pods,
-            None => pods(cluster, &set).await?,
-        };
+        let mut pods: Vec<Arc<PodView>> = Vec::new();
+        for pod in pods_by_owner.remove(&set.uid).unwrap_or_default().into_values() {
+            pods.push(Arc::new(pod.view));
+            details.push(pod.details);
+        }
         workloads.push(Workload { set: Arc::new(set), pods });
     }
-    Ok(workloads)
+    Ok((workloads, details))
+}
+
+/// The pods of one set, by name.
+type OwnedPods = BTreeMap<String, PodWithDetails>;
+
+/// Has an entry for the UID of each of these sets.
+async fn owned_pods(cluster: &Cluster, sets: &[&SetView]) -> Result<HashMap<String, OwnedPods>, ApiError> {
+    let mut by_owner: HashMap<String, OwnedPods> = sets.iter().map(|set| (set.uid.clone(), OwnedPods::new())).collect();
+    for pod in pods_of::<Slim<PodWithDetails>>(cluster, sets).await?.into_iter().filter_map(|pod| pod.view) {
+        if let Some(owned) = by_owner.get_mut(&pod.view.owner) {
+            owned.insert(pod.view.name.clone(), pod);
+        }
+    }
+    Ok(by_owner)
 }
 
 /// Why the set's controller last failed to create a pod.

@@ -1,6 +1,7 @@
 //! Sends a reconciler's requests to the API server.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::future::OptionFuture;
 
@@ -10,6 +11,7 @@ use crate::cluster::{ApiError, Cluster, StatusWrite, read};
 use crate::model::{ConfigReading, Limits, Policy, Workload};
 use crate::policy::Lookup;
 use crate::reconcile::{Live, Reply, Request, RequestError, Response};
+use crate::runner::RecentPods;
 
 /// `policy_changed` completes when the cache has another version of any policy.
 pub async fn send(
@@ -27,7 +29,7 @@ pub async fn send(
             let limits = OptionFuture::from(with_limits.then(|| read_limits(cluster)));
             let config = read_config(operator, &policy, &known);
             let (live, limits, mut config) =
-                futures::join!(read_live(cluster, &policy, &known, with_policies), limits, config);
+                futures::join!(read_live(cluster, &policy, &known, with_policies, &steps.recent_pods), limits, config);
             let live = live?;
             if names(&live.workloads) != names(&known) {
                 config = read_config(operator, &policy, &live.workloads).await;
@@ -79,6 +81,7 @@ async fn read_live(
     policy: &Policy,
     known: &[Workload],
     with_policies: bool,
+    recent_pods: &RecentPods,
 ) -> Result<Live, ApiError> {
     let policies = async {
         if !with_policies {
@@ -93,8 +96,12 @@ async fn read_live(
             None => Ok(Lookup::Unread),
         }
     };
-    let workloads = read::workloads_of(cluster, policy, known);
-    let (workloads, policies, procedure) = futures::try_join!(workloads, policies, procedure)?;
+    let asked_at = Instant::now();
+    let workloads = read::workloads_and_details(cluster, policy, known);
+    let ((workloads, details), policies, procedure) = futures::try_join!(workloads, policies, procedure)?;
+    if policy.spec.has_steps() {
+        recent_pods.keep(details, asked_at);
+    }
     Ok(Live { workloads, policies, procedure, limits: None, config: None })
 }
 

@@ -8,7 +8,7 @@ use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
 use crate::plan::{StepFailure, StepRequest, StepResult};
 use crate::reconcile::Reconciler;
-use crate::runner::StepRunner;
+use crate::runner::{RecentPods, StepRunner};
 
 /// A step's result, and when it came.
 struct Ended {
@@ -21,17 +21,26 @@ struct Ended {
 pub struct StepTasks {
     tasks: JoinSet<Ended>,
     requests: HashMap<Id, (Arc<StepRequest>, AbortHandle)>,
+    pub recent_pods: RecentPods,
 }
 
 impl StepTasks {
     pub fn start(&mut self, runner: &Arc<StepRunner>, request: Arc<StepRequest>) {
         let runner = runner.clone();
         let to_run = request.clone();
+        let recent_pods = self.recent_pods.clone();
         let task = self.tasks.spawn(async move {
-            let result = runner.run(&to_run).await;
+            let result = runner.run(&to_run, &recent_pods).await;
             Ended { result, at: Timestamp::now() }
         });
         self.requests.insert(task.id(), (request, task));
+    }
+
+    /// The policy has nothing to do for now.
+    pub fn rest(&mut self) {
+        if self.tasks.is_empty() {
+            self.recent_pods.forget();
+        }
     }
 
     pub fn cancel(&mut self, request: &Arc<StepRequest>) {

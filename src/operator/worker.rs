@@ -59,6 +59,10 @@ impl Worker {
                 Next::Notice(Notice::Failed(error)) => {
                     warn!(namespace = self.key.namespace, name = self.key.name, "{error}; trying again");
                 }
+                Next::Pause(Pause::UntilChanged) => {
+                    self.steps.rest();
+                    return Pause::UntilChanged;
+                }
                 Next::Pause(pause) => return pause,
             }
         }

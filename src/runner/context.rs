@@ -5,11 +5,11 @@
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::StepRunner;
 use super::error::StepError;
 use super::pods::{self, LivePod};
-use super::roles::{RoleTable, Unclear};
+use super::roles::{RoleTable, Unclear, has_roles_by_label};
 use super::trial::Transcript;
+use super::{RecentPods, StepRunner};
 use crate::api::{Coverage, StepCause, Variables};
 use crate::cluster::{ApiError, read};
 use crate::plan::{Member, StepResult, StepScope};
@@ -27,6 +27,7 @@ pub struct StepContext<'a> {
     pub scope: &'a StepScope,
     /// One for each of `scope.members`, in the same order. Other code names a pod by its index here.
     pub pods: Vec<LivePod<'a>>,
+    recent: &'a RecentPods,
     pub role_table: RoleTable<'a>,
     pub variables: Variables,
     /// When the oldest answer that the result rests on was asked for: `[evidence-is-fresh]`.
@@ -39,8 +40,12 @@ pub struct StepContext<'a> {
 
 impl<'a> StepContext<'a> {
     /// Reads the pods, and gives the variables their values.
-    pub async fn read(runner: &'a StepRunner, scope: &'a StepScope) -> Result<Self, ApiError> {
-        let pods = pods::read(&runner.cluster, scope).await?;
+    pub async fn read(runner: &'a StepRunner, scope: &'a StepScope, recent: &'a RecentPods) -> Result<Self, ApiError> {
+        // [evidence-is-fresh] A label that tells a role is an answer, and may have moved a moment ago.
+        let pods = match pods::recall(scope, recent).filter(|_| !has_roles_by_label(scope)) {
+            Some(pods) => pods,
+            None => pods::read(&runner.cluster, scope, recent).await?,
+        };
         let mut variables = Variables::from([
             ("NAMESPACE".into(), scope.policy.namespace.clone()),
             (CAUSE_VARIABLE.into(), format!("{:?}", StepCause::from(scope.cause))),
@@ -62,12 +67,22 @@ impl<'a> StepContext<'a> {
                 .collect();
         }
         let role_table = RoleTable::new(&scope.compiled.roles, &scope.compiled.roles_for_clean_up);
-        Ok(Self { runner, scope, pods, role_table, variables, asked_at: Instant::now(), result, transcript: None })
+        Ok(Self {
+            runner,
+            scope,
+            pods,
+            recent,
+            role_table,
+            variables,
+            asked_at: Instant::now(),
+            result,
+            transcript: None,
+        })
     }
 
     /// Labels and addresses may have changed.
     pub async fn read_pods_again(&mut self) -> Result<(), ApiError> {
-        self.pods = pods::read(&self.runner.cluster, self.scope).await?;
+        self.pods = pods::read(&self.runner.cluster, self.scope, self.recent).await?;
         Ok(())
     }
 

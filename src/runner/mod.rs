@@ -22,6 +22,7 @@ mod preflight;
 mod probe;
 mod probe_error;
 mod prometheus;
+mod recent_pods;
 mod request;
 mod response;
 mod roles;
@@ -48,6 +49,7 @@ use error::failure;
 use hooks::HookAttempt;
 use job::JobError;
 pub use prometheus::Server as PrometheusServer;
+pub use recent_pods::RecentPods;
 pub use roles::roles_by_label;
 use tokens::Tokens;
 pub use trial::{Finding, Outcome, Selection};
@@ -126,9 +128,9 @@ impl StepRunner {
     }
 
     /// Carries out one request. Whatever goes wrong becomes the result's `failure`.
-    pub async fn run(&self, request: &StepRequest) -> StepResult {
+    pub async fn run(&self, request: &StepRequest, recent: &RecentPods) -> StepResult {
         let StepRequest { task, scope, .. } = request;
-        let mut context = match StepContext::read(self, scope).await {
+        let mut context = match StepContext::read(self, scope, recent).await {
             Ok(context) => context,
             Err(error) => {
                 let failure = failure(first_gate(task).unwrap_or("the pods"), error);

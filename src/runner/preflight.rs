@@ -5,11 +5,12 @@ use serde::Deserialize;
 use super::context::StepContext;
 use super::error::failure;
 use super::job::{self, JobError};
-use super::pods::{Pod, PodError};
+use super::pods::PodError;
 use super::secrets::{SecretError, Secrets};
 use crate::api::{Pods, SetKind, StepList};
 use crate::cluster::ApiError;
 use crate::cluster::resource::{DAEMON_SETS, REVISIONS, STATEFUL_SETS};
+use crate::cluster::slim::{Metadata, PodDetails};
 use crate::model::{REVISION_LABEL, SetView};
 use crate::plan::{PlannedHook, StepFailure};
 use crate::policy::{Action, Check, Probe};
@@ -48,13 +49,13 @@ struct WithTemplate {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct TemplateHolder {
-    template: Pod,
+    template: PodDetails,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Revision {
-    metadata: super::pods::Metadata,
+    metadata: Metadata,
     data: WithTemplate,
 }
 
@@ -102,9 +103,9 @@ impl StepContext<'_> {
     }
 
     /// What was injected into the old pod is taken to be injected into the new one too.
-    async fn resolve_in_template(&self, set: &SetView, old_pod: &Pod, probe: &Probe) -> Result<(), Unresolved> {
+    async fn resolve_in_template(&self, set: &SetView, old_pod: &PodDetails, probe: &Probe) -> Result<(), Unresolved> {
         // A pod with no container has all that such a probe needs.
-        if has_all(&Pod::default(), probe).is_ok() {
+        if has_all(&PodDetails::default(), probe).is_ok() {
             return Ok(());
         }
         let cluster = &self.runner.cluster;
@@ -114,7 +115,7 @@ impl StepContext<'_> {
 
         let revisions: Vec<Revision> =
             cluster.list(REVISIONS.within(Some(&set.namespace)).labelled(&set.selector)).await?;
-        let hash = old_pod.metadata.labels.get(REVISION_LABEL).map_or("", String::as_str);
+        let hash = old_pod.labels.get(REVISION_LABEL).map_or("", String::as_str);
         let own = revisions.into_iter().find(|revision| revision.metadata.name.ends_with(hash)).unwrap_or_default();
         if has_all(&old_pod.beyond(&own.data.spec.template), probe).is_ok() {
             return Ok(());
@@ -123,7 +124,7 @@ impl StepContext<'_> {
     }
 }
 
-fn has_all(pod: &Pod, probe: &Probe) -> Result<(), PodError> {
+fn has_all(pod: &PodDetails, probe: &Probe) -> Result<(), PodError> {
     match probe {
         Probe::Http(http) => http.with_its_login().try_for_each(|http| pod.port(&http.port).map(drop)),
         Probe::Exec(exec) => exec.container.as_deref().map_or(Ok(()), |name| pod.container(name).map(drop)),

@@ -8,7 +8,7 @@ use super::allowance::Share;
 use super::attempt::Attempt;
 use super::disclosed::PASSWORDS_KEPT_FOR;
 use super::intake::Intake;
-use super::pods::{LivePod, Pod};
+use super::pods::LivePod;
 use super::probe_error::ProbeError;
 use super::response::Response;
 use super::secrets::Secrets;
@@ -17,6 +17,7 @@ use super::transport::{self, TlsTarget, TransportError};
 use super::{PodAccess, StepRunner, request, tls};
 use crate::api::{SecretKey, SecretSource, Variables};
 use crate::cluster::exec::KUBELET_DIAL;
+use crate::cluster::slim::PodDetails;
 use crate::policy::{Code, ExecProbe, HttpProbe, Login, Probe};
 
 /// How long to wait for a pod.
@@ -59,8 +60,8 @@ impl<'a> Sender<'a> {
         }
     }
 
-    fn pod(&self) -> Result<&'a Pod, ProbeError> {
-        self.live.pod.as_ref().ok_or(ProbeError::PodGone)
+    fn pod(&self) -> Result<&'a PodDetails, ProbeError> {
+        self.live.pod.as_deref().ok_or(ProbeError::PodGone)
     }
 
     fn namespace(&self) -> &'a str {
@@ -74,7 +75,7 @@ impl<'a> Sender<'a> {
         login: &Login,
         variables: &Variables,
     ) -> Result<Response<'a>, ProbeError> {
-        let holder = Holder::new(&self.pod()?.metadata.uid, login);
+        let holder = Holder::new(&self.pod()?.uid, login);
         let tokens = match self.runner.tokens.of(&holder) {
             Some(tokens) => tokens,
             None => self.log_in(login, &holder).await?,
@@ -122,7 +123,7 @@ impl<'a> Sender<'a> {
         attempt: &Attempt,
     ) -> Result<Response<'a>, ProbeError> {
         let pod = self.pod()?;
-        let ip = pod.ip().ok_or(ProbeError::NoAddress)?;
+        let ip = pod.ip.ok_or(ProbeError::NoAddress)?;
         let address = SocketAddr::new(ip, pod.port(&http.port)?);
         let mut secrets = Secrets::new(&self.runner.cluster, self.namespace());
         let request = request::build(http, address, variables, tokens, &mut secrets).await?;
@@ -144,8 +145,7 @@ impl<'a> Sender<'a> {
         let status = match self.runner.pod_access {
             PodAccess::Direct => transport::exchange(address, tls_target, request, Some(&mut intake)).await?,
             PodAccess::PortForward => {
-                let opened =
-                    self.runner.cluster.port_forward(self.namespace(), &pod.metadata.name, address.port()).await;
+                let opened = self.runner.cluster.port_forward(self.namespace(), &pod.name, address.port()).await;
                 let forwarded = opened.map_err(TransportError::from)?;
                 // The API server may have taken its time.
                 require_leadership(self.runner)?;
@@ -177,7 +177,7 @@ impl<'a> Sender<'a> {
         }
         require_leadership(runner)?;
         attempt.note_sent();
-        let mut running = runner.cluster.exec(self.namespace(), &pod.metadata.name, container, &command).await?;
+        let mut running = runner.cluster.exec(self.namespace(), &pod.name, container, &command).await?;
         let mut intake = Intake::new(self.share, attempt);
         while let Some(chunk) = running.stdout().await? {
             intake.push(chunk).await?;

@@ -7,14 +7,16 @@ use futures::{StreamExt, stream};
 use super::check::Asked;
 use super::context::{PODS_AT_ONCE, StepContext};
 use super::error::StepError;
-use super::pods::{self, LivePod};
+use super::pods::LivePod;
 use super::probe::Patience;
 use super::probe_error::ProbeError;
 use super::response::Judged;
 use crate::api;
+use crate::cluster::pod_lists::pods_of;
+use crate::cluster::slim::PodDetails;
 use crate::cluster::{ApiError, Cluster};
 use crate::model::SetView;
-use crate::plan::Roles;
+use crate::plan::{Roles, StepScope};
 use crate::policy::{DEFAULT_TIMEOUT, Probe, Role, RoleTest, SpecError, compile_role_for_clean_up, size_variables};
 
 /// Why a pod's role is unclear.
@@ -83,7 +85,7 @@ impl StepContext<'_> {
 
     /// A role that a label tells may have moved since the pods were read.
     pub async fn read_labels_again(&mut self) -> Result<(), ApiError> {
-        if self.scope.compiled.roles.iter().any(|role| matches!(role.test, RoleTest::Labels(_))) {
+        if has_roles_by_label(self.scope) {
             self.read_pods_again().await?;
         }
         Ok(())
@@ -95,7 +97,7 @@ impl StepContext<'_> {
         for role in self.role_table.last_first() {
             let role = role.map_err(|error| RoleError::Invalid(error.clone()))?;
             let has_role = match &role.test {
-                RoleTest::Labels(_) => role.matches_labels(&pod.metadata.labels),
+                RoleTest::Labels(_) => role.matches_labels(&pod.labels),
                 RoleTest::Probe(probe) => says_yes(&role.name, self.ask_for_role(probe, live).await.judged)?,
             };
             if has_role {
@@ -142,6 +144,13 @@ impl StepContext<'_> {
     }
 }
 
+/// The roles of an invalid policy count too, since its clean-up goes by them.
+pub fn has_roles_by_label(scope: &StepScope) -> bool {
+    let compiled = &scope.compiled;
+    compiled.roles.iter().any(|role| matches!(role.test, RoleTest::Labels(_)))
+        || compiled.roles_for_clean_up.iter().any(|role| role.selector.is_some())
+}
+
 /// Whether the answer to a role's probe is a yes or a no.
 pub fn says_yes(role: &str, judged: Result<Judged, ProbeError>) -> Result<bool, RoleError> {
     let unclear = |error| RoleError::Probe { role: role.to_owned(), error };
@@ -157,9 +166,9 @@ pub fn says_yes(role: &str, judged: Result<Judged, ProbeError>) -> Result<bool, 
 /// The roles as far as labels tell them. Probes are left out, since only the operator can reach the pods.
 pub async fn roles_by_label(cluster: &Cluster, set: &SetView, roles: &[Role]) -> Result<Roles, ApiError> {
     let mut found = Roles::new();
-    for pod in pods::of_set(cluster, set).await? {
-        let role = roles.iter().rfind(|role| role.matches_labels(&pod.metadata.labels));
-        found.insert(pod.metadata.uid, Ok(role.map(|role| role.name.clone())));
+    for pod in pods_of::<PodDetails>(cluster, &[set]).await? {
+        let role = roles.iter().rfind(|role| role.matches_labels(&pod.labels));
+        found.insert(pod.uid, Ok(role.map(|role| role.name.clone())));
     }
     Ok(found)
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use super::RecentPods;
 use super::StepRunner;
 use super::check::Asked;
 use super::context::StepContext;
@@ -75,7 +76,8 @@ impl Selection<'_> {
 impl StepRunner {
     /// It sends no hook, and waits for no soak.
     pub async fn try_steps(&self, scope: &StepScope, selection: Selection<'_>) -> Result<Vec<Finding>, ApiError> {
-        let mut context = StepContext::read(self, scope).await?;
+        let recent = RecentPods::default();
+        let mut context = StepContext::read(self, scope, &recent).await?;
         context.transcript = Some(Transcript::default());
         let spec = &scope.compiled;
         let mut findings: Vec<Finding> = Vec::new();
@@ -113,7 +115,7 @@ impl StepContext<'_> {
         for live in &self.pods {
             let (outcome, reply) = match (&live.pod, &role.test) {
                 (None, _) => (Outcome::Remark("not asked: there is no pod".into()), None),
-                (Some(pod), RoleTest::Labels(_)) => (Outcome::Role(role.matches_labels(&pod.metadata.labels)), None),
+                (Some(pod), RoleTest::Labels(_)) => (Outcome::Role(role.matches_labels(&pod.labels)), None),
                 (Some(_), RoleTest::Probe(probe)) => {
                     let Asked { judged, reply } = self.ask_for_role(probe, live).await;
                     let outcome = says_yes(&role.name, judged).map(Outcome::Role);

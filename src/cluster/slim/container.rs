@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
+use super::ContainerPort;
 use crate::model::{Container, ContainerKind, ContainerState};
 
 /// A run no longer than this did no work.
@@ -13,6 +14,7 @@ const A_MOMENT: SignedDuration = SignedDuration::from_secs(10);
 #[serde(rename_all = "camelCase", default)]
 pub struct InitContainer {
     pub name: String,
+    pub ports: Vec<ContainerPort>,
     restart_policy: String,
 }
 

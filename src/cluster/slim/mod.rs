@@ -4,6 +4,7 @@
 //! with the little metadata that kube's watcher needs.
 
 mod container;
+mod details;
 mod limit;
 mod pod;
 mod policy;
@@ -21,6 +22,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::resource::{BUDGETS, NODES, Resource};
 use crate::model::{Images, Labels};
+use details::ContainerPort;
+pub use details::{PodDetails, PodWithDetails};
 pub use pod::PodAndOwner;
 pub use procedure::Procedure;
 pub use set::{DaemonSet, Revision, StatefulSet};
@@ -68,6 +71,7 @@ pub struct Metadata {
 struct ContainerSpec {
     name: String,
     image: String,
+    ports: Vec<ContainerPort>,
 }
 
 fn images_of(containers: &[ContainerSpec]) -> Images {

@@ -10,7 +10,7 @@ use crate::cluster::resource::{PODS, Resource};
 use crate::model::{ContainerKind, Containers, Hold, NOT_STARTED, PodView, REVISION_LABEL, Restart, Runs, Starts};
 use crate::text::excerpt;
 
-const DEFAULT_CONTAINER_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
+pub const DEFAULT_CONTAINER_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
 
 /// Any pod, with the set that controls it.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,16 +24,18 @@ pub struct PodAndOwner {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PodSpec {
-    node_name: Option<String>,
+    pub(super) node_name: Option<String>,
     affinity: Option<serde_json::Value>,
-    init_containers: Vec<InitContainer>,
-    containers: Vec<ContainerSpec>,
+    pub(super) init_containers: Vec<InitContainer>,
+    pub(super) containers: Vec<ContainerSpec>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PodStatus {
     phase: String,
+    #[serde(rename = "podIP")]
+    pub(super) pod_ip: Option<String>,
     start_time: Option<Timestamp>,
     conditions: Vec<Condition>,
     init_container_statuses: Vec<ContainerStatus>,
