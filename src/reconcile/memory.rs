@@ -34,6 +34,8 @@ pub struct Memory {
     pub stale_reads: u32,
     /// Since when a correction has waited for the set's controller.
     pub giving_way_since: Option<Now>,
+    /// Since when a write of the status has been put off.
+    pub unstored_since: Option<Now>,
     /// How many reconciles in a row have failed.
     pub failures: u32,
     last_error: Option<String>,
@@ -56,6 +58,7 @@ impl Memory {
             latest: None,
             stale_reads: 0,
             giving_way_since: None,
+            unstored_since: None,
             failures: 0,
             last_error: None,
             throttled_until: None,
@@ -74,13 +77,7 @@ impl Memory {
     pub fn settle(&mut self) {
         self.notices.shrink_to_fit();
         // Most policies have no expression and no schedule. Compiling those again costs less than keeping them.
-        self.compiled.take_if(|(policy, _)| {
-            let spec = &policy.spec;
-            spec.steps().next().is_none()
-                && spec.roles.is_empty()
-                && spec.procedure.is_none()
-                && spec.windows.is_empty()
-        });
+        self.compiled.take_if(|(policy, _)| !policy.spec.has_steps() && policy.spec.windows.is_empty());
     }
 
     /// Whether it holds nothing that is worth keeping a reconciler for.

@@ -3,7 +3,7 @@
 //! A *reconcile* goes through four stages, and each has a file:
 //!
 //! 1. `read` plans on the cache. If that plan would act or remember, it reads live and plans again.
-//! 2. `store` writes the status.
+//! 2. `store` writes the status. To save requests, a write may be `put_off`, or be joined with its `follow_up`.
 //! 3. `confirm` waits for that write to come back through the watch, which proves that no rival was overlooked.
 //! 4. `act` takes the plan's actions, and notes what came of each. A `last_look` at the cache may stop a removal.
 //!
@@ -16,10 +16,12 @@
 mod act;
 mod config;
 mod confirm;
+mod follow_up;
 pub mod keeper;
 mod last_look;
 mod memory;
 mod protocol;
+mod put_off;
 mod read;
 mod steps;
 mod store;
@@ -69,7 +71,9 @@ struct Run {
     reads_limits: bool,
     /// The policies of the namespace have been read live, or a write has proved the cache right about them.
     policies_proven: bool,
-    /// When to look whether the pod watch has shown a removal, or to read the configuration.
+    /// The plan's status need not be stored yet.
+    puts_off_the_write: bool,
+    /// When to look whether the pod watch has shown a removal, to read the configuration, or to store the status.
     recheck_at: Option<Timestamp>,
     /// What came of its actions. It is told at the end, so that no Event delays a removal.
     news: Vec<News>,

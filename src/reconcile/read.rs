@@ -8,7 +8,7 @@ use super::act::LIVE_READ_TTL;
 use super::config::ConfigNews;
 use super::memory::Memory;
 use super::{Cache, ECHO, Flow, LASTING_REFUSAL, Live, Now, Pause, Reply, Request, RequestError, Response};
-use super::{Run, Stage, State, store};
+use super::{Run, Stage, State, follow_up, put_off, store};
 use crate::backoff::after;
 use crate::model::{Policy, Snapshot};
 use crate::plan::{Action, Plan, RemovalOutcome, plan};
@@ -32,10 +32,13 @@ pub fn begin(memory: &mut Memory, cache: &impl Cache, now: Now) -> State {
     }
 
     let cache_is_behind = memory.stale_reads > 0;
-    let writes = store::writes(policy, &plan);
     let config_due_at = next_reading_of_config(memory, &snapshot, &plan, now);
     let reads_config = config_due_at.is_some_and(|due_at| due_at <= now.wall);
-    let recheck_at = recheck_at.into_iter().chain(config_due_at.filter(|_| !reads_config)).min();
+    let has_news = store::writes(policy, &plan);
+    let may_put_off = has_news && !cache_is_behind && !reads_config;
+    let store_at = may_put_off.then(|| put_off::until(memory, &policy.status, &plan, now)).flatten();
+    let writes = has_news && store_at.is_none();
+    let recheck_at = [recheck_at, config_due_at.filter(|_| !reads_config), store_at].into_iter().flatten().min();
     let reads_live = cache_is_behind || reads_config || plan.acts() || (writes && plan.needs_live_read(&policy.status));
     // A status write that comes back through the watch proves the policies as well as reading them would.
     let reads_policies = reads_live && (cache_is_behind || !writes);
@@ -48,6 +51,7 @@ pub fn begin(memory: &mut Memory, cache: &impl Cache, now: Now) -> State {
         read_at: None,
         reads_limits,
         policies_proven: reads_policies,
+        puts_off_the_write: store_at.is_some(),
         recheck_at,
         news: Vec::new(),
     }))
@@ -98,12 +102,13 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
 
     memory.observations.sightings.note(&live, now.wall);
     let on_live = plan(&live, &memory.observations, now.wall);
+    let on_cache = || plan(&Snapshot { config: live.config.clone(), ..cached.clone() }, &memory.observations, now.wall);
+    let cache_agrees = are_alike(&live, cached) || on_cache().status == on_live.status;
+    let on_live = follow_up::join(on_live, &live, &memory.observations, now.wall);
     // [freezes-hold] The cache has not foreseen this turn. The next reconcile reads the limits for it.
     if live.limits.are_heeded() && !run.reads_limits && on_live.begins_a_turn(&live.policy.status) {
         return read_again(memory, now);
     }
-    let on_cache = || plan(&Snapshot { config: live.config.clone(), ..cached.clone() }, &memory.observations, now.wall);
-    let cache_agrees = are_alike(&live, cached) || on_cache().status == on_live.status;
     memory.stale_reads = if cache_agrees { 0 } else { memory.stale_reads.saturating_add(1) };
     if live.policy.resource_version != cached.policy.resource_version {
         memory.latest = Some(live.policy.clone());

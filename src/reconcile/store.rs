@@ -21,6 +21,9 @@ pub fn request(memory: &mut Memory, run: &mut Run) -> Flow {
     memory.notices.extend(cancelled.into_iter().map(Notice::CancelStep));
     run.news.extend(new_bad_annotations(memory, &run.snapshot).into_iter().map(News::BadAnnotation));
 
+    if run.puts_off_the_write {
+        return Flow::Go(Stage::Act(0));
+    }
     let policy = run.snapshot.policy.clone();
     if !writes(&policy, &run.plan) {
         note_stored(memory, run);
@@ -55,6 +58,7 @@ pub fn receive(memory: &mut Memory, run: &mut Run, response: Response, now: Now)
 
 /// The stored status is now that of the plan.
 fn note_stored(memory: &mut Memory, run: &Run) {
+    memory.unstored_since = None;
     if let Some(read_at) = run.read_at.filter(|_| run.snapshot.config.is_some()) {
         memory.config.note_stored(read_at);
     }

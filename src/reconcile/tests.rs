@@ -295,3 +295,95 @@ fn a_throttled_request_is_followed_by_the_pause_that_was_asked_for() {
         assert_eq!(pause, Pause::AfterFailure(cluster.now.wall + wait), "{throttled}");
     }
 }
+
+/// Passes each step as soon as it is started.
+fn reconcile_and_answer(cluster: &mut Cluster, reconciler: &mut Reconciler) -> Vec<String> {
+    let started = std::cell::RefCell::new(Vec::new());
+    let names = cluster.reconcile_with(reconciler, |_, request| {
+        if let Request::StartStep(step) = request {
+            started.borrow_mut().push(step.clone());
+        }
+        Ok(())
+    });
+    for step in started.into_inner() {
+        reconciler.step_ended(step, StepResult::default(), cluster.now.wall);
+    }
+    names
+}
+
+/// Two outdated pods, under a policy with a gate and two hooks whose checks have passed.
+fn with_steps() -> (Cluster, Reconciler) {
+    let mut cluster = Cluster::with_a_pod_of("b");
+    cluster.set.replicas = 2;
+    cluster.peer = Some(PodView { name: "db-1".into(), uid: "peer".into(), ..cluster.pod.clone() });
+    let step = |name: &str| serde_json::json!({"name": name, "http": {"port": 80}});
+    let spec = &mut Arc::make_mut(&mut cluster.policy).spec;
+    spec.gates = vec![serde_json::from_value(step("gate")).unwrap()];
+    spec.hooks.before_pod = vec![serde_json::from_value(step("before")).unwrap()];
+    spec.hooks.after_pod = vec![serde_json::from_value(step("after")).unwrap()];
+    let mut reconciler = reconciler();
+    while !reconcile_and_answer(&mut cluster, &mut reconciler).is_empty() {}
+    cluster.set.update_revision = "c".into();
+    (cluster, reconciler)
+}
+
+/// The requests up to the next removal.
+fn until_a_removal(cluster: &mut Cluster, reconciler: &mut Reconciler) -> String {
+    let mut names: Vec<String> = Vec::new();
+    for _ in 0..10 {
+        names.extend(reconcile_and_answer(cluster, reconciler));
+        if let Some(removal) = names.iter().position(|name| name == "Remove") {
+            return names[..=removal].join(" ");
+        }
+    }
+    panic!("no removal in {names:?}")
+}
+
+fn replace_the_peer(cluster: &mut Cluster, ready: bool) {
+    let new = PodView { name: "db-1".into(), uid: "new".into(), revision: "c".into(), ready, ..cluster.pod.clone() };
+    cluster.peer = Some(new);
+}
+
+#[test]
+fn a_turn_with_a_gate_and_two_hooks_takes_one_read_and_one_write_for_each_change_to_the_cluster() {
+    let (mut cluster, mut reconciler) = with_steps();
+    until_a_removal(&mut cluster, &mut reconciler);
+    replace_the_peer(&mut cluster, false);
+    assert_eq!(cluster.reconcile(&mut reconciler), [""; 0]);
+    replace_the_peer(&mut cluster, true);
+    let after_hook = "ReadLive StoreStatus StartStep";
+    let questions = "StartStep DryRunRemoval";
+    let before_hook = "ReadLive StoreStatus StartStep TurnBegan";
+    let removal = "ReadLive StoreStatus Remove";
+    assert_eq!(until_a_removal(&mut cluster, &mut reconciler), [after_hook, questions, before_hook, removal].join(" "));
+}
+
+#[test]
+fn a_write_that_was_put_off_follows_within_a_second() {
+    let (mut cluster, mut reconciler) = with_steps();
+    until_a_removal(&mut cluster, &mut reconciler);
+    replace_the_peer(&mut cluster, false);
+    let in_a_second = cluster.now.wall + SignedDuration::from_secs(1);
+    assert!(matches!(reconciler.next(&cluster, cluster.now), Next::Pause(Pause::Until(at)) if at == in_a_second));
+    cluster.pass(1);
+    assert_eq!(cluster.reconcile(&mut reconciler), ["StoreStatus"]);
+    assert_eq!(cluster.policy.status.updated, "1/2");
+
+    // The end of the turn is put off while the next gate is out, and no longer than that second either.
+    replace_the_peer(&mut cluster, true);
+    reconcile_and_answer(&mut cluster, &mut reconciler);
+    assert_eq!(cluster.reconcile(&mut reconciler), ["StartStep"]);
+    cluster.pass(1);
+    assert_eq!(cluster.reconcile(&mut reconciler), ["ReadLive", "StoreStatus"]);
+    assert!(cluster.policy.status.turns.is_empty());
+}
+
+#[test]
+fn an_edit_is_acknowledged_at_once_in_mid_turn() {
+    let (mut cluster, mut reconciler) = with_steps();
+    until_a_removal(&mut cluster, &mut reconciler);
+    replace_the_peer(&mut cluster, false);
+    Arc::make_mut(&mut cluster.policy).generation += 1;
+    cluster.reconcile(&mut reconciler);
+    assert_eq!(cluster.policy.status.observed_generation, Some(cluster.policy.generation));
+}

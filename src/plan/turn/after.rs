@@ -70,6 +70,7 @@ pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
         }
         Progress::Done => false,
     };
+    note_whom_the_hooks_are_for(draft, context, turn);
     let a_hook_fails = turn.hooks.started.iter().any(|started| started.error.is_some());
     if wants_a_turn && (is_stuck || a_hook_fails) { Next::MakesWay } else { Next::Wait }
 }
@@ -156,10 +157,19 @@ fn end_attempts_for_earlier_pods(draft: &mut Draft, context: &Context, turn: &mu
     if follows_another {
         turn.hooks.done.retain(|name| !is_after_hook(name));
     }
-    if let Some(pod) = newcomer.filter(|_| after_hooks().next().is_some() || follows_another) {
+    if let Some(pod) = newcomer.filter(|_| follows_another) {
         turn.apply(Transition::NewReplacement { pod_uid: &pod.uid }, draft.now);
     }
     Ok(())
+}
+
+/// The first replacement goes on record in the same write as its first hook, and needs no write before that.
+fn note_whom_the_hooks_are_for(draft: &Draft, context: &Context, turn: &mut Turn) {
+    let has_begun = |name: &String| turn.hooks.has_started(name) || turn.hooks.done.contains(name);
+    let any_has_begun = draft.spec.steps_for(turn.cause).after_hooks().any(|step| has_begun(&step.name));
+    if let Some(pod) = context.slot.occupant().filter(|_| any_has_begun) {
+        turn.apply(Transition::NewReplacement { pod_uid: &pod.uid }, draft.now);
+    }
 }
 
 /// `Done` also while the new pod is not far enough for the next hook.

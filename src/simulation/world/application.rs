@@ -65,7 +65,8 @@ impl Server {
             Task::Hook { step, job, .. } => {
                 let attempt = self.oracle.check_hook_start(&self.cluster, request, &step.source)?;
                 if let Some(name) = job {
-                    return self.find_or_create_job(name, attempt, due);
+                    // Its pod must start first, so other events can meet a Job that runs.
+                    return self.find_or_create_job(name, attempt, due + seconds(1));
                 }
             }
             Task::StopJob(name) => {
