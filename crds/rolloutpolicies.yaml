@@ -590,7 +590,7 @@ spec:
                                 minItems: 1
                                 type: array
                               container:
-                                description: The default is the pod's first container, or the one that kubectl would take.
+                                description: The default is the pod's main container.
                                 maxLength: 63
                                 type: string
                               expect:
@@ -1034,7 +1034,7 @@ spec:
                           minItems: 1
                           type: array
                         container:
-                          description: The default is the pod's first container, or the one that kubectl would take.
+                          description: The default is the pod's main container.
                           maxLength: 63
                           type: string
                         expect:
@@ -1392,6 +1392,11 @@ spec:
                     optional:
                       description: A failure is a Warning, and the rollout goes on.
                       type: boolean
+                    overlap:
+                      description: >-
+                        The gate may be asked while earlier turns have yet to remove their pods. Leave
+                        it off if it counts spare members.
+                      type: boolean
                     pods:
                       description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
                       enum:
@@ -1508,7 +1513,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -1937,7 +1942,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -2371,7 +2376,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -2800,7 +2805,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -3227,7 +3232,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -3656,7 +3661,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -4100,7 +4105,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -4529,7 +4534,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -4977,7 +4982,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -5411,7 +5416,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -5842,7 +5847,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -6271,7 +6276,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -6698,7 +6703,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -7127,7 +7132,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -7554,7 +7559,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -7983,7 +7988,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -8494,7 +8499,7 @@ spec:
                           minItems: 1
                           type: array
                         container:
-                          description: The default is the pod's first container, or the one that kubectl would take.
+                          description: The default is the pod's main container.
                           maxLength: 63
                           type: string
                         deny:

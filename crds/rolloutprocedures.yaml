@@ -518,7 +518,7 @@ spec:
                                 minItems: 1
                                 type: array
                               container:
-                                description: The default is the pod's first container, or the one that kubectl would take.
+                                description: The default is the pod's main container.
                                 maxLength: 63
                                 type: string
                               expect:
@@ -962,7 +962,7 @@ spec:
                           minItems: 1
                           type: array
                         container:
-                          description: The default is the pod's first container, or the one that kubectl would take.
+                          description: The default is the pod's main container.
                           maxLength: 63
                           type: string
                         expect:
@@ -1319,6 +1319,11 @@ spec:
                       type: string
                     optional:
                       description: A failure is a Warning, and the rollout goes on.
+                      type: boolean
+                    overlap:
+                      description: >-
+                        The gate may be asked while earlier turns have yet to remove their pods. Leave
+                        it off if it counts spare members.
                       type: boolean
                     pods:
                       description: "Whom to ask: Subject (the pod being replaced; the default), Others, All, or Any (one available pod; the default of rollout-wide hooks)."
@@ -1999,7 +2004,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -2435,7 +2440,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -2869,7 +2874,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -3305,7 +3310,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -3732,7 +3737,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -4168,7 +4173,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -4612,7 +4617,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -5048,7 +5053,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -5496,7 +5501,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -5937,7 +5942,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -6368,7 +6373,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -6804,7 +6809,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -7231,7 +7236,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -7667,7 +7672,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -8094,7 +8099,7 @@ spec:
                               minItems: 1
                               type: array
                             container:
-                              description: The default is the pod's first container, or the one that kubectl would take.
+                              description: The default is the pod's main container.
                               maxLength: 63
                               type: string
                             expect:
@@ -8530,7 +8535,7 @@ spec:
                                   minItems: 1
                                   type: array
                                 container:
-                                  description: The default is the pod's first container, or the one that kubectl would take.
+                                  description: The default is the pod's main container.
                                   maxLength: 63
                                   type: string
                                 expect:
@@ -8966,7 +8971,7 @@ spec:
                           minItems: 1
                           type: array
                         container:
-                          description: The default is the pod's first container, or the one that kubectl would take.
+                          description: The default is the pod's main container.
                           maxLength: 63
                           type: string
                         deny:

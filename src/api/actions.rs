@@ -85,7 +85,7 @@ pub struct Connection {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Exec {
-    /// The default is the pod's first container, or the one that kubectl would take.
+    /// The default is the pod's main container.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
     pub container: Option<String>,

@@ -148,12 +148,14 @@ impl StepList {
         match self {
             Self::Gates => &["whenRole", "until", "always", "job", "handOver", "requires"],
             Self::BeforeRollout | Self::BeforeScaleDown | Self::AfterScaleDown | Self::CancelScaleDown => {
-                &["stableFor", "each", "anyOf", "recheck", "always", "whenRole", "handOver", "causes"]
+                &["stableFor", "each", "anyOf", "recheck", "overlap", "always", "whenRole", "handOver", "causes"]
             }
-            Self::BeforePod => &["stableFor", "each", "anyOf", "recheck", "always"],
-            Self::AfterStart => &["stableFor", "each", "anyOf", "recheck", "always", "handOver"],
-            Self::AfterPod => &["stableFor", "each", "anyOf", "recheck", "handOver"],
-            Self::AfterRollout => &["stableFor", "each", "anyOf", "recheck", "whenRole", "handOver", "causes"],
+            Self::BeforePod => &["stableFor", "each", "anyOf", "recheck", "overlap", "always"],
+            Self::AfterStart => &["stableFor", "each", "anyOf", "recheck", "overlap", "always", "handOver"],
+            Self::AfterPod => &["stableFor", "each", "anyOf", "recheck", "overlap", "handOver"],
+            Self::AfterRollout => {
+                &["stableFor", "each", "anyOf", "recheck", "overlap", "whenRole", "handOver", "causes"]
+            }
         }
     }
 }
@@ -183,6 +185,9 @@ pub struct Step {
     /// Ask the gate once more after the beforePod hooks. Leave it off if one of those, such as a drain, makes it fail.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recheck: bool,
+    /// The gate may be asked while earlier turns have yet to remove their pods. Leave it off if it counts spare members.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overlap: bool,
     /// Says that the hook has done its job. Asked before each attempt, and polled after it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Box<Check>>,

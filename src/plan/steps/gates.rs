@@ -24,7 +24,10 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], subject: Place) -> Result
     if gates.is_empty() && draft.spec.roles.is_empty() && slot.stays() {
         return Ok(StepResult::default());
     }
-    if !gates.is_empty() {
+    // A gate with `recheck` has its last word after the earlier removals. Without before-hooks, this is its last word.
+    let prepares = !slot.steps(draft.spec).before.is_empty();
+    let overlaps = |gate: &Arc<Step>| gate.overlap && (prepares || !gate.recheck);
+    if !gates.iter().all(overlaps) {
         safety::earlier_removals_have_landed(targets, subject).map_err(Reason::PodUnavailable)?;
     }
     request(draft, targets, subject, gates, Some(slot.name.clone()))

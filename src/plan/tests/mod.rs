@@ -26,6 +26,7 @@ mod limits;
 mod memory;
 mod new_pods;
 mod notifications;
+mod overlap;
 mod preflight;
 mod previews;
 mod procedures;

@@ -13,6 +13,7 @@ pub mod leadership;
 mod manifests;
 mod preflight;
 pub mod secrets;
+mod side_by_side;
 mod sidecars;
 mod turn;
 mod uninstall;
