@@ -194,7 +194,7 @@ async fn lead(
     let ignore_changes = async {
         while let Some(change) = changes.recv().await {
             // Its webhook needs the zones.
-            if operator.runner.capabilities.admission && matches!(change, Change::Policy { .. } | Change::Everything) {
+            if operator.runner.capabilities.admission && matches!(change, Change::Spec | Change::Everything) {
                 operator.watched.watch_what_policies_need();
             }
         }

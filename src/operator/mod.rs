@@ -80,7 +80,7 @@ impl Operator {
                 if let (Some(reloader), Change::Policy { sets, .. }) = (&operator.reloader, &change) {
                     reloader.policy_changed(sets);
                 }
-                if matches!(change, Change::Policy { .. } | Change::Everything) {
+                if matches!(change, Change::Spec | Change::Everything) {
                     operator.watched.watch_what_policies_need();
                 }
                 if matches!(change, Change::Everything) {
@@ -101,6 +101,7 @@ impl Operator {
         };
         tokio::select! {
             () = dispatch => {}
+            () = queue.start_workers() => {}
             () = keeper::run(&operator, &places_changed) => {}
             () = stop => {}
         }
@@ -133,7 +134,7 @@ impl Operator {
                 request.is_some_and(|request| request.behind.is_none() || holders.contains(&policy.uid))
             }),
             Change::Config { namespace, policy } => vec![Key::policy(namespace, policy)],
-            Change::Applicant => Vec::new(),
+            Change::Applicant | Change::Spec => Vec::new(),
             Change::Everything => {
                 let sets = cache.namespaces().flat_map(|held| held.sets());
                 let mut keys = policies_where(cache, |_| true);

@@ -1,11 +1,11 @@
 //! Runs one worker for each key that has work, and none for the settled ones.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::sleep;
 
 use super::worker::{Worker, time_until};
@@ -14,6 +14,9 @@ use crate::reconcile::Pause;
 
 /// Reconciles that run at once. The semaphore is fair, so no policy starves.
 const CONCURRENCY: u32 = 16;
+/// Workers that wait for their first reconcile. After a list every policy is woken, and a key takes far less memory
+/// than a worker.
+const MOST_STARTING: usize = 256;
 
 /// Why a worker is woken.
 #[derive(Clone, Copy, Debug)]
@@ -33,36 +36,77 @@ impl Wake {
     }
 }
 
-/// The workers, each with its inbox.
+/// The workers, and the keys that wait for one.
 pub struct Queue {
     operator: Arc<Operator>,
-    workers: Mutex<HashMap<Key, mpsc::UnboundedSender<Wake>>>,
+    keys: Mutex<Keys>,
+    /// Signalled when a key joins the line.
+    has_newcomers: Notify,
+    starts: Arc<Semaphore>,
     permits: Semaphore,
+}
+
+#[derive(Default)]
+struct Keys {
+    /// `None` while the key is in line.
+    inboxes: HashMap<Key, Option<mpsc::UnboundedSender<Wake>>>,
+    line: VecDeque<Key>,
 }
 
 impl Queue {
     pub fn new(operator: Arc<Operator>) -> Arc<Self> {
-        Arc::new(Self { operator, workers: Mutex::default(), permits: Semaphore::new(CONCURRENCY as usize) })
+        Arc::new(Self {
+            operator,
+            keys: Mutex::default(),
+            has_newcomers: Notify::new(),
+            starts: Arc::new(Semaphore::new(MOST_STARTING)),
+            permits: Semaphore::new(CONCURRENCY as usize),
+        })
     }
 
-    fn workers(&self) -> MutexGuard<'_, HashMap<Key, mpsc::UnboundedSender<Wake>>> {
-        self.workers.lock().unwrap_or_else(PoisonError::into_inner)
+    fn keys(&self) -> MutexGuard<'_, Keys> {
+        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Starts a worker for the key, unless it has one.
-    pub fn wake(self: &Arc<Self>, key: Key, wake: Wake) {
-        let mut workers = self.workers();
-        if workers.get(&key).is_none_or(|worker| worker.send(wake).is_err()) {
-            let (sender, inbox) = mpsc::unbounded_channel();
-            workers.insert(key.clone(), sender);
-            tokio::spawn(self.clone().work(key, inbox));
+    /// Wakes the key's worker, or else puts the key in line for one. A new worker looks at everything anyway.
+    pub fn wake(&self, key: Key, wake: Wake) {
+        let mut keys = self.keys();
+        let is_seen_to = match keys.inboxes.get(&key) {
+            Some(Some(inbox)) => inbox.send(wake).is_ok(),
+            Some(None) => true,
+            None => false,
+        };
+        if !is_seen_to {
+            keys.inboxes.insert(key.clone(), None);
+            keys.line.push_back(key);
+            self.has_newcomers.notify_one();
         }
     }
 
-    async fn work(self: Arc<Self>, key: Key, mut inbox: mpsc::UnboundedReceiver<Wake>) {
+    /// Gives each key in line its worker. It never completes.
+    pub async fn start_workers(self: &Arc<Self>) {
+        while let Ok(start) = self.starts.clone().acquire_owned().await {
+            match self.next_in_line() {
+                Some((key, inbox)) => drop(tokio::spawn(self.clone().work(key, inbox, start))),
+                None => self.has_newcomers.notified().await,
+            }
+        }
+    }
+
+    fn next_in_line(&self) -> Option<(Key, mpsc::UnboundedReceiver<Wake>)> {
+        let mut keys = self.keys();
+        let key = keys.line.pop_front()?;
+        let (sender, inbox) = mpsc::unbounded_channel();
+        keys.inboxes.insert(key.clone(), Some(sender));
+        Some((key, inbox))
+    }
+
+    async fn work(self: Arc<Self>, key: Key, mut inbox: mpsc::UnboundedReceiver<Wake>, start: OwnedSemaphorePermit) {
+        let mut start = Some(start);
         let mut worker = Worker::new(key.clone(), &self.operator);
         loop {
             let Ok(permit) = self.permits.acquire().await else { return };
+            drop(start.take());
             if self.operator.is_stopping() {
                 return;
             }
@@ -91,8 +135,8 @@ impl Queue {
 
     /// Takes a worker off the list, unless it has just been woken. Returns whether it did.
     fn retire(&self, key: &Key, inbox: &mpsc::UnboundedReceiver<Wake>) -> bool {
-        let mut workers = self.workers();
-        inbox.is_empty() && workers.remove(key).is_some()
+        let mut keys = self.keys();
+        inbox.is_empty() && keys.inboxes.remove(key).is_some()
     }
 
     /// Lets each reconcile finish the act that it has in flight, and starts no other.

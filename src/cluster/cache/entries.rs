@@ -40,11 +40,13 @@ impl Stored for Policy {
     fn put(cache: &mut Cache, namespace: &str, name: &str, view: Option<Self>) -> Vec<Change> {
         cache.within(namespace, |held| {
             let versions = replace(&mut held.policies, name, view);
-            let sets = match (&versions.old, &versions.new) {
-                (Some(old), Some(new)) if old.spec == new.spec => Vec::new(),
-                _ => versions.iter().flat_map(|policy| held.targets_of(policy)).collect(),
-            };
-            let mut changes = vec![Change::Policy { namespace: namespace.to_owned(), name: name.to_owned(), sets }];
+            let mut changes: Vec<Change> = Vec::new();
+            let mut sets: Vec<Arc<SetView>> = Vec::new();
+            if versions.old.as_ref().map(|old| &old.spec) != versions.new.as_ref().map(|new| &new.spec) {
+                changes.push(Change::Spec);
+                sets.extend(versions.iter().flat_map(|policy| held.targets_of(policy)));
+            }
+            changes.push(Change::Policy { namespace: namespace.to_owned(), name: name.to_owned(), sets });
             let applies_as_before = versions.old.zip(versions.new).is_some_and(|(old, new)| {
                 old.status.place_request == new.status.place_request && old.labels == new.labels
             });

@@ -48,6 +48,8 @@ pub struct Namespace {
 pub enum Change {
     /// A policy has changed. If its spec has, `sets` are those that it targeted before or targets now.
     Policy { namespace: String, name: String, sets: Vec<Arc<SetView>> },
+    /// A policy has come or gone, or has another spec.
+    Spec,
     /// A set has changed, or one of its pods or revisions.
     Set(Arc<SetView>),
     /// Some disruption budget has changed.
