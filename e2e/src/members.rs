@@ -85,6 +85,11 @@ impl Members {
     pub async fn serve(t: &Scenario, set: &str, replicas: usize) -> Self {
         let pods = (0..replicas).map(|ordinal| format!("{set}-{ordinal}"));
         let addresses = pods.map(|pod| (pod.clone(), t.kubelet.fix_address(&pod))).collect();
+        Self::serve_at(addresses).await
+    }
+
+    /// For pods whose addresses no kubelet has given.
+    pub async fn serve_at(addresses: Vec<(String, Ipv4Addr)>) -> Self {
         let mut members = Self { shared: Arc::default(), addresses, servers: Vec::new() };
         members.listen(PORT, None).await;
         members

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 use crate::api::Api;
 use crate::process::{Process, scratch};
 use crate::tools;
-use crate::wait::until;
+use crate::wait::{PATIENCE, within};
 
 const CONTROLLERS: &str = "statefulset,daemonset,deployment,replicaset,disruption,garbagecollector,namespace,job,\
                            resourcequota,clusterrole-aggregation";
@@ -26,6 +27,7 @@ pub struct Plane {
     admin_token: String,
     controller_token: String,
     folder: PathBuf,
+    etcd_url: String,
     api_server_command: Command,
     api_server: Mutex<(Process, Timestamp)>,
     controller_manager: Option<Process>,
@@ -54,6 +56,8 @@ impl Plane {
         ]);
         // The lone member elects itself sooner.
         etcd.args(["--heartbeat-interval=20", "--election-timeout=200"]);
+        // The benchmark's largest fleet needs more than the default of 2 GiB.
+        etcd.arg("--quota-backend-bytes=8589934592");
         if cfg!(target_arch = "aarch64") {
             etcd.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
@@ -98,12 +102,13 @@ impl Plane {
             admin_token,
             controller_token,
             folder,
+            etcd_url: clients,
             api_server: Mutex::new((Process::spawn(&api_server), Timestamp::now())),
             api_server_command: api_server,
             controller_manager: None,
             etcd,
         };
-        plane.wait_until_ready().await;
+        plane.wait_until_ready(PATIENCE).await;
 
         controller_manager.arg("--kubeconfig").arg(plane.kubeconfig(&plane.url(), &plane.controller_token, "default"));
         controller_manager.args([
@@ -118,6 +123,12 @@ impl Plane {
 
     pub fn url(&self) -> String {
         format!("https://127.0.0.1:{}", self.port)
+    }
+
+    /// A client of etcd's JSON gateway.
+    pub fn etcd(&self) -> Api {
+        let config = kube::Config::new(self.etcd_url.parse().expect("a valid URL"));
+        Api { client: config.try_into().expect("a client"), namespace: String::new() }
     }
 
     pub fn admin(&self, namespace: &str) -> Api {
@@ -171,9 +182,14 @@ impl Plane {
 
     /// Kills the API server, if it runs, and starts it again on the same port.
     pub async fn restart_api_server(&self) {
+        self.restart_api_server_within(PATIENCE).await;
+    }
+
+    /// The same for a cluster so large that its API server takes longer to start.
+    pub async fn restart_api_server_within(&self, patience: Duration) {
         self.stop_api_server();
         *self.api_server.lock().unwrap() = (Process::spawn(&self.api_server_command), Timestamp::now());
-        self.wait_until_ready().await;
+        self.wait_until_ready(patience).await;
     }
 
     /// Restarts the API server so that it turns a WebSocket into SPDY, as it does by default from 1.30 on. The stand-in
@@ -184,7 +200,7 @@ impl Plane {
         command.arg("--feature-gates=TranslateStreamCloseWebsocketRequests=true");
         self.stop_api_server();
         *self.api_server.lock().unwrap() = (Process::spawn(&command), Timestamp::now());
-        self.wait_until_ready().await;
+        self.wait_until_ready(PATIENCE).await;
     }
 
     /// None while it is stopped.
@@ -193,13 +209,13 @@ impl Plane {
         server.0.is_running().then_some(server.1)
     }
 
-    async fn wait_until_ready(&self) {
+    async fn wait_until_ready(&self, patience: Duration) {
         let api = self.admin("");
-        until("the API server to be ready", async || {
+        within(patience, "the API server to be ready", async || {
             assert!(self.etcd.is_running(), "etcd ended:\n{}", self.etcd.stderr());
             let running = self.api_server_started_at().is_some();
             assert!(running, "the API server ended:\n{}", self.api_server.lock().unwrap().0.stderr());
-            api.try_request("GET", "/readyz", &Value::Null).await.is_ok()
+            api.try_request("GET", "/readyz", &Value::Null).await.ok()
         })
         .await;
     }

@@ -23,7 +23,7 @@ const POLICIES: usize = 1000;
 
 pub fn measure(report: &mut Report) {
     scenario_on(Cluster::Private, async |t| {
-        t.cluster_operator(&[]).await;
+        t.cluster_operator(&["--leader-elect"]).await;
         let names = create_all(t, "many", SETS, REPLICAS, "1").await;
         under_a_limit(t, report, &names).await;
         under_a_freeze(t, report, &names).await;

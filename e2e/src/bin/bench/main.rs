@@ -1,29 +1,36 @@
 //! Measures the release binary on a real control plane. Run it with `cargo run --release --bin bench`.
 
+mod copies;
 mod fleet;
+mod installation;
+mod largest;
 mod latency;
 mod limits;
 mod memory;
+mod overlap;
 mod pods;
 mod reloads;
 mod report;
+mod requests;
 mod rollouts;
+mod small;
 mod webhook;
 
 use std::path::PathBuf;
 use std::process::Command;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use ondelete_e2e::product::{binary, build};
 use report::Report;
+use tokio::runtime::Runtime;
 
 #[derive(Parser)]
 struct Args {
-    /// Grow the fleet to this many pods at the end, such as 50000, for one more point of memory
-    #[arg(long, value_name = "PODS")]
-    largest: Option<usize>,
+    /// The size of the largest fleet. The API server needs about 20 GiB for the default
+    #[arg(long, value_name = "PODS", default_value_t = 150_000, value_parser = thousands)]
+    largest: usize,
     /// Run only these parts
-    #[arg(long, value_delimiter = ',', default_value = "rollouts,limits,reloads,webhook,small,fleet")]
+    #[arg(long, value_delimiter = ',')]
     parts: Vec<Part>,
     /// Write the JSON here, and not after the table
     #[arg(long, value_name = "FILE")]
@@ -33,9 +40,15 @@ struct Args {
     plot: Option<PathBuf>,
 }
 
-#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+#[derive(ValueEnum, Clone, Copy)]
 enum Part {
-    /// Requests, many sets at once, one large set
+    /// Latency in one set, with and without steps
+    Small,
+    /// Requests for each pod, and while settled; memory for one set
+    Requests,
+    /// Turns that are open at once
+    Overlap,
+    /// Many sets at once, and one large set
     Rollouts,
     /// Many sets under one limit, and a freeze
     Limits,
@@ -43,10 +56,16 @@ enum Part {
     Reloads,
     /// The admission webhook
     Webhook,
-    /// Latency and memory with one set
-    Small,
-    /// The same among 10,000 pods; it compares with `small`, so it runs that too
+    /// Latency and memory among 10,000 pods in one namespace
     Fleet,
+    /// Memory and processor time for the largest fleet
+    Largest,
+}
+
+fn thousands(text: &str) -> anyhow::Result<usize> {
+    let pods: usize = text.parse()?;
+    anyhow::ensure!(pods > 0 && pods.is_multiple_of(10 * largest::PODS_PER_NAMESPACE), "expected a multiple of 1000");
+    Ok(pods)
 }
 
 fn main() -> anyhow::Result<()> {
@@ -58,23 +77,21 @@ fn main() -> anyhow::Result<()> {
         std::process::exit(again.status()?.code().unwrap_or(1));
     }
     let mut report = Report::default();
-    if args.parts.contains(&Part::Rollouts) {
-        rollouts::measure(&mut report);
+    let parts = if args.parts.is_empty() { Part::value_variants() } else { &args.parts };
+    for part in parts {
+        match part {
+            Part::Small => Runtime::new()?.block_on(small::measure(&mut report)),
+            Part::Requests => requests::measure(&mut report),
+            Part::Overlap => overlap::measure(&mut report),
+            Part::Rollouts => rollouts::measure(&mut report),
+            Part::Limits => limits::measure(&mut report),
+            Part::Reloads => reloads::measure(&mut report),
+            Part::Webhook => webhook::measure(&mut report),
+            Part::Fleet => Runtime::new()?.block_on(fleet::measure(&mut report)),
+            Part::Largest => Runtime::new()?.block_on(largest::measure(&mut report, args.largest)),
+        }
     }
-    if args.parts.contains(&Part::Limits) {
-        limits::measure(&mut report);
-    }
-    if args.parts.contains(&Part::Reloads) {
-        reloads::measure(&mut report);
-    }
-    if args.parts.contains(&Part::Webhook) {
-        webhook::measure(&mut report);
-    }
-    if args.parts.iter().any(|part| matches!(part, Part::Small | Part::Fleet)) {
-        let at_scale = args.parts.contains(&Part::Fleet);
-        tokio::runtime::Runtime::new()?.block_on(fleet::measure(&mut report, at_scale, args.largest));
-    }
-    report.add("Stripped release binary", binary().metadata()?.len() as f64 / 1e6, "MB", Some(25.0));
+    report.add("Stripped release binary", binary().metadata()?.len() as f64 / 1e6, "MB", Some(18.0));
 
     println!("\n{}", report.table());
     match &args.json {

@@ -1,6 +1,13 @@
 //! Sets and pods of a realistic size.
 
-use ondelete_e2e::{Object, Value, json, stateful_set};
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use ondelete_e2e::members::PORT;
+use ondelete_e2e::{Object, Script, Stage, Value, json, stateful_set};
+
+/// That of every pod which no kubelet has started.
+pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 
 /// 15 arguments, 20 variables and probes. The pods are born on a node, since no scheduler runs.
 pub fn realistic_set(name: &str, replicas: usize) -> Value {
@@ -11,7 +18,7 @@ pub fn realistic_set(name: &str, replicas: usize) -> Value {
     let probe = json!({"httpGet": {"path": "/ready", "port": "http"}});
     let container = json!({
         "name": "main", "image": "app:1", "args": arguments, "env": variables,
-        "ports": [{"name": "http", "containerPort": 8080}],
+        "ports": [{"name": "http", "containerPort": PORT}],
         "readinessProbe": probe, "livenessProbe": probe,
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
     });
@@ -39,11 +46,26 @@ pub fn ready() -> Value {
     let now = format!("{:.0}", jiff::Timestamp::now());
     let kinds = ["PodScheduled", "Initialized", "PodReadyToStartContainers", "ContainersReady", "Ready"];
     json!({"status": {
-        "phase": "Running", "podIP": "127.0.0.2", "hostIP": "127.0.0.1", "startTime": now,
+        "phase": "Running", "podIP": ADDRESS, "hostIP": "127.0.0.1", "startTime": now,
         "conditions": kinds.map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now})),
         "containerStatuses": [{
             "name": "main", "image": "app:1", "imageID": format!("app@sha256:{}", "5".repeat(64)), "containerID": format!("runtime://{}", "7".repeat(64)),
             "ready": true, "started": true, "restartCount": 0, "state": {"running": {"startedAt": now}},
         }],
     }})
+}
+
+/// A step that gets the route of its own name from the pod whose turn it is.
+pub fn step(name: &str) -> Value {
+    json!({"name": name, "http": {"port": "http", "path": format!("/{name}")}})
+}
+
+/// The spec of a policy with one gate and two hooks.
+pub fn gate_and_hooks() -> Value {
+    json!({"gates": [step("gate")], "hooks": {"beforePod": [step("before")], "afterPod": [step("after")]}})
+}
+
+/// The part of a template that makes each pod take this long to turn Ready.
+pub fn starting_in(time: Duration) -> Value {
+    Script::through(&[(Stage::Unready, time)], Stage::Normal).in_template("main")
 }

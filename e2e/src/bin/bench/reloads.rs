@@ -110,7 +110,9 @@ async fn unrelated_secrets(report: &mut Report) {
         operator.until_ready(COUNT).await;
         // The end of the lists makes each policy read once more.
         tokio::time::sleep(Duration::from_secs(10)).await;
-        operator.peak_mib()
+        let peak = operator.peak_mib();
+        operator.stop().await;
+        peak
     };
     let before = peak().await;
     add_secrets(&api).await;

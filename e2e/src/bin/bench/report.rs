@@ -1,12 +1,20 @@
 //! The figures, as a table, as JSON and as a plot.
 
+use std::fmt;
+
 use ondelete_e2e::{Value, json};
 
 struct Figure {
     measure: String,
     value: f64,
     unit: &'static str,
-    limit: Option<f64>,
+    limit: Option<Limit>,
+}
+
+#[derive(Clone, Copy)]
+enum Limit {
+    AtMost(f64),
+    AtLeast(f64),
 }
 
 #[derive(Default)]
@@ -16,14 +24,35 @@ pub struct Report {
     pub memory: Vec<(usize, f64)>,
 }
 
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AtMost(most) => write!(f, "at most {most}"),
+            Self::AtLeast(least) => write!(f, "at least {least}"),
+        }
+    }
+}
+
 impl Figure {
     fn reached(&self) -> bool {
-        self.limit.is_none_or(|limit| self.value <= limit)
+        match self.limit {
+            Some(Limit::AtMost(most)) => self.value <= most,
+            Some(Limit::AtLeast(least)) => self.value >= least,
+            None => true,
+        }
     }
 }
 
 impl Report {
-    pub fn add(&mut self, measure: &str, value: f64, unit: &'static str, limit: Option<f64>) {
+    pub fn add(&mut self, measure: &str, value: f64, unit: &'static str, at_most: Option<f64>) {
+        self.push(measure, value, unit, at_most.map(Limit::AtMost));
+    }
+
+    pub fn add_at_least(&mut self, measure: &str, value: f64, least: f64) {
+        self.push(measure, value, "", Some(Limit::AtLeast(least)));
+    }
+
+    fn push(&mut self, measure: &str, value: f64, unit: &'static str, limit: Option<Limit>) {
         eprintln!("{measure}: {value:.1} {unit}");
         self.figures.push(Figure { measure: measure.to_owned(), value, unit, limit });
     }
@@ -43,11 +72,11 @@ impl Report {
                 limit.unwrap_or_default()
             )
         };
-        format!("| Measure | Result | At most |\n|---|---|---|\n{}", self.figures.iter().map(row).collect::<String>())
+        format!("| Measure | Result | Limit |\n|---|---|---|\n{}", self.figures.iter().map(row).collect::<String>())
     }
 
     pub fn json(&self) -> Value {
-        let figure = |it: &Figure| json!({"measure": it.measure, "value": it.value, "unit": it.unit, "limit": it.limit, "reached": it.reached()});
+        let figure = |it: &Figure| json!({"measure": it.measure, "value": it.value, "unit": it.unit, "limit": it.limit.map(|limit| limit.to_string()), "reached": it.reached()});
         let memory: Value = self.memory.iter().map(|(pods, peak)| json!({"pods": pods, "peakMiB": peak})).collect();
         json!({"figures": self.figures.iter().map(figure).collect::<Value>(), "memory": memory})
     }

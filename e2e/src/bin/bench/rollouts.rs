@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
+use ondelete_e2e::audit::Request;
 use ondelete_e2e::wait::within;
 use ondelete_e2e::{Cluster, Object, POLICY, SET, Scenario, json, policy, scenario_on};
 
@@ -15,34 +16,25 @@ pub const QUIET: Duration = Duration::from_secs(31);
 
 pub fn measure(report: &mut Report) {
     scenario_on(Cluster::Private, async |t| {
-        t.cluster_operator(&[]).await;
-        let (requests, _) = roll(t, "small", 1, 20, "1").await;
-        let of_limits = t.requests().await.into_iter().filter(|request| request.resource == "rolloutlimits");
-        // The first list fills the cache.
-        let reads_of_limits = of_limits.filter(|request| request.verb == "list").skip(1).count() as f64 / 20.0;
-        report.add("API requests per replaced pod, set of 20", requests, "", Some(9.0));
-        report.add("Of those, all but the live read of the limits", requests - reads_of_limits, "", Some(8.0));
+        t.cluster_operator(&["--leader-elect"]).await;
         let (_, finished) = roll(t, "many", 200, 3, "1").await;
         report.add("200 sets of 3 changed at once: the first finishes after", finished[0], "s", None);
         report.add("200 sets of 3 changed at once: the last finishes after", finished[199], "s", None);
         let (requests, finished) = roll(t, "large", 1, 1000, "10%").await;
         report.add("One set of 1,000 at 10%: finishes after", finished[0], "s", None);
         report.add("One set of 1,000 at 10%: requests per pod", requests, "", Some(8.0));
-
-        tokio::time::sleep(Duration::from_secs(2)).await;
-        let before = count_requests(t).await;
-        tokio::time::sleep(QUIET).await;
-        report.add(
-            "Requests in 31 s while settled, watches aside",
-            (count_requests(t).await - before) as f64,
-            "",
-            Some(0.0),
-        );
     });
 }
 
+/// All that the operator has sent, watches and the Lease aside.
+pub async fn counted_requests(t: &Scenario) -> Vec<Request> {
+    let mut requests = t.requests().await;
+    requests.retain(|request| request.verb != "watch" && request.resource != "leases");
+    requests
+}
+
 pub async fn count_requests(t: &Scenario) -> usize {
-    t.requests().await.iter().filter(|request| request.verb != "watch").count()
+    counted_requests(t).await.len()
 }
 
 /// The requests per pod, and the seconds after which each set had finished, in order.

@@ -11,8 +11,6 @@ use crate::report::Report;
 const REQUESTS: usize = 3_000;
 const PAUSE: Duration = Duration::from_millis(10);
 const DRAINS: usize = 20;
-/// The operator reads these every ten seconds, and tries the way in, whether or not any request comes.
-const UPKEEP: [&str; 2] = ["secrets", "validatingwebhookconfigurations"];
 
 pub fn measure(report: &mut Report) {
     scenario_on(Cluster::Private, async |t| {
@@ -42,9 +40,8 @@ async fn measure_answers(t: &Scenario, replica: &Replica, report: &mut Report) {
     report.add("Webhook, uncovered pod, 99th percentile at 100 a second", slowest, "ms", Some(5.0));
 
     let requests = t.requests().await.split_off(before);
-    let caused = requests.iter().filter(|request| {
-        !UPKEEP.contains(&request.resource.as_str()) && request.name != "ondelete_probe" && request.verb != "watch"
-    });
+    // The operator tries the way in after a change of its configuration, whether or not any request comes.
+    let caused = requests.iter().filter(|request| request.name != "ondelete_probe" && request.verb != "watch");
     report.add("API requests for those answers", caused.count() as f64, "", Some(0.0));
 }
 
