@@ -1,4 +1,4 @@
-//! The true state of the cluster at a live read, and the words of docs/safety.md defined on it.
+//! The true state of the cluster at a live read, and the words of docs/words.md defined on it.
 //!
 //! No client can know of a fault that comes after its read. So a request is judged by the [`Truth`] at that read, with
 //! all of the policy's own removals added: those that have taken effect since, and those that still may. A
