@@ -12,6 +12,7 @@ mod disruptions;
 mod faults;
 mod fleet;
 mod harness;
+mod manual;
 mod monitoring;
 mod one_pod;
 mod packaging;
