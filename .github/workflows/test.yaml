@@ -34,11 +34,3 @@ jobs:
             target
           key: ${{ matrix.kubernetes }}-${{ hashFiles('Cargo.lock', 'e2e/src/tools/**', 'e2e/src/released.rs') }}
       - run: .ci/run
-
-  image:
-    runs-on: ubuntu-24.04
-    timeout-minutes: 30
-    steps:
-      - uses: actions/checkout@v4
-      - run: docker build --tag ondelete .
-      - run: docker run --rm --read-only --cap-drop ALL ondelete --version

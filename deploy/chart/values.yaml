@@ -1,5 +1,5 @@
 image:
-  # Build the Dockerfile, push the image, and name it here.
+  # Build the image with deploy/image/build, push it, and name it here.
   repository: ondelete
   # Empty means the chart's appVersion. A digest takes the place of the tag.
   tag: ""
