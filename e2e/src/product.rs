@@ -33,20 +33,24 @@ pub fn build(arguments: &[&str]) -> anyhow::Result<PathBuf> {
 }
 
 /// The cargo that runs this process, if one does.
-pub(crate) fn cargo() -> OsString {
+pub fn cargo() -> OsString {
     std::env::var_os("CARGO").unwrap_or("cargo".into())
 }
 
 /// Runs a `cargo build` with no time limit, and gives the path of the program that it built.
 pub(crate) fn run_build(build: &mut Command) -> anyhow::Result<PathBuf> {
-    // Build scripts watch the variables that cargo set for this process, and would run again.
+    forget_this_package(build);
+    let messages = run_blocking(build.arg("--message-format=json-render-diagnostics"))?;
+    let executable = |line: &str| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
+    messages.lines().rev().find_map(executable).context("cargo named no executable")
+}
+
+/// Removes the variables that cargo set for this process. Build scripts watch them, and would run again.
+pub fn forget_this_package(build: &mut Command) {
     let inherited = std::env::vars_os().filter_map(|(key, _)| key.into_string().ok());
     for key in inherited.filter(|key| key.starts_with("CARGO_PKG_") || key.starts_with("CARGO_MANIFEST_")) {
         build.env_remove(key);
     }
-    let messages = run_blocking(build.arg("--message-format=json-render-diagnostics"))?;
-    let executable = |line: &str| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
-    messages.lines().rev().find_map(executable).context("cargo named no executable")
 }
 
 /// Another process does the writing: a file that a forked child of ours held open could not be run.

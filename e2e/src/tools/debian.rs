@@ -23,15 +23,28 @@ impl Debian {
             return Command::new(path);
         }
         let root = self.root();
-        let programs = ["usr/bin", "usr/sbin", "bin", "sbin"].map(|folder| root.join(folder));
-        let path = programs.iter().map(|folder| folder.join(program)).find(|path| path.is_file());
+        let path = program_folders(&root).into_iter().map(|folder| folder.join(program)).find(|path| path.is_file());
         let mut command = Command::new(path.unwrap_or_else(|| panic!("{program} is in none of {:?}", self.0)));
+        self.provide_to(&mut command);
+        command
+    }
+
+    /// Lets a script find `programs`. The packages are fetched only if one of them is not on PATH.
+    pub fn script(self, script: &Path, programs: &[&str]) -> Command {
+        let mut command = Command::new(script);
+        if programs.iter().any(|program| on_path(program).next().is_none()) {
+            self.provide_to(&mut command);
+        }
+        command
+    }
+
+    fn provide_to(self, command: &mut Command) {
+        let root = self.root();
         let native = format!("lib/{}-linux-gnu", env::consts::ARCH);
         let libraries = [root.join("usr").join(&native), root.join(&native), root.join("usr/lib")];
-        command.env("PATH", prepend(&programs, "PATH"));
+        command.env("PATH", prepend(&program_folders(&root), "PATH"));
         command.env("LD_LIBRARY_PATH", prepend(&libraries, "LD_LIBRARY_PATH"));
         command.env("PYTHONPATH", prepend(&[root.join("usr/lib/python3/dist-packages")], "PYTHONPATH"));
-        command
     }
 
     /// The folder that stands for `/` in the packages' paths.
@@ -70,6 +83,10 @@ impl Debian {
         }
         Ok(fs::remove_dir_all(state)?)
     }
+}
+
+fn program_folders(root: &Path) -> [PathBuf; 4] {
+    ["usr/bin", "usr/sbin", "bin", "sbin"].map(|folder| root.join(folder))
 }
 
 fn prepend(folders: &[PathBuf], variable: &str) -> OsString {

@@ -1,4 +1,4 @@
-//! The workflows are linted.
+//! The workflows, and the scripts that they run, are linted.
 
 use super::*;
 
@@ -21,5 +21,13 @@ fn the_workflows_pass_actionlint() {
     };
     let workflows = fs::read_dir(repository(".github/workflows")).unwrap().map(|file| file.unwrap().path());
     let output = actionlint.command().args(workflows).current_dir(repository("")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+}
+
+#[test]
+fn the_images_scripts_pass_shellcheck() {
+    let mut shellcheck = tools::Debian(&["shellcheck"]).command("shellcheck");
+    shellcheck.args(["--external-sources", "build", "combine", "common.sh", "compile", "pack"]);
+    let output = shellcheck.current_dir(repository("deploy/image")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
 }
