@@ -26,8 +26,9 @@ pub fn confinement() -> Confinement {
         let Err(refusal) = run_blocking(Command::new("unshare").args(probe)) else {
             return Confinement::UserNamespace;
         };
+        let note = format!("the image's entry point runs as you, outside its root, since {refusal}");
         // Unlike eprintln, this also shows when the test passes.
-        writeln!(std::io::stderr(), "the image's entry point runs as you, outside its root, since {refusal}").unwrap();
+        std::io::stderr().write_all(note.as_bytes()).unwrap();
         Confinement::None
     });
     *CHOICE
