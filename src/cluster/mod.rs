@@ -5,6 +5,7 @@
 //! behind, and [`read`] asks the server now. They are changed in one way, through the [`Writer`]. Its [`Fence`] holds
 //! writes back unless this process has won the [`Election`].
 
+pub mod budgets;
 pub mod cache;
 mod client;
 mod connect;

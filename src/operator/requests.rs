@@ -1,5 +1,6 @@
 //! Sends a reconciler's requests to the API server.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -7,8 +8,10 @@ use futures::future::OptionFuture;
 
 use super::Operator;
 use super::steps::StepTasks;
-use crate::cluster::{ApiError, Cluster, StatusWrite, read};
+use crate::cluster::cache::Cache;
+use crate::cluster::{ApiError, Cluster, StatusWrite, budgets, read};
 use crate::model::{ConfigReading, Limits, Policy, Workload};
+use crate::plan::StepScope;
 use crate::policy::Lookup;
 use crate::reconcile::{Live, Reply, Request, RequestError, Response};
 use crate::runner::RecentPods;
@@ -54,6 +57,13 @@ pub async fn send(
         }
         Request::DryRunRemoval { policy, removal } => {
             writer.remove(&policy.namespace, &removal, true).await?;
+            if removal.evictions_ahead > 0
+                && let Some(why) =
+                    budgets::lack_of_room(cluster, &policy.namespace, &removal.pod.name, removal.evictions_ahead)
+                        .await?
+            {
+                return Err(RequestError::Refused(why));
+            }
             Reply::Done
         }
         Request::Correct(set) => {
@@ -64,12 +74,25 @@ pub async fn send(
         Request::SetSkips { policy, skips } => patched(writer.set_skips(&policy, &skips).await?),
         Request::ForgetDrains { policy, drains } => patched(writer.forget_drains(&policy, &drains).await?),
         Request::StartStep(request) => {
+            if !has_all_pods(&operator.watched.cache(), &request.scope) {
+                steps.recent_pods.forget();
+            }
             steps.start(&operator.runner, request);
             Reply::Done
         }
         Request::ReadCreateFailure(set) => Reply::CreateFailure(read::create_failure(cluster, &set).await?),
     };
     Ok(reply)
+}
+
+/// A watch may have told of a pod's end since the last live read.
+fn has_all_pods(cache: &Cache, scope: &StepScope) -> bool {
+    let Some(namespace) = cache.namespace(&scope.policy.namespace) else { return false };
+    scope.members.chunk_by(|one, other| one.set.uid == other.set.uid).all(|members| {
+        let pods = namespace.workload(&members[0].set).pods;
+        let uids: HashSet<&String> = pods.iter().map(|pod| &pod.uid).collect();
+        members.iter().filter_map(|member| member.uid.as_ref()).all(|uid| uids.contains(uid))
+    })
 }
 
 fn patched(stored: Option<Policy>) -> Reply {

@@ -56,6 +56,8 @@ pub struct PodRemoval {
     pub cause: Cause,
     /// It goes without gates and before-hooks, because it was not serving when it was read.
     pub broken: bool,
+    /// For the dry run before its hooks: how many other Ready pods are in theirs, and will be evicted first.
+    pub evictions_ahead: usize,
 }
 
 /// Something to tell of in an Event.

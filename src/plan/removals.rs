@@ -189,7 +189,7 @@ fn is_safe(spec: &CompiledPolicy, targets: &[Target], place: Place) -> Result<()
 fn begin_turn(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<(), Reason> {
     let spec = draft.spec;
     is_safe(spec, targets, place)?;
-    let removal = removal_of(spec, &targets[place])?;
+    let removal = removal_of(spec, targets, place)?;
     no_setback(draft, targets, place, &removal)?;
     hooks::may_try_again(draft, &targets[place])?;
     if !removal.broken {
@@ -234,16 +234,26 @@ fn before_rollout(draft: &mut Draft, targets: &[Target], place: Place) -> Result
 }
 
 /// Only a slot with a pod that has a cause is ever due, so the error is never seen.
-fn removal_of(spec: &CompiledPolicy, slot: &Slot) -> Result<PodRemoval, Reason> {
+fn removal_of(spec: &CompiledPolicy, targets: &[Target], place: Place) -> Result<PodRemoval, Reason> {
+    let slot = &targets[place];
     let (Some(pod), Some(cause)) = (slot.pod, slot.cause()) else { return Err(unavailable(slot)) };
     let broken = slot.route() == Route::WithoutSteps;
-    Ok(PodRemoval { pod: pod.clone(), by: method(spec, slot), cause, broken })
+    let by = method(spec, slot);
+    let awaits_hooks = !slot.awaits_removal() && !spec.steps_for(cause).before.is_empty();
+    let is_ahead =
+        |other: &&Slot| other.ready() && (other.preparing() || (other.removal_open() && other.awaits_a_drainer()));
+    let evictions_ahead = if by == Removal::Evict && awaits_hooks && slot.ready() {
+        all_slots(targets).filter(is_ahead).count()
+    } else {
+        0
+    };
+    Ok(PodRemoval { pod: pod.clone(), by, cause, broken, evictions_ahead })
 }
 
 fn remove(draft: &mut Draft, targets: &mut [Target], place: Place) -> Result<(), Reason> {
     config::lets_go(draft, &targets[place])?;
     safety::may_remove(targets, place).map_err(Reason::PodUnavailable)?;
-    let removal = removal_of(draft.spec, &targets[place])?;
+    let removal = removal_of(draft.spec, targets, place)?;
     no_setback(draft, targets, place, &removal)?;
     if !removal.broken {
         gates::note_skips(draft, removal.cause, &SkipScope::of_slot(&targets[place]), targets[place].skips_gates());

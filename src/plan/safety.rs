@@ -3,7 +3,7 @@
 use super::reasons::Blocker;
 use super::slots::{Place, Route, all_slots};
 use super::{Slot, Target};
-use crate::policy::CompiledPolicy;
+use crate::policy::{CompiledPolicy, Step};
 
 /// The caller has made sure that the set is observed, and that the pod is due.
 pub fn may_remove(targets: &[Target], place: Place) -> Result<(), Blocker> {
@@ -103,7 +103,7 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
         // [order-by-role] An unavailable pod's role can't be read, unless its turn has it on record.
         let has_an_earlier_role = !other.held() && other.rank < slot.rank && !slot.left_unready;
         let is_broken = (other.broken() && !other.held()) || other.turn.is_some_and(|turn| turn.broken);
-        let must_not_overlap = one_at_a_time || (has_steps && changes_the_members(other));
+        let must_not_overlap = one_at_a_time || (has_steps && (changes_the_members(other) || hands_over(spec, other)));
         // A member that went early has no turn, and its scale-down is not over either.
         let is_under_way = other.busy() || other.has_departed();
         (is_under_way && must_not_overlap) || (has_steps && has_an_earlier_role) || (slot.impaired() && is_broken)
@@ -113,6 +113,14 @@ pub fn may_begin_turn(spec: &CompiledPolicy, targets: &[Target], place: Place) -
         Some(other) => Err(Blocker::Earlier { next: slot.name.clone(), down: other.why_down() }),
         None => Ok(()),
     }
+}
+
+/// Whether its hooks may be giving its work to another pod, which must not begin to leave meanwhile:
+/// `[hand-overs-are-confirmed]`.
+fn hands_over(spec: &CompiledPolicy, slot: &Slot) -> bool {
+    let is_for_it = |step: &Step| slot.rank >= spec.rank(step.when_role.as_deref());
+    let mut hooks = slot.steps(spec).before.iter();
+    slot.preparing() && hooks.any(|step| is_for_it(step) && (step.hand_over || step.names_the_successor()))
 }
 
 /// Whether an `OrderedReady` set can't mend `other` until the pod at `index` has been replaced.

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::duration::optional_wait;
 use super::error::require;
 use super::template::mentioned_names;
-use super::{Capability, Check, Probe, Span, SpecError};
+use super::{Capability, Check, Probe, SUCCESSOR_VARIABLES, Span, SpecError};
 use crate::api::{self, Each, Pods, StepList};
 
 /// The limit of one attempt at a check or a role's probe.
@@ -73,6 +73,11 @@ impl Step {
     /// Whether `$(variable)` appears anywhere in it.
     pub fn mentions(&self, variable: &str) -> bool {
         self.mentioned.contains(variable)
+    }
+
+    /// Whether it uses a variable that describes the successor.
+    pub fn names_the_successor(&self) -> bool {
+        SUCCESSOR_VARIABLES.iter().any(|name| self.mentions(name))
     }
 
     /// Whether it makes a variable.
@@ -149,6 +154,10 @@ impl Step {
             "handOver needs whenRole, to name the role that it moves",
         )?;
         require(!step.hand_over || delay.is_none(), "a delay hands nothing over")?;
+        require(
+            !step.overlap || !step.recheck,
+            "overlap and recheck exclude each other: a gate that guards a removal must wait for the earlier ones",
+        )?;
 
         // `until` first runs before the action, so it can't use what the action captures.
         let until = step.until.as_ref().map(|until| Check::nested(until, list, context)).transpose()?;

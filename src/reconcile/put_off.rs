@@ -12,8 +12,11 @@ use crate::api::{CHECKS_PASSING, PolicyStatus, READY, TargetStatus};
 use crate::backoff::after;
 use crate::plan::{Action, Plan, Reason};
 
-/// How long the stored status may be behind.
+/// How long the counts and the message may be behind.
 const LONGEST: SignedDuration = SignedDuration::from_secs(1);
+/// The end of a turn holds the pass of its last hook, which a process that ends meanwhile would run again. So it waits
+/// only for gates that answer at once, and about as long as a write may take anyway.
+const LONGEST_FOR_A_TURN: SignedDuration = SignedDuration::from_millis(100);
 
 /// Until when the plan's status need not be stored. `None` if that must be done now.
 pub fn until(memory: &mut Memory, stored: &PolicyStatus, plan: &Plan, now: Now) -> Option<Timestamp> {
@@ -21,7 +24,9 @@ pub fn until(memory: &mut Memory, stored: &PolicyStatus, plan: &Plan, now: Now) 
         return None;
     }
     let since = *memory.unstored_since.get_or_insert(now);
-    let left = LONGEST - now.since(since);
+    let ends_a_turn = plan.status.turns.len() < stored.turns.len();
+    let longest = if ends_a_turn { LONGEST_FOR_A_TURN } else { LONGEST };
+    let left = longest - now.since(since);
     left.is_positive().then(|| after(now.wall, left))
 }
 

@@ -369,11 +369,11 @@ fn a_write_that_was_put_off_follows_within_a_second() {
     assert_eq!(cluster.reconcile(&mut reconciler), ["StoreStatus"]);
     assert_eq!(cluster.policy.status.updated, "1/2");
 
-    // The end of the turn is put off while the next gate is out, and no longer than that second either.
+    // The end of the turn is put off while the next gate is out, but only for a moment.
     replace_the_peer(&mut cluster, true);
     reconcile_and_answer(&mut cluster, &mut reconciler);
     assert_eq!(cluster.reconcile(&mut reconciler), ["StartStep"]);
-    cluster.pass(1);
+    cluster.now.wall += SignedDuration::from_millis(100);
     assert_eq!(cluster.reconcile(&mut reconciler), ["ReadLive", "StoreStatus"]);
     assert!(cluster.policy.status.turns.is_empty());
 }

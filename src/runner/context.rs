@@ -13,7 +13,7 @@ use super::{RecentPods, StepRunner};
 use crate::api::{Coverage, StepCause, Variables};
 use crate::cluster::{ApiError, read};
 use crate::plan::{Member, StepResult, StepScope};
-use crate::policy::{CAUSE_VARIABLE, SUCCESSOR_VARIABLES, Step, size_variables};
+use crate::policy::{CAUSE_VARIABLE, Step, size_variables};
 
 /// How many pods are probed at one time.
 pub const PODS_AT_ONCE: usize = 8;
@@ -154,8 +154,4 @@ impl<'a> StepContext<'a> {
         let labels = [policy.namespace.as_str(), &policy.name, &step.name, result];
         self.runner.metrics.step_attempts.with_label_values(&labels).inc();
     }
-}
-
-pub fn needs_successor(step: &Step) -> bool {
-    SUCCESSOR_VARIABLES.iter().any(|name| step.mentions(name))
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::context::{StepContext, needs_successor};
+use super::context::StepContext;
 use super::error::{StepError, failure};
 use crate::plan::{PlannedHook, StepFailure, StepResult};
 use crate::policy::{Action, Check, Step};
@@ -139,7 +139,7 @@ impl StepContext<'_> {
     }
 
     pub async fn run_gate(&mut self, gate: &Step) -> Result<(), StepError> {
-        if needs_successor(gate) {
+        if gate.names_the_successor() {
             self.choose_successor().await?;
         }
         match &gate.action {

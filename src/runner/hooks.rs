@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::context::{StepContext, needs_successor};
+use super::context::StepContext;
 use super::error::{StepError, failure};
 use super::job::HookJob;
 use super::poll::Pauses;
@@ -52,7 +52,7 @@ impl StepContext<'_> {
         };
         // `until` may name the successor, and a Job is given every variable. That there is no successor is an error
         // only if the action has to run.
-        let needs_successor = needs_successor(step);
+        let needs_successor = step.names_the_successor();
         let had_successor = self.successor_name().is_some();
         let mut successor_choice = Ok(());
         if (needs_successor || job.is_some()) && !had_successor && self.scope.subject.is_some() {

@@ -11,7 +11,7 @@ use super::subject;
 use crate::api::{Time, Turn};
 use crate::plan::slots::{Place, places};
 use crate::plan::{Draft, Reason, Target};
-use crate::policy::{Action, CompiledPolicy, SUCCESSOR_VARIABLES, Step};
+use crate::policy::{Action, CompiledPolicy, Step};
 
 pub fn run(draft: &mut Draft, scope: &HookScope, place: Place, turn: &mut Turn) -> Progress {
     let spec = draft.spec;
@@ -115,7 +115,6 @@ pub fn note_role(spec: &CompiledPolicy, turn: &mut Turn, step: &Step) {
 /// That holds too for a hook that only looks up the successor for the hand-over.
 pub fn has_nobody_to_hand_over_to(spec: &CompiledPolicy, targets: &[Target], place: Place, step: &Step) -> bool {
     let hands_over = |hook: &Arc<Step>| hook.hand_over && hook.when_role == step.when_role;
-    let names_successor = SUCCESSOR_VARIABLES.iter().any(|name| step.mentions(name));
-    let needs_another = step.hand_over || (names_successor && spec.hooks.before_pod.iter().any(hands_over));
+    let needs_another = step.hand_over || (step.names_the_successor() && spec.hooks.before_pod.iter().any(hands_over));
     needs_another && places(targets).all(|other| other == place || targets[other].pod.is_none())
 }

@@ -24,13 +24,16 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], subject: Place) -> Result
     if gates.is_empty() && draft.spec.roles.is_empty() && slot.stays() {
         return Ok(StepResult::default());
     }
-    // A gate with `recheck` has its last word after the earlier removals. Without before-hooks, this is its last word.
-    let prepares = !slot.steps(draft.spec).before.is_empty();
-    let overlaps = |gate: &Arc<Step>| gate.overlap && (prepares || !gate.recheck);
-    if !gates.iter().all(overlaps) {
-        safety::earlier_removals_have_landed(targets, subject).map_err(Reason::PodUnavailable)?;
-    }
+    may_be_asked(&gates, targets, subject)?;
     request(draft, targets, subject, gates, Some(slot.name.clone()))
+}
+
+/// A gate may count spare members, unless it has `overlap`: `[evidence-is-fresh]`.
+pub fn may_be_asked(gates: &[Arc<Step>], targets: &[Target], subject: Place) -> Result<(), Reason> {
+    if gates.iter().all(|gate| gate.overlap) {
+        return Ok(());
+    }
+    safety::earlier_removals_have_landed(targets, subject).map_err(Reason::PodUnavailable)
 }
 
 /// The gates that this pod must pass.

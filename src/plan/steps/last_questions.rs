@@ -12,7 +12,7 @@ use super::{before_pod, gates, subject};
 use crate::api::Turn;
 use crate::backoff::after;
 use crate::plan::slots::{Place, all_slots};
-use crate::plan::{Draft, Reason, RemovalOutcome, Target, safety};
+use crate::plan::{Draft, Reason, RemovalOutcome, Target};
 use crate::policy::{Action, Step};
 
 /// What the answers say of a removal.
@@ -56,9 +56,7 @@ pub fn evaluate(draft: &mut Draft, targets: &[Target], place: Place, turn: &Turn
     let Some(pod) = slot.pod.filter(|_| !gates.is_empty() || !draft.spec.roles.is_empty()) else {
         return Ok(Verdict::Go);
     };
-    if !gates.is_empty() {
-        safety::earlier_removals_have_landed(targets, place).map_err(Reason::PodUnavailable)?;
-    }
+    gates::may_be_asked(&gates, targets, place)?;
     let hooks = hooks_for_a_role(draft, targets, place, turn);
     let build = |draft: &Draft| {
         let task = Task::Subject { gates: gates.clone(), hooks: hooks.clone() };

@@ -292,3 +292,19 @@ fn a_gate_that_fails_after_a_failed_hook_does_not_keep_repeating_before_rollout(
     world.wait(300).says("HookFailed", &[]);
     assert!(world.ran("silence") <= 3, "{}", world.ran("silence"));
 }
+
+#[test]
+fn clean_up_that_an_invalid_policy_has_paid_to_one_replacement_does_not_count_for_the_next() {
+    let mut world =
+        World::outdated(1).with_hooks(json!({"beforePod": [plain("drain")], "afterPod": [always("undrain")]}));
+    world.settle();
+    world.recreate(0, Unready);
+    world.settle();
+    world.policy.spec.hooks.before_pod[0].hand_over = true;
+    world.turn(0, Ready);
+    world.wait(5).says("InvalidSpec", &[]);
+    world.recreate(0, Ready);
+    world.policy.spec.hooks.before_pod[0].hand_over = false;
+    world.wait(5);
+    assert_eq!(world.sequence(&["undrain"]), ["undrain"; 2]);
+}

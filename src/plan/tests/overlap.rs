@@ -7,15 +7,15 @@ fn world(gates: serde_json::Value, before_pod: serde_json::Value) -> World {
     World::shaped(Shape::Parallel, &[Old(Ready); 5]).with_steps(steps)
 }
 
-fn overlapping(name: &str, recheck: bool) -> serde_json::Value {
-    call(name, json!({"overlap": true, "recheck": recheck}))
+fn overlapping(name: &str) -> serde_json::Value {
+    call(name, json!({"overlap": true}))
 }
 
 #[test]
 fn hooks_run_side_by_side_up_to_the_budget_only_if_every_gate_allows_that() {
     let cases = [
-        (json!([overlapping("flushed", false)]), 3),
-        (json!([overlapping("flushed", false), plain("one-can-be-spared")]), 1),
+        (json!([overlapping("flushed")]), 3),
+        (json!([overlapping("flushed"), plain("one-can-be-spared")]), 1),
         (json!([plain("one-can-be-spared")]), 1),
     ];
     for (gates, open) in cases {
@@ -28,21 +28,27 @@ fn hooks_run_side_by_side_up_to_the_budget_only_if_every_gate_allows_that() {
 
 #[test]
 fn a_gate_that_fails_still_holds_back_every_further_turn() {
-    let mut world = world(json!([overlapping("flushed", false)]), json!([plain("drain")]));
+    let mut world = world(json!([overlapping("flushed")]), json!([plain("drain")]));
     world.app.failing = vec!["flushed"];
     world.wait(60).says("GateFailed", &["flushed"]);
     assert_eq!(world.removed, NONE);
 }
 
 #[test]
-fn with_recheck_two_turns_still_do_not_spend_one_spare_member() {
-    for before_pod in [json!([plain("flush")]), json!([])] {
-        let mut world = world(json!([overlapping("one-can-be-spared", true)]), before_pod.clone());
-        world.wait(10);
-        assert_eq!(world.removed, [4], "{before_pod}");
-        world.vanish(4);
-        world.app.failing = vec!["one-can-be-spared"];
-        world.wait(60);
-        assert_eq!(world.removed, [4], "{before_pod}");
+fn a_gate_cannot_both_overlap_and_guard_the_removal() {
+    let mut world = world(json!([overlapping("spare")]), json!([]));
+    world.policy.spec.gates[0].recheck = true;
+    world.wait(10).says("InvalidSpec", &["spare", "overlap and recheck"]);
+}
+
+#[test]
+fn no_pod_begins_to_leave_while_another_may_be_handing_over_to_it() {
+    for gates in [json!([overlapping("flushed")]), json!([])] {
+        let steps = json!({"maxUnavailable": 2, "gates": gates});
+        let mut world = World::store_of(Shape::Parallel, &[Old(Ready); 3]).with_steps(steps);
+        world.pod(0).restart = Some(Restart::WholeTurn);
+        world.app.hanging = vec!["hand-over"];
+        world.wait(10).says("HookRunning", &["hand-over"]);
+        assert_eq!((world.policy.status.turns.len(), &world.removed), (1, &vec![]), "{gates}");
     }
 }

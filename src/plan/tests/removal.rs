@@ -9,7 +9,13 @@ fn a_removal_names_the_pod_by_uid_and_goes_the_way_of_the_spec() {
         let pod = Arc::new(world.pod(1).clone());
         assert_eq!(
             world.plan().actions,
-            [Action::Remove(PodRemoval { pod, by, cause: crate::api::Cause::Outdated, broken: false })]
+            [Action::Remove(PodRemoval {
+                pod,
+                by,
+                cause: crate::api::Cause::Outdated,
+                broken: false,
+                evictions_ahead: 0
+            })]
         );
     }
 }

@@ -33,6 +33,9 @@ pub(super) fn replacing(draft: &mut Draft, context: &Context, turn: &mut Turn) -
     }
     if matches!(context.policy_state, PolicyState::Leaving | PolicyState::Invalid) {
         let paid = matches!(pay(draft, context.hooks, turn), Next::Over);
+        if let Some(pod) = slot.occupant().filter(|_| turn.replacement_uid.is_empty()) {
+            turn.apply(Transition::NewReplacement { pod_uid: &pod.uid }, draft.now);
+        }
         let over = paid && slot.available() && context.policy_state == PolicyState::Leaving;
         return if over { Next::Over } else { Next::Wait };
     }

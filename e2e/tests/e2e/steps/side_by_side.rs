@@ -55,3 +55,25 @@ fn the_pods_of_all_selected_sets_come_in_one_list_and_a_stranger_in_it_counts_fo
         assert!(lists.iter().all(|list| list.uri.contains("hot") && list.uri.contains("cold")), "{lists:?}");
     });
 }
+
+#[test]
+fn no_more_pods_are_drained_at_once_than_a_disruption_budget_will_let_go() {
+    scenario(async |t| {
+        let db = members(t, "db", 5, json!({"maxUnavailable": 4, "hooks": {"beforePod": [plain("drain")]}})).await;
+        t.apply(disruption_budget("db", "db", json!({"maxUnavailable": 2}))).await;
+        t.apply(disruption_budget("of-others", "others", json!({"maxUnavailable": 0}))).await;
+        t.wait_for(BUDGET, "db", "counted", |budget| budget["status"]["disruptionsAllowed"] == 2).await;
+        let drain = db.hold("drain");
+        operator(t, &[]).await;
+        t.set_image("db", "app:2").await;
+        until("the third pod to be tried again", async || {
+            let requests = t.requests().await;
+            requests.iter().filter(|request| request.is_dry_run() && request.name == "db-2").count() >= 2
+        })
+        .await;
+        db.wait_until_asked("drain", 2).await;
+        assert_eq!(t.get(POLICY, "db").await.items("/status/turns").len(), 2);
+        drop(drain);
+        t.wait_until_done("db").await;
+    });
+}
