@@ -9,7 +9,7 @@ use super::names::Name;
 use super::{Failure, Session, output};
 use crate::api::SetKind;
 use crate::cluster::{ApiError, read};
-use crate::model::{Labels, Limit, Policy};
+use crate::model::{Labels, Limit, Policy, ordinal_in};
 use crate::plan::describe_target;
 use crate::reload::workload::{Workload, WorkloadId, WorkloadKind};
 
@@ -126,6 +126,9 @@ fn remedy(name: &Name, policies: &[Arc<Policy>]) -> String {
     let Name::Set(kind, own) = name else { return LOOK_ELSEWHERE.into() };
     if policy_named(policies, own).is_some() {
         return format!("for the policy of that name, say rop/{own}");
+    }
+    if *kind == SetKind::StatefulSet && ordinal_in(own).is_some_and(|ordinal| ordinal.parse::<usize>().is_ok()) {
+        return format!("{LOOK_ELSEWHERE}; restart and skip take one pod as pod/{own}");
     }
     if *kind == SetKind::StatefulSet {
         return format!("{LOOK_ELSEWHERE}; for another kind say ds/{own} or deploy/{own}");

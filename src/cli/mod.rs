@@ -94,7 +94,7 @@ enum Command {
     History(history::Args),
     /// Let a rollout pass the checkpoint that it waits at
     Approve(approve::Args),
-    /// Pass over one gate or hook for the present rollout, or for one pod's restart
+    /// Pass over one gate or hook for the present rollout, or for one pod's restart or drain
     Skip(skip::Args),
     /// Explain why a change of a ConfigMap, Secret or template has not reached the pods
     Doctor(doctor::Args),

@@ -35,7 +35,7 @@ pub async fn pause(args: Args, session: Session) -> Result<(), Failure> {
     }
     let sets = sets_of(&session, &policy).await;
     if !sets.is_empty() {
-        output::line(&format!("it stops {}", sets.join(", ")))?;
+        output::line(&format!("it stops the rollouts of {}", sets.join(", ")))?;
     }
     if !owners.is_empty() {
         output::note(&format!(

@@ -45,11 +45,25 @@ fn turns(
     lines
 }
 
+/// What keeps a budget above one from being used at once.
+fn why_one_at_a_time(snapshot: &Snapshot, spec: &PolicySpec) -> Option<String> {
+    let waits_for_each_pod = |gate: &&Step| !gate.overlap && gate.each.is_none_or(|each| each == Each::Pod);
+    if let Some(gate) = spec.gates.iter().find(waits_for_each_pod) {
+        return Some(format!("gate {} has no overlap, and waits for the pod before to go", gate.name));
+    }
+    let ordered = snapshot.workloads.iter().find(|workload| workload.set.ordered_ready)?;
+    let has_hooks = !spec.hooks.before_pod.is_empty();
+    has_hooks.then(|| format!("{} is OrderedReady, and the policy has beforePod hooks", ordered.set.name))
+}
+
 fn introduction(preview: &Preview, snapshot: &Snapshot, spec: &PolicySpec) -> Vec<String> {
     let budget = preview.budgets.iter().max().unwrap_or(&1);
     let in_one_set = if has_several_sets(preview) { ", in one set" } else { "" };
     let in_one_zone = if spec.topology_key.is_some() { ", in one zone" } else { "" };
     let mut lines: Vec<String> = vec![format!("At most {budget} unavailable at a time{in_one_set}{in_one_zone}.")];
+    if *budget > 1 {
+        lines.extend(why_one_at_a_time(snapshot, spec).map(|why| format!("The pods still leave one by one: {why}.")));
+    }
     if !spec.covers.is_empty() {
         let covered: Vec<String> = spec.covers.iter().map(|coverage| format!("{coverage:?}")).collect();
         lines.push(format!("It also covers {}.", covered.join(", ")));

@@ -11,7 +11,7 @@ use super::inventory::FoundSet;
 use super::names::{self, Name};
 use super::report::{Report, reports};
 use super::{Failure, Session, native, output};
-use crate::api::{DurationText, SetKind};
+use crate::api::{CHECKS_PASSING, DurationText, SetKind};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -44,6 +44,14 @@ pub async fn wait(mut session: Session, name: &Name, options: &WaitOptions) -> R
     until(session, name, options, |_, reports| judge_rollout(reports)).await
 }
 
+/// A set may be done while its next turn would be held, such as that of a drain.
+fn warn_of_failing_checks(sets: &[FoundSet]) {
+    let mut conditions = sets.iter().filter_map(|found| found.snapshot.policy.status.condition(CHECKS_PASSING));
+    if let Some(checks) = conditions.find(|checks| checks.status == "False") {
+        output::note(&format!("warning: {CHECKS_PASSING} is false: {}", checks.message));
+    }
+}
+
 /// How a wait ends.
 pub enum Verdict {
     /// With the lines to print.
@@ -63,7 +71,10 @@ pub async fn until(
     let mut progress =
         Progress { screen: Screen::open(Term::stderr()), reports: reports(&first), trouble: None, said: Vec::new() };
     let verdict = match judge(&first, &progress.reports) {
-        Some(verdict) => verdict,
+        Some(verdict) => {
+            warn_of_failing_checks(&first);
+            verdict
+        }
         None if options.timeout.is_zero() => Verdict::No(format!("not done: {}", outstanding(&progress.reports))),
         None => {
             let following = follow(&mut session, name, &first, &mut progress, judge);
@@ -113,6 +124,7 @@ async fn follow(
         }
         if let Some(verdict) = judge(&live, &progress.reports) {
             progress.draw();
+            warn_of_failing_checks(&live);
             return Ok(verdict);
         }
     }

@@ -131,5 +131,6 @@ async fn keep(demo: &Scenario) {
     );
     println!("   export KUBECONFIG={} PATH={}:$PATH", demo.kubeconfig.display(), bin.display());
     println!("   kubectl rollout restart sts/db && kubectl get rop --watch");
+    println!("\nThe tutorial in docs/first-rollout.md goes on from here.");
     let _ = tokio::signal::ctrl_c().await;
 }

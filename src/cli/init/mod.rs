@@ -141,9 +141,7 @@ fn last_tasks(set: &Set, existing: Option<&str>) -> Vec<Task> {
         None => Task::run("Apply it.", "kubectl apply -f FILE".into()),
         Some(policy) => {
             let outcome = if policy == *name { "overwrite" } else { "conflict with" };
-            Task::say(format!(
-                "Merge this into the policy {policy}, which the set has already. It would {outcome} that."
-            ))
+            Task::say(format!("Merge this into the policy {policy} by hand. Applying it would {outcome} that policy."))
         }
     });
     tasks

@@ -52,3 +52,18 @@ fn a_policy_on_standard_input_is_tried_without_being_applied() {
         assert_no_writes(t).await;
     });
 }
+
+#[test]
+fn it_says_what_keeps_a_larger_budget_from_being_used_at_once() {
+    scenario(async |t| {
+        t.create_set("db", 3, json!({})).await;
+        t.set_image("db", "app:2").await;
+        for (overlap, why) in [(false, "gate idle has no overlap"), (true, "db is OrderedReady")] {
+            let gates = [json!({"name": "idle", "overlap": overlap, "http": {"port": 80}})];
+            let hooks = json!({"beforePod": [{"name": "flush", "http": {"port": 80}}]});
+            t.apply(policy("db", json!({"maxUnavailable": 2, "gates": gates, "hooks": hooks}))).await;
+            assert_has(&t.cli(&["plan", "db"]).await.success(), &["still leave one by one", why]);
+        }
+        assert_has(&t.cli(&["restart", "db-1"]).await.stderr, &["as pod/db-1"]);
+    });
+}

@@ -12,6 +12,9 @@ fn a_typo_shows_in_checks_passing_before_any_rollout() {
         let policy = t.wait_for(POLICY, "db", "failing its checks", failing).await;
         assert_eq!(policy.condition("ChecksPassing")["message"], "helth: db-1: HTTP status 404");
         assert_has(&t.cli(&["status", "db"]).await.success(), &["ChecksPassing is false: helth"]);
+        let waited = t.cli(&["wait", "db"]).await;
+        assert_has(&waited.stderr, &["warning: ChecksPassing is false: helth"]);
+        waited.success();
 
         t.change_policy("db", json!({"gates": [plain("health")], "hooks": {"beforePod": [plain("drain")]}})).await;
         t.wait_for(POLICY, "db", "passing its checks", |policy| policy.holds("ChecksPassing")).await;
