@@ -59,11 +59,11 @@ impl Worker {
                 Next::Notice(Notice::Failed(error)) => {
                     warn!(namespace = self.key.namespace, name = self.key.name, "{error}; trying again");
                 }
-                Next::Pause(Pause::UntilChanged) => {
+                Next::Pause(pause @ Pause::Until(moment)) if moment <= Timestamp::now() => return pause,
+                Next::Pause(pause) => {
                     self.steps.rest();
-                    return Pause::UntilChanged;
+                    return pause;
                 }
-                Next::Pause(pause) => return pause,
             }
         }
     }
