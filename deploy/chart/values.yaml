@@ -68,7 +68,7 @@ extraArgs: []
 extraEnv: []
 
 replicas: 2
-# The request suits about 40,000 pods, and the limit leaves room at Kubernetes' own 150,000: see docs/benchmark.md.
+# The request suits about 50,000 pods, and the limit leaves room at Kubernetes' own 150,000: see docs/benchmark.md.
 resources:
   requests: {cpu: 20m, memory: 64Mi}
   limits: {memory: 256Mi}

@@ -26,7 +26,7 @@ use tokio::runtime::Runtime;
 
 #[derive(Parser)]
 struct Args {
-    /// The size of the largest fleet. The API server needs about 20 GiB for the default
+    /// The size of the largest fleet. The default has been run on a machine with 24 GiB
     #[arg(long, value_name = "PODS", default_value_t = 150_000, value_parser = thousands)]
     largest: usize,
     /// Run only these parts

@@ -19,6 +19,8 @@ pub fn measure(report: &mut Report) {
         t.create_set("db", 3, json!({})).await;
         t.apply(policy("db", json!({"covers": ["Drains"]}))).await;
         t.wait_until_done("db").await;
+        // The operator looks at its configuration once more for the new policy.
+        tokio::time::sleep(Duration::from_secs(2)).await;
         measure_answers(t, &replica, report).await;
         measure_grants(t, report).await;
     });
