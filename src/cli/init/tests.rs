@@ -163,7 +163,7 @@ fn a_chosen_procedure_reads_the_main_container_of_a_set_that_it_does_not_know() 
     let spec = spec_of(json!({"containers": [{"name": "main", "image": "ours", "args": ["--listen", ":9090"]}]}));
     let text = compose(&set_of(&spec), Some(&entry("ledger", LEDGER)), Some("old")).unwrap().join("\n");
     assert!(text.contains("does not look like") && text.contains(r#"port: "9090""#), "{text}");
-    assert!(prose(&text).contains("policy old, which the set has already"), "{text}");
+    assert!(prose(&text).contains("Merge this into the policy old by hand"), "{text}");
 }
 
 #[test]
