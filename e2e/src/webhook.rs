@@ -31,6 +31,20 @@ pub struct Replica {
     pub port: u16,
 }
 
+impl Replica {
+    /// Sends a request until this replica has admitted one more for that entry of its configuration.
+    async fn wait_until_it_answers(&self, entry: &str, send: impl AsyncFn()) {
+        let labels = [("entry", entry), ("result", "admitted")];
+        let count = async || self.operator.metric("ondelete_admission_requests_total", &labels).await;
+        let before = count().await;
+        until(&format!("{entry} to reach the webhook"), async || {
+            send().await;
+            count().await > before
+        })
+        .await;
+    }
+}
+
 /// The address that the API server calls. Each connection goes to the next replica that takes it.
 pub struct Service {
     pub port: u16,
@@ -136,16 +150,17 @@ impl Scenario {
     /// Waits until the controller's delete of this pod would meet this replica.
     pub async fn wait_until_deletes_reach(&self, replica: &Replica, pod: &str) {
         let controller = self.plane.controller(&self.namespace);
-        let count = async || {
-            let labels = [("entry", "deletes"), ("result", "admitted")];
-            replica.operator.metric("ondelete_admission_requests_total", &labels).await
-        };
-        let before = count().await;
-        until("deletes to reach the webhook", async || {
-            _ = controller.try_request("DELETE", &self.path(POD, pod), &json!({"dryRun": ["All"]})).await;
-            count().await > before
-        })
-        .await;
+        let dry_run = json!({"dryRun": ["All"]});
+        let delete = async || _ = controller.try_request("DELETE", &self.path(POD, pod), &dry_run).await;
+        replica.wait_until_it_answers("deletes", delete).await;
+    }
+
+    /// Waits until an eviction would meet this replica. Until then, a connection to another may be cut in mid-request,
+    /// and the API server would let that eviction pass.
+    pub async fn wait_until_evictions_reach(&self, replica: &Replica, pod: &str) {
+        let path = self.path(POD, &format!("{pod}/eviction?dryRun=All"));
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        replica.wait_until_it_answers("evictions", async || _ = self.try_request("POST", &path, &eviction).await).await;
     }
 
     /// A connection straight to a port, which trusts what the API server does.

@@ -31,7 +31,7 @@ async fn kill_at_each_write(
     for nth in 1.. {
         let standby = candidate(t, &service, &format!("replica-{nth}")).await;
         service.route_to(&[&standby.replica]);
-        t.wait_until_reached().await;
+        t.wait_until_evictions_reach(&standby.replica, "db-0").await;
         db.forget_requests();
         leadership.pass_to(Some("db-2"));
         cut_after(&leader.proxy, kind, nth);
